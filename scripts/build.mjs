@@ -3,9 +3,11 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
 
 process.chdir(join(import.meta.dirname, ".."));
+const require = createRequire(import.meta.url);
 
 /** dockerode loads gRPC and ssh2 for BuildKit sessions and ssh:// engines. The product uses neither through it. */
 const withoutUnusedTransports = {
@@ -82,14 +84,32 @@ async function buildParts(entryPoints, known = new Set()) {
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
+/** The parts that a run, `check` and `--help` load. */
+const HOT_PARTS = [
+  ...["cli-main", "errors", "cli-commands-launch", "cli-commands-run", "cli-commands-check", "run-run"],
+  ...["runtimes-docker-runtime", "runtimes-bubblewrap-runtime", "lib-commander", "lib-fastest-levenshtein"],
+  ...["lib-pino", "lib-ipaddr-js", "lib-tldts", "lib-dns-packet", "lib-dockerode", "lib-tar-stream"],
+];
+
+function compileHotParts() {
+  const { scriptOf, saveBytecode } = require("../dist/compiled-parts.cjs");
+  // V8 would leave each function for its first call. It refuses bytecode that was saved under other flags.
+  setFlagsFromString("--no-lazy");
+  const scripts = HOT_PARTS.map((part) => [`${part}.cjs`, scriptOf(`${part}.cjs`)]);
+  setFlagsFromString("--lazy");
+  for (const [name, script] of scripts) saveBytecode(name, script);
+}
+
 function writeLibraryEntry() {
-  const names = Object.keys(createRequire(import.meta.url)("../dist/index.cjs")).join(", ");
+  const names = Object.keys(require("../dist/index.cjs")).join(", ");
   writeFileSync("dist/index.js", `import library from "./index.cjs";\n\nexport const { ${names} } = library;\n`);
 }
 
-/** Each of these runs alone, in a container or a namespace, so each is one file. */
+/** Each of these runs alone, so each is one file. */
 function buildPrograms() {
   const entryPoints = {
+    cli: "src/cli/bin.ts",
+    "compiled-parts": "src/cli/compiled-parts.ts",
     gateway: "gateway/main.ts",
     starter: "src/runtimes/bubblewrap/starter/main.ts",
     probe: "src/run/doctor/probe/main.ts",
@@ -109,7 +129,9 @@ function writeLicences(results) {
 }
 
 rmSync("dist", { recursive: true, force: true });
-const results = await Promise.all([buildParts({ cli: "src/cli/main.ts", index: "src/index.ts" }), buildPrograms()]);
+const roots = { "cli-main": "src/cli/main.ts", index: "src/index.ts" };
+const results = await Promise.all([buildParts(roots), buildPrograms()]);
+compileHotParts();
 writeLibraryEntry();
 writeLicences(results.flat());
 if (!process.argv.includes("--no-types")) {

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { causeOf, EXIT_FAILURE, errnoOf } from "../errors.js";
 import { prepareArguments } from "./arguments.js";

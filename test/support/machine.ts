@@ -18,7 +18,7 @@ export interface MachineOptions {
 }
 
 /** The checkout may lie in a home that the ordinary user cannot enter, so that user gets a copy of the package. */
-function copyPackage(target: string): string {
+export function copyPackage(target: string): string {
   const { files } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
   for (const name of ["package.json", ...files].filter((file) => existsSync(join(CHECKOUT, file)))) {
     cpSync(join(CHECKOUT, name), join(target, name), { recursive: true });
