@@ -22,6 +22,7 @@ export class SpareNetworks {
   readonly networks: RunNetwork[] = [];
   readonly #hosts = new Set<string>();
   readonly #members: Member[] = [];
+  #attempts = 0;
   #queue: Promise<unknown> = Promise.resolve();
   readonly #site: Site;
   readonly #plan: GatewayNetwork;
@@ -39,8 +40,8 @@ export class SpareNetworks {
       const homeless: string[] = [];
       for (const host of hosts.keys()) {
         if (this.#hosts.has(host)) continue;
-        this.#hosts.add(host);
         if (homeless.length > 0 || !(await this.#add())) homeless.push(host);
+        this.#hosts.add(host);
       }
       if (homeless.length === 0) return;
       const which = homeless.length > 1 ? `${homeless[0]} and ${homeless.length - 1} more` : homeless[0];
@@ -63,7 +64,7 @@ export class SpareNetworks {
 
   async #add(): Promise<boolean> {
     if (this.networks.length >= MAX_SPARES) return false;
-    const name = nameInRun(this.#site.plan.runId, `spare-${this.#hosts.size}`);
+    const name = nameInRun(this.#site.plan.runId, `spare-${++this.#attempts}`);
     const network = await claimNetwork(this.#site, { name, reach: "nothing", pool: this.#plan.pool });
     if (!network) return false;
     await Promise.all(this.#members.map((member) => this.#join(member, network)));
