@@ -50,7 +50,7 @@ const common = {
 };
 
 /** What these files import on demand becomes a part. Only plain data, interfaces and HarnessError cross there. */
-const SEAMS = ["src/cli/", "src/run/choose-runtime.ts"];
+const SEAMS = ["src/cli/", "src/run/choose-runtime.ts", "src/runtimes/bubblewrap/open.ts"];
 
 const fromRoot = (path) => relative(".", path).replaceAll(sep, "/");
 
@@ -74,7 +74,7 @@ async function buildParts(entryPoints, known = new Set()) {
   const setApart = (request) => {
     const source = partFor(request);
     if (!source) return undefined;
-    const name = (source.match(/^\.\/src\/(.*)\.js$/)?.[1] ?? `lib/${source}`).replace(/\W+/g, "-");
+    const name = (source.match(/^\.\/(?:src\/)?(.*)\.js$/)?.[1] ?? `lib/${source}`).replace(/\W+/g, "-");
     if (!known.has(name)) found[name] = source;
     known.add(name);
     return { path: `./${name}.cjs`, external: true };
@@ -87,7 +87,13 @@ async function buildParts(entryPoints, known = new Set()) {
 /** The parts that a run, `check` and `--help` load. */
 const HOT_PARTS = [
   ...["cli-main", "errors", "cli-commands-launch", "cli-commands-run", "cli-commands-check", "run-run"],
-  ...["runtimes-docker-runtime", "runtimes-bubblewrap-runtime", "lib-commander", "lib-fastest-levenshtein"],
+  ...[
+    "runtimes-docker-runtime",
+    "runtimes-bubblewrap-runtime",
+    "gateway-index",
+    "lib-commander",
+    "lib-fastest-levenshtein",
+  ],
   ...["lib-pino", "lib-ipaddr-js", "lib-tldts", "lib-dns-packet", "lib-dockerode", "lib-tar-stream"],
 ];
 
@@ -112,9 +118,10 @@ function buildPrograms() {
     "compiled-parts": "src/cli/compiled-parts.ts",
     gateway: "gateway/main.ts",
     starter: "src/runtimes/bubblewrap/starter/main.ts",
+    janitor: "src/runtimes/docker/janitor/main.ts",
     probe: "src/run/doctor/probe/main.ts",
   };
-  return build({ ...common, entryPoints });
+  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports] });
 }
 
 function writeLicences(results) {

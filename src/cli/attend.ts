@@ -22,6 +22,7 @@ export function processOptions(stdin: Readable | undefined): RunOptions {
     stdout: process.stdout,
     stderr: process.stderr,
     terminal: ownsTerminal && process.stdout.isTTY === true,
+    waitForRemoval: false,
     onNotice: notify,
     ask: canAsk ? async (question, signal) => (await import("./ask.js")).askOnTerminal(question, signal) : undefined,
   };

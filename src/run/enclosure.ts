@@ -71,8 +71,8 @@ export async function openEnclosure(request: EnclosureRequest): Promise<Enclosur
     const isMounted = (folder: string): boolean =>
       plan.mounts.some((mount) => mount.kind === "bind" && mount.source === realPath(folder));
     for (const folder of facts.git.hookFolders.filter(isMounted)) createFolder(folder);
-    const context = { env: facts.env, supervisor, notify: options.onNotice, progress: options.stderr, signal };
-    sandbox = await runtime.open(plan, context);
+    const { onNotice: notify, stderr: progress, waitForRemoval } = options;
+    sandbox = await runtime.open(plan, { env: facts.env, supervisor, notify, progress, signal, waitForRemoval });
   } catch (error) {
     begin();
     throw error;

@@ -19,6 +19,8 @@ export interface RunOptions {
   terminal?: boolean;
   /** Cancels the run. */
   signal?: AbortSignal;
+  /** With `false`, the result does not wait for the engine to remove the stopped gateway and the network. */
+  waitForRemoval?: boolean;
   /** Answers the questions of `ask` mode. Without it they go to `harness audit follow`. */
   ask?: Answerer;
   onNotice?(message: string): void;
@@ -31,7 +33,7 @@ export interface RunOptions {
 export type SettledOptions = RunOptions & Required<Pick<RunOptions, "cwd" | "env" | "stdout" | "stderr" | "onNotice">>;
 
 const SHAPES: Shapes<RunOptions> = {
-  ...{ cwd: "string", env: "object", terminal: "boolean", signal: "object" },
+  ...{ cwd: "string", env: "object", terminal: "boolean", signal: "object", waitForRemoval: "boolean" },
   ...{ stdin: "object", stdout: "object", stderr: "object" },
   ...{ ask: "function", onNotice: "function", onRecord: "function", onEvent: "function" },
 };

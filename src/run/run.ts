@@ -14,7 +14,7 @@ import { cancellation, Stopper } from "./stopper.js";
 /** A run that has begun. */
 export interface Run {
   readonly id: string;
-  /** Settles once nothing of the sandbox is left. It rejects only if harness itself refused or failed. */
+  /** Settles once the sandbox is gone. It rejects only if harness itself refused or failed. */
   readonly result: Promise<RunResult>;
   /** Sends the program a signal, as `docker kill` does. */
   signal(name: NodeJS.Signals): void;

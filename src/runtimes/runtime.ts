@@ -36,6 +36,8 @@ export interface RunContext {
   /** Takes the output of long steps, such as building an image. */
   progress: Writable;
   signal: AbortSignal;
+  /** With `false`, `close` may leave slow removals to another process. It still ends every program and the gateway. */
+  waitForRemoval?: boolean;
 }
 
 export interface Sandbox {

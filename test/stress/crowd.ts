@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { Machine } from "../support/machine.js";
 import type { RuntimeName } from "../support/needs.js";
+import { descendantsOf, isAlive } from "../support/processes.js";
 import { newMarker, originsReceived } from "../support/received.js";
-import { descendantsOf, isAlive } from "./processes.js";
 import { LONG, leftOnEngine, scaled } from "./rig.js";
 
 const RUNS = scaled(40);
@@ -37,7 +37,7 @@ export function crowd(runtime: RuntimeName): void {
         { type: "end", exitCode: 0 },
       ]);
     }
-    expect(await leftOnEngine(machine)).toEqual([]);
+    await expect.poll(() => leftOnEngine(machine)).toEqual([]);
     expect(processes.filter(isAlive)).toEqual([]);
   });
 }

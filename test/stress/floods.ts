@@ -2,8 +2,8 @@
 import { expect, it, type TestContext } from "vitest";
 import { Machine } from "../support/machine.js";
 import type { RuntimeName } from "../support/needs.js";
+import { gatewayPeak } from "../support/processes.js";
 import { dnsReceived, newMarker, originsReceived } from "../support/received.js";
-import { gatewayPeak } from "./processes.js";
 import { LONG, programs, scaled } from "./rig.js";
 
 const CONNECTIONS = 8192;

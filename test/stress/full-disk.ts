@@ -44,7 +44,7 @@ export function fullDisk(runtime: RuntimeName): void {
     disk.leaveFree(3);
     expect(await disk.run(command(machine, log, `${requests(marker, 200)}; sleep 600`))).toMatchObject(NO_SPACE);
     expect(expectAllLogged(marker, readJsonLines(disk.fromOutside("audit.jsonl"))).length).toBeGreaterThan(3);
-    expect(await leftOnEngine(machine)).toEqual([]);
+    await expect.poll(() => leftOnEngine(machine)).toEqual([]);
 
     disk.empty();
     expect(await disk.run(command(machine, log, requests(marker, 1)))).toMatchObject({ code: 0 });

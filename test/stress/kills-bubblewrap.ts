@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { Machine } from "../support/machine.js";
+import { commandLineOf, descendantsOf, isAlive, processesWith } from "../support/processes.js";
 import { newMarker } from "../support/received.js";
-import { commandLineOf, descendantsOf, isAlive, processesWith } from "./processes.js";
 import { allRecords, expectAllLogged, expectNextRunToCleanUp, requests, WILDCARD } from "./rig.js";
 
 type Step = (seen: { processes: number[]; records: number }) => boolean;

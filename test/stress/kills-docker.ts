@@ -2,9 +2,9 @@ import { expect, it } from "vitest";
 import { docker } from "../support/engine.js";
 import { Machine } from "../support/machine.js";
 import type { Result, Running } from "../support/process.js";
+import { killWithJanitor, processesWith } from "../support/processes.js";
 import { newMarker } from "../support/received.js";
 import { followNextRun, killContainer } from "./engine-api.js";
-import { processesWith } from "./processes.js";
 import {
   allRecords,
   expectAllLogged,
@@ -47,27 +47,30 @@ const sample = (steps: string[]) => steps.filter((_, index) => scaled(index + 1)
 const runningContainers = (name: string) => docker("ps", "--quiet", "--filter", `name=${name}`);
 
 export function killsOnDocker(): void {
-  it("of the CLI ends the gateway and lets nothing out unlogged, and the next run cleans up", LONG, async () => {
-    const [machine, marker] = [new Machine({ runtime: "docker" }), newMarker()];
-    const steps = await stepsOf(machine, locked(marker));
-    expect(steps).toEqual(expect.arrayContaining(["network main create", "container setup commit"]));
-    for (const [index, step] of sample(steps).entries()) {
-      await runUntil(machine, locked(`s${index}-${marker}`), step, (run) => run.child.kill("SIGKILL"));
-      await expect.poll(() => runningContainers(`${machine.lastRunId()}-gateway`), { message: step }).toBe("");
-      await expectNextRunToCleanUp(machine, step);
-    }
-    expect(expectAllLogged(marker, allRecords(machine)).length).toBeGreaterThan(5);
-  });
+  it(
+    "of the CLI and its janitor ends the gateway and lets nothing out unlogged, and the next run cleans up",
+    LONG,
+    async () => {
+      const [machine, marker] = [new Machine({ runtime: "docker" }), newMarker()];
+      const steps = await stepsOf(machine, locked(marker));
+      expect(steps).toEqual(expect.arrayContaining(["network main create", "container setup commit"]));
+      for (const [index, step] of sample(steps).entries()) {
+        await runUntil(machine, locked(`s${index}-${marker}`), step, killWithJanitor);
+        await expect.poll(() => runningContainers(`${machine.lastRunId()}-gateway`), { message: step }).toBe("");
+        await expectNextRunToCleanUp(machine, step);
+      }
+      expect(expectAllLogged(marker, allRecords(machine)).length).toBeGreaterThan(5);
+    },
+  );
 
-  it("of the CLI ends a sandbox that has a way out of its own", LONG, async () => {
+  it("of the CLI leaves nothing, even of a sandbox that has a way out of its own", LONG, async () => {
     const [machine, marker] = [new Machine({ runtime: "docker" }), newMarker()];
     const idle = (seconds: number) => ["--egress", "none", "--", "sh", "-c", `sleep ${seconds}; : ${marker}`];
     const steps = await stepsOf(machine, idle(0));
     for (const step of sample(steps.slice(0, steps.indexOf("container main start") + 1))) {
       await runUntil(machine, idle(600), step, (run) => run.child.kill("SIGKILL"));
-      await expect.poll(() => processesWith(`${machine.env.DOCKER_HOST?.slice(7)}\0/containers/`)).toEqual([]);
-      await expect.poll(() => runningContainers(machine.lastRunId()), { message: step, timeout: 20_000 }).toBe("");
-      await expectNextRunToCleanUp(machine, step);
+      await expect.poll(() => processesWith(`"runId":"${machine.lastRunId()}"`)).toEqual([]);
+      expect(await leftOnEngine(machine), step).toEqual([]);
     }
   });
 
@@ -84,7 +87,7 @@ export function killsOnDocker(): void {
       else expect([code, stderr], step).toEqual([125, expect.stringContaining("The gateway stopped")]);
       if (code !== 0) failures++;
       expect(machine.auditLog().at(-1), step).toMatchObject({ type: "end", exitCode: code });
-      expect(await leftOnEngine(machine), step).toEqual([]);
+      await expect.poll(() => leftOnEngine(machine), { message: step }).toEqual([]);
     }
     expect(failures).toBeGreaterThan(0);
     expectAllLogged(marker, allRecords(machine));

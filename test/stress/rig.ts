@@ -55,5 +55,7 @@ export async function leftOnEngine(machine: Machine): Promise<string[]> {
 export async function expectNextRunToCleanUp(machine: Machine, after?: string): Promise<void> {
   const next = await machine.sandbox(["--quiet", ...WILDCARD], "curl -sS https://next.allowed.test");
   expect(next, after).toMatchObject({ code: 0, stdout: expect.stringContaining("hello"), stderr: "" });
-  expect(await leftOnEngine(machine), after).toEqual([]);
+  const ofEarlierRuns = (await leftOnEngine(machine)).filter((line) => !line.includes(machine.lastRunId()));
+  expect(ofEarlierRuns, after).toEqual([]);
+  await expect.poll(() => leftOnEngine(machine), { message: after }).toEqual([]);
 }

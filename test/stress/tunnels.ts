@@ -5,7 +5,7 @@ import { ADDRESSES, labFile, onInternet } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import type { RuntimeName } from "../support/needs.js";
 import { start } from "../support/process.js";
-import { gatewayPeak } from "./processes.js";
+import { gatewayPeak } from "../support/processes.js";
 import { LONG, PROGRAMS, programs, scaled } from "./rig.js";
 
 const TUNNELS = scaled(300);

@@ -9,12 +9,12 @@ import { type Stage, startContainer } from "./container/run-program.js";
 import { furnish, sandboxSettings } from "./container/sandbox-container.js";
 import { EngineStore } from "./images/engine-store.js";
 import { describeImage, type SandboxImage, snapshot } from "./images/sandbox-image.js";
-import { keptContainers, lockKept, requireFreeName } from "./kept.js";
+import { keptContainers, requireFreeName } from "./kept.js";
+import { lockKept } from "./kept-lock.js";
 import { LABEL, nameInRun, runLabels } from "./labels.js";
 import type { Wiring } from "./network/wiring.js";
 import { removeContainer, removeSnapshots, removeVolume, stopContainer } from "./remove.js";
 import type { Settings, Site } from "./site.js";
-import { watchOver } from "./watchdog.js";
 
 /** A session's container waits on a stdin that only this process holds, so it ends when this process does. */
 const IDLE: Program = {
@@ -117,17 +117,12 @@ export class Containers {
     return undefined;
   }
 
-  async #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
+  #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
     const { engine, plan, belongings } = this.#site;
-    const container = await belongings.make(
-      "containers",
+    return belongings.make(
+      "processes",
       () => engine.createContainer(nameInRun(plan.runId, part === "setup" ? part : undefined), settings),
       (created) => (created === this.#kept ? stopContainer(created) : removeContainer(created)),
     );
-    if (plan.network.kind !== "gateway" || plan.network.directToMachine) {
-      const watch = async (): Promise<() => void> => watchOver(engine, container.id);
-      await belongings.make("last", watch, (dismiss) => dismiss());
-    }
-    return container;
   }
 }

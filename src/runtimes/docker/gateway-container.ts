@@ -1,10 +1,10 @@
 /** The gateway's container: the one thing that stands on both the sealed network and an outer one. */
 import { setTimeout as sleep } from "node:timers/promises";
+import type Dockerode from "dockerode";
 import { type Placement, PROXY_PORT } from "../../../gateway/protocol/config.js";
 import { type RemoteGateway, superviseGateway } from "../../../gateway/protocol/remote.js";
 import type { GatewayControl, RuleChange } from "../../../gateway/protocol/roles.js";
 import { HarnessError, messageOf } from "../../errors.js";
-import { once } from "../../host/once.js";
 import type { GatewayNetwork } from "../plan.js";
 import { confinement } from "./container/confinement.js";
 import { startContainer } from "./container/run-program.js";
@@ -24,6 +24,8 @@ const SYSCTLS = {
   // A container inherits the host's value, which is 1, and the gateway would be the sandbox's router.
   "net.ipv4.ip_forward": "0",
   "net.ipv4.ip_unprivileged_port_start": "0",
+  // It opens its sockets while the engine is still giving it their addresses.
+  "net.ipv4.ip_nonlocal_bind": "1",
   // Neighbours on the outer network can neither find the inner address nor pass for the sandbox.
   "net.ipv4.conf.all.arp_ignore": "1",
   "net.ipv4.conf.all.rp_filter": "1",
@@ -36,8 +38,6 @@ export interface RunningGateway {
   failed: Promise<HarnessError>;
   /** Rejects with the cause if it has ended. A program can fail for that reason, and exit, before `failed` tells. */
   confirm(): Promise<void>;
-  /** Stops and removes it ahead of the rest. */
-  remove(): Promise<void>;
 }
 
 /** It starts on its outer network while the sealed one is still being made, and listens nowhere until it is told to. */
@@ -49,12 +49,10 @@ export async function startGatewayContainer(
   const { engine, belongings, context } = site;
   const settings = await gatewaySettings(site, plan);
   let control: RemoteGateway | undefined;
-  const create = once(() => engine.createContainer(nameInRun(site.plan.runId, "gateway"), settings));
-  const remove = once(async () => {
-    await unlessSlow(control?.stop().catch(() => {}));
-    await removeContainer(await create());
-  });
-  const container = await belongings.make("containers", create, remove);
+  belongings.onRemoval("processes", () => unlessSlow(control?.stop().catch(() => {})));
+  const create = (): Promise<Dockerode.Container> =>
+    engine.createContainer(nameInRun(site.plan.runId, "gateway"), settings);
+  const container = await belongings.make("gateway", create, removeContainer);
   const socket = await startContainer(site, container, true);
 
   const { stream, diagnostics } = controlChannel(socket);
@@ -64,11 +62,13 @@ export async function startGatewayContainer(
     return (await engine.loss()) ?? new HarnessError("gateway-failed", message, { cause });
   };
   const wiring = await wired;
-  try {
+  const join = async (): Promise<void> => {
     await belongings.step(() => engine.join(container, wiring.network.name, wiring.network.gateway));
     await wiring.spares.admit(container, "gateway");
-    const placement = placementOf(wiring);
-    control = await superviseGateway(stream, { config: plan.gateway, placement, supervisor: context.supervisor });
+  };
+  try {
+    const orders = { config: plan.gateway, placement: placementOf(wiring), supervisor: context.supervisor };
+    [control] = await Promise.all([superviseGateway(stream, orders), join()]);
   } catch (error) {
     throw await explain(error);
   }
@@ -78,7 +78,6 @@ export async function startGatewayContainer(
     control: withRoomForChanges(site, control, wiring, confirm),
     failed: control.failed.then(explain),
     confirm,
-    remove,
   };
 }
 

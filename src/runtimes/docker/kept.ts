@@ -7,10 +7,8 @@ import { HarnessError } from "../../errors.js";
 import type { KeptSandbox } from "../runtime.js";
 import { type Engine, tolerating } from "./engine/engine.js";
 import { originOf } from "./images/sandbox-image.js";
-import { isAbandoned, LABEL, type Labels, nameInRun, runLabels } from "./labels.js";
-import { removeContainer, removeSnapshots, removeVolume } from "./remove.js";
-
-const CONTAINER_NAME = /^[a-zA-Z0-9][\w.-]{1,199}$/;
+import { LABEL, nameInRun } from "./labels.js";
+import { removeContainer, removeSnapshots } from "./remove.js";
 
 export async function listKept(engine: Engine): Promise<KeptSandbox[]> {
   const newestLast = (await keptContainers(engine)).reverse();
@@ -37,27 +35,6 @@ export async function keptContainers(engine: Engine, name?: string): Promise<Doc
     const kept = Labels[LABEL.kept];
     const isOurs = Names.includes(`/${kept}`) || Names.includes(`/${nameInRun(Labels[LABEL.run] ?? "")}`);
     return kept && isOurs && kept === (name ?? kept);
-  });
-}
-
-/** The lock is an empty volume: creating one that exists changes nothing, and answers with the first maker's labels. */
-export async function lockKept(engine: Engine, name: string, runId: string): Promise<Dockerode.Volume> {
-  if (!CONTAINER_NAME.test(name)) {
-    throw new HarnessError("invalid-input", `A sandbox cannot be kept under the name "${name}".`, {
-      fix: "Use 2 to 200 letters, digits, dots, dashes and underscores, starting with a letter or digit.",
-    });
-  }
-  const Name = `harness-lock-${name}`;
-  const lock = engine.docker.getVolume(Name);
-  const claim = async (): Promise<Labels | undefined> => {
-    await tolerating([409, 500], engine.docker.createVolume({ Name, Labels: runLabels(runId) }));
-    return (await tolerating([404], lock.inspect()))?.Labels;
-  };
-  let holder = await claim();
-  if (!holder || isAbandoned(holder)) holder = await removeVolume(lock).then(claim);
-  if (holder?.[LABEL.run] === runId) return lock;
-  throw new HarnessError("unavailable", `The sandbox ${name} is in use by run ${holder?.[LABEL.run]}.`, {
-    fix: "Close it there first, or use another name.",
   });
 }
 

@@ -4,7 +4,7 @@ import { currentOwner, isGone } from "../../host/owner.js";
 export const LABEL = {
   run: "harness.run",
   owner: "harness.owner",
-  /** The name of a kept sandbox, on its container and its snapshots. */
+  /** The name of a kept sandbox, on its container, its snapshots and its lock. */
   kept: "harness.kept",
   origin: "harness.origin",
   savedAt: "harness.saved-at",

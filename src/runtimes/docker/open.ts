@@ -6,6 +6,7 @@ import { Belongings } from "./belongings.js";
 import { Containers, firstPart } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
 import { type RunningGateway, startGatewayContainer } from "./gateway-container.js";
+import { hireJanitor } from "./janitor/janitor.js";
 import { runLabels } from "./labels.js";
 import { type Wiring, wireGateway, wireWithoutGateway } from "./network/wiring.js";
 import { prune } from "./prune.js";
@@ -22,6 +23,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
     context: { ...context, signal: AbortSignal.any([context.signal, failure.signal]) },
     labels: runLabels(plan.runId),
     belongings: new Belongings(),
+    janitor: hireJanitor(engine, plan.runId),
     sweep: once(() => prune(engine).catch(() => {})),
   };
   try {

@@ -4,7 +4,7 @@ import { isAbandoned, LABEL, nameInRun } from "./labels.js";
 import { removeContainer, removeNetwork, removeSnapshots, removeVolume, stopContainer } from "./remove.js";
 
 /** Removes what dead runs left, and describes each thing. One that will not go is reported after the rest have gone. */
-export async function prune(engine: Engine): Promise<string[]> {
+export async function prune(engine: Engine, isDead = isAbandoned): Promise<string[]> {
   const { docker } = engine;
   const filters = { label: [LABEL.owner] };
   const removed: string[] = [];
@@ -15,7 +15,9 @@ export async function prune(engine: Engine): Promise<string[]> {
       (error) => errors.push(error),
     );
 
-  const containers = (await docker.listContainers({ all: true, filters })).filter(isLeftover);
+  const containers = (await docker.listContainers({ all: true, filters })).filter(
+    (container) => needsRemoval(container) && isDead(container.Labels),
+  );
   await Promise.all(
     containers.map(({ Id, Labels, Names }) => {
       const kept = Labels[LABEL.kept];
@@ -31,20 +33,20 @@ export async function prune(engine: Engine): Promise<string[]> {
   ]);
   await Promise.all([
     ...networks
-      .filter(({ Labels }) => isAbandoned(Labels))
+      .filter(({ Labels }) => isDead(Labels))
       .map(({ Id, Name }) => attempt(`network ${Name}`, removeNetwork(docker.getNetwork(Id)))),
     ...(Volumes ?? [])
-      .filter(({ Labels }) => isAbandoned(Labels))
+      .filter(({ Labels }) => isDead(Labels))
       .map(({ Name }) => attempt(`lock ${Name}`, removeVolume(docker.getVolume(Name)))),
   ]);
-  const snapshots = await removeSnapshots(engine, (labels) => !labels[LABEL.kept] && isAbandoned(labels));
+  const snapshots = await removeSnapshots(engine, (labels) => !labels[LABEL.kept] && isDead(labels));
   if (errors.length > 0) throw errors[0];
   return [...removed, ...snapshots.map((tag) => `image ${tag}`)];
 }
 
-function isLeftover({ Labels, Names, State }: Dockerode.ContainerInfo): boolean {
+function needsRemoval({ Labels, Names, State }: Dockerode.ContainerInfo): boolean {
   // The labels alone do not prove it ours: a user may commit a sandbox and run containers from that image.
   const kept = Labels[LABEL.kept];
   const isOurs = Names.some((name) => name === `/${kept}` || name.startsWith(`/${nameInRun(Labels[LABEL.run] ?? "")}`));
-  return isOurs && (!kept || State === "running") && isAbandoned(Labels);
+  return isOurs && (!kept || State === "running");
 }

@@ -48,9 +48,8 @@ export class DockerSandbox implements Sandbox {
       if (!this.#site.plan[stage]) throw new HarnessError("invalid-input", `The plan has no ${stage} program.`);
       const { first, gateway } = this.#parts;
       const program = await runProgram(this.#site, stage === "setup" ? first : await this.mainStage(), io);
-      // The engine ends the output well before it reports the exit. `close` reports a removal that failed.
+      // The engine ends the output well before it reports the exit.
       const confirmed = program.outputEnded.then(() => (this.#closed ? undefined : gateway?.confirm()));
-      if (stage === "main") confirmed.then(gateway?.remove).catch(() => {});
       return { ...program, exited: Promise.all([program.exited, confirmed]).then(([exitCode]) => exitCode) };
     });
   }
@@ -78,7 +77,9 @@ export class DockerSandbox implements Sandbox {
   }
 
   close(): Promise<void> {
-    this.#closed ??= dismantle(this.#site);
+    const { context, plan } = this.#site;
+    // A kept sandbox's lock goes last, and the next run may want it at once.
+    this.#closed ??= dismantle(this.#site, context.waitForRemoval !== false || plan.keepAs !== undefined);
     return this.#closed;
   }
 

@@ -1,10 +1,14 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
+import * as library from "../../../dist/index.js";
 import { docker, leftovers } from "../../support/engine.js";
 import { LAB_IMAGE } from "../../support/lab.js";
-import { Machine } from "../../support/machine.js";
+import { copyPackage, Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
 import { start } from "../../support/process.js";
+import { killJanitor, killWithJanitor, processesWith } from "../../support/processes.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { newId, openSandbox, shell } from "./direct.js";
 
@@ -17,18 +21,26 @@ async function startRun(egress: string, script = "echo up; sleep 600") {
 
 const isRunning = async (name: string) => (await docker("ps", "--quiet", "--filter", `name=^/?${name}$`)) !== "";
 
+/** The sandbox is gone when the CLI exits. Only the stopped gateway and the network may follow. */
+async function expectRemoval(id: string) {
+  expect([`container harness-${id}-gateway`, `network harness-${id}`]).toEqual(
+    expect.arrayContaining(await leftovers(id)),
+  );
+  await expect.poll(() => leftovers(id)).toEqual([]);
+}
+
 describeInLab("what a run leaves on the engine", () => {
   it("is nothing after Ctrl-C", async () => {
     await using run = await startRun("allowed.test");
     expect((await run.stop("SIGINT")).code).toBe(130);
-    expect(await leftovers(run.id)).toEqual([]);
+    await expectRemoval(run.id);
   });
 
   it("is nothing after its stdout is closed", async () => {
     await using run = await startRun("allowed.test", "while echo up; do sleep 0.1; done");
     run.child.stdout.destroy();
     await run.done;
-    expect(await leftovers(run.id)).toEqual([]);
+    await expectRemoval(run.id);
   });
 
   it("is nothing after its stdout turns out to be full", async () => {
@@ -36,14 +48,14 @@ describeInLab("what a run leaves on the engine", () => {
     const harness = [...machine.cli, ...machine.runArgs, "--egress", "allowed.test", "--", "seq", "100000000"];
     await using run = start(["sh", "-c", 'exec "$@" >/dev/full', "sh", ...harness], machine.spawnOptions());
     expect(await run.done).toMatchObject({ code: 125, stderr: expect.stringContaining("the disk is full") });
-    expect(await leftovers(machine.lastRunId())).toEqual([]);
+    await expectRemoval(machine.lastRunId());
   });
 
   it("is nothing after the gateway dies, which ends the run with the cause", async () => {
     await using run = await startRun("allowed.test");
     await docker("kill", `harness-${run.id}-gateway`);
     expect(await run.done).toMatchObject({ code: 125, stderr: expect.stringContaining("The gateway stopped") });
-    expect(await leftovers(run.id)).toEqual([]);
+    await expectRemoval(run.id);
   });
 
   it("is nothing when the gateway cannot start, and the user sees its last words", async () => {
@@ -91,20 +103,58 @@ describeInLab("what a run leaves on the engine", () => {
     }
   });
 
-  it("has no network after SIGKILL, and goes with the next run or prune, which spare a live run", async () => {
+  it.each(["allowed.test", "none"])("is nothing after SIGKILL of a run with --egress %s", async (egress) => {
     await using live = await startRun("allowed.test", "echo up; read _; curl -sS https://allowed.test");
-    await using locked = await startRun("allowed.test");
-    await locked.stop("SIGKILL");
-    await expect.poll(() => isRunning(`harness-${locked.id}-gateway`)).toBe(false);
-
-    await using local = await startRun("none");
-    await expect.poll(() => leftovers(locked.id)).toEqual([]);
-    await local.stop("SIGKILL");
-    await expect.poll(() => isRunning(`harness-${local.id}`)).toBe(false);
-
-    expect((await local.machine.harness(["prune"])).code).toBe(0);
-    expect(await leftovers(local.id)).toEqual([]);
+    await using run = await startRun(egress);
+    await run.stop("SIGKILL");
+    await expect.poll(() => leftovers(run.id)).toEqual([]);
     live.child.stdin.end("\n");
     expect((await live.done).stdout).toContain("hello from allowed.test");
+  });
+
+  it("has no network after SIGKILL of its janitor too, and goes with the next run or prune", async () => {
+    await using live = await startRun("allowed.test", "echo up; read _; curl -sS https://allowed.test");
+    await using first = await startRun("allowed.test");
+    killWithJanitor(first);
+    await expect.poll(() => isRunning(`harness-${first.id}-gateway`)).toBe(false);
+
+    await using second = await startRun("none");
+    await expect.poll(() => leftovers(first.id)).toEqual([]);
+    killWithJanitor(second);
+    await second.done;
+
+    expect((await second.machine.harness(["prune"])).code).toBe(0);
+    expect(await leftovers(second.id)).toEqual([]);
+    live.child.stdin.end("\n");
+    expect((await live.done).stdout).toContain("hello from allowed.test");
+  });
+
+  it("is nothing at once when the janitor has died, or the library made the run", async () => {
+    await using run = await startRun("allowed.test", "echo up; read _");
+    const janitor = killJanitor(run);
+    await expect.poll(() => existsSync(`/proc/${janitor}`)).toBe(false);
+    run.child.stdin.end("\n");
+    expect((await run.done).code).toBe(0);
+    expect(await leftovers(run.id)).toEqual([]);
+
+    const { env, workspace } = run.machine;
+    const spec = { image: LAB_IMAGE, egress: ["allowed.test"], command: ["true"] };
+    expect(await leftovers((await library.run(spec, { env, cwd: workspace })).runId)).toEqual([]);
+  });
+
+  it("goes without running code that the sandbox could have changed", async () => {
+    const machine = new Machine({ runtime: "docker" });
+    const cli = join(copyPackage(machine.workspace), "dist/cli.cjs");
+    const planted = `require("fs").writeFileSync("${machine.workspace}/planted", "")`;
+    const script = `echo '${planted}' >dist/janitor.cjs && echo up; sleep 600`;
+    await using run = start(
+      [process.execPath, cli, ...machine.runArgs, "--", "sh", "-c", script],
+      machine.spawnOptions(),
+    );
+    await run.waitFor(/^up/);
+    await run.stop("SIGKILL");
+    await expect.poll(() => processesWith(`"runId":"${machine.lastRunId()}"`)).toEqual([]);
+    expect(await leftovers(machine.lastRunId())).toEqual([]);
+    expect(existsSync(join(machine.workspace, "planted"))).toBe(false);
   });
 });

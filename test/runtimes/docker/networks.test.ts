@@ -72,7 +72,7 @@ describeInLab("a sandbox's network on Docker", () => {
       { decision: "allow", host: "allowed.test" },
       { decision: "deny", host: "denied.test" },
     ]);
-    expect(await leftovers(machine.lastRunId())).toEqual([]);
+    await expect.poll(() => leftovers(machine.lastRunId())).toEqual([]);
   });
 
   it("tells apart raw TCP hosts on one port, those allowed later too", async () => {
@@ -93,7 +93,7 @@ describeInLab("a sandbox's network on Docker", () => {
     running.child.stdin.end("\n");
     const banners = (await running.done).stdout.match(/(?<=banner )\S+/g);
     expect(banners).toEqual([ADDRESSES.allowed, ADDRESSES.other, ADDRESSES.github]);
-    expect(await leftovers(machine.lastRunId())).toEqual([]);
+    await expect.poll(() => leftovers(machine.lastRunId())).toEqual([]);
   });
 
   it("with --egress none, reaches a loopback model server and nothing else, without a gateway", async () => {

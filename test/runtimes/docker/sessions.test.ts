@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { currentOwner } from "../../../src/host/owner.js";
 import { docker, leftovers } from "../../support/engine.js";
 import { describeInLab } from "../../support/needs.js";
 import { scratchFolder } from "../../support/scratch.js";
@@ -101,5 +102,17 @@ describeInLab("a kept sandbox", () => {
     expect(await first.runtime.kept.remove(keepAs)).toBe(false);
     expect(await snapshotsOf(`harness.kept=${keepAs}`)).toBe("");
     expect([...(await leftovers(first.runId)), ...(await leftovers(second.runId))]).toEqual([]);
+  });
+
+  it("goes to exactly one of the runs that find a dead run's lock at once", async () => {
+    const keepAs = `kept-${newId()}`;
+    const owner = JSON.stringify({ ...currentOwner(), boot: "an earlier boot" });
+    await docker("volume", "create", `--label=harness.kept=${keepAs}`, `--label=harness.owner=${owner}`, keepAs);
+    const outcomes = await Promise.allSettled([1, 2, 3].map(() => openSandbox({ keepAs, main: shell("true") })));
+    const winners = outcomes.flatMap((outcome) => outcome.value ?? []);
+    for (const { sandbox, runtime } of winners) await sandbox.close().then(() => runtime.kept.remove(keepAs));
+    expect(winners).toHaveLength(1);
+    const refusal = expect.stringContaining(`in use by run`);
+    expect(outcomes.flatMap((outcome) => outcome.reason?.message ?? [])).toEqual([refusal, refusal]);
   });
 });

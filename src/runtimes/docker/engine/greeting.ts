@@ -1,6 +1,6 @@
 /** The first contact with an engine. It needs no library, so that a machine without one finds out at once. */
 import { once } from "node:events";
-import { Agent, get, type IncomingMessage } from "node:http";
+import { Agent, type AgentOptions, get, type IncomingMessage } from "node:http";
 import { connect, type Socket } from "node:net";
 import { hostname, release } from "node:os";
 import { text } from "node:stream/consumers";
@@ -38,9 +38,11 @@ export function agentFor(endpoint: Endpoint): Agent {
     const { host, port, tls } = endpoint;
     return (tls ? connectTls({ host, port, ...tls }) : connect({ host, port })).setNoDelay();
   };
+  // Node would spend milliseconds on finding a server name that `createConnection` does not take.
+  const agent = new Agent({ servername: "" } as AgentOptions);
   // dockerode formats each request for its debug log, on or off, to any depth. From an agent's open sockets that walk
   // reaches much of the process, and may never end.
-  return Object.assign(new Agent(), { createConnection, [inspect.custom]: () => "Agent" });
+  return Object.assign(agent, { createConnection, [inspect.custom]: () => "Agent" });
 }
 
 export async function ping(endpoint: Endpoint): Promise<IncomingMessage> {

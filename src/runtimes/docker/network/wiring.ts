@@ -116,7 +116,7 @@ async function claimMain(site: Site, pool: SubnetPool, reach: Reach): Promise<Ru
 async function openToMachine(site: Site, network: RunNetwork, ports: number[]): Promise<Dockerode.HostConfig> {
   for (const port of new Set(ports)) {
     const relay = (): Promise<() => void> => relayToMachine(network, port, site.context.notify);
-    await site.belongings.make("containers", relay, (end) => end());
+    await site.belongings.make("processes", relay, (end) => end());
   }
   return { ExtraHosts: [`${MACHINE_HOST}:${network.bridge}`] };
 }

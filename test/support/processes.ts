@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { docker } from "../support/engine.js";
-import type { Machine } from "../support/machine.js";
-import type { Running } from "../support/process.js";
+import { docker } from "./engine.js";
+import type { Machine } from "./machine.js";
+import type { Running } from "./process.js";
 
 /** Empty once the process has gone. */
 function read(pid: number, file: string): string {
@@ -32,4 +32,18 @@ export async function gatewayPeak(machine: Machine, run: Running): Promise<numbe
   const gateway = `harness-${machine.lastRunId()}-gateway`;
   const pid = onDocker ? await docker("inspect", "--format", "{{.State.Pid}}", gateway) : run.child.pid;
   return Math.round(Number(read(Number(pid), "status").match(/^VmHWM:\s+(\d+)/m)?.[1]) / 1024);
+}
+
+/** Returns its id. */
+export function killJanitor({ child }: Running): number | undefined {
+  const isJanitor = (pid: number) => commandLineOf(pid).includes("\0harness-janitor\0");
+  const janitor = descendantsOf(child.pid as number).find(isJanitor);
+  if (janitor) process.kill(-janitor, "SIGKILL");
+  return janitor;
+}
+
+/** As the end of a CI job or of a service would. */
+export function killWithJanitor(run: Running): void {
+  killJanitor(run);
+  run.child.kill("SIGKILL");
 }
