@@ -5,6 +5,7 @@
 import type { Route } from "../outbound/dialer.js";
 import type { Router } from "../outbound/router.js";
 import { decide, decideAddress, type Policy, type Target, type Verdict } from "../policy/index.js";
+import { Roster } from "../roster.js";
 import { APPROVED, type Approvals } from "./approvals.js";
 import { type Attempt, type Clearance, factsOf, Passage, type PassageServices } from "./passage.js";
 import { Refusal } from "./refusal.js";
@@ -21,7 +22,7 @@ export class Gate {
     this.#policy = policy;
     this.#router = router;
     this.#approvals = approvals;
-    this.#services = { ...services, live: new Set() };
+    this.#services = { ...services, live: new Roster() };
   }
 
   get policy(): Policy {
@@ -62,7 +63,7 @@ export class Gate {
   /** Puts a policy in force, and cuts what it does not allow. */
   enforce(policy: Policy): void {
     this.#policy = policy;
-    for (const passage of this.#services.live) {
+    for (const passage of this.#services.live.members) {
       const { attempt, clearance, address } = passage;
       const verdict = this.#decide(attempt.target, clearance.verdict);
       const checked = this.#check(attempt, { verdict, route: clearance.route });
@@ -75,7 +76,7 @@ export class Gate {
   /** Cuts every passage, and admits no more. */
   shut(cause: Error): void {
     this.#shutBy ??= cause;
-    for (const passage of this.#services.live) passage.cut(cause);
+    for (const passage of this.#services.live.members) passage.cut(cause);
   }
 
   #decide(target: Target, earlier?: Verdict): Verdict {

@@ -3,6 +3,7 @@ import { describeFault } from "../outbound/faults.js";
 import type { Target, Verdict } from "../policy/index.js";
 import type { Reason } from "../policy/spec.js";
 import type { Via } from "../protocol/records.js";
+import type { Roster } from "../roster.js";
 import type { Meter, Wire } from "../streams/wire.js";
 import type { Journal } from "./journal.js";
 import { Refusal } from "./refusal.js";
@@ -29,7 +30,7 @@ export interface PassageServices {
   journal: Journal;
   budget: UploadBudget;
   dialer: Dialer;
-  live: Set<Passage>;
+  live: Roster<Passage>;
 }
 
 /** The one address that the log names and a passage may dial. A parent proxy chooses its own. */
@@ -51,6 +52,8 @@ export class Passage implements Meter {
   #startedAt = 0;
   #bytesUp = 0;
   #bytesDown = 0;
+  /** Set while the passage is open. */
+  #leave: (() => void) | undefined;
   #upstream: Wire | undefined;
   #onCut: ((cause: Error) => void) | undefined;
   #cutBy: Error | undefined;
@@ -68,7 +71,7 @@ export class Passage implements Meter {
   /** Resolves once the decision is in the log. */
   async open(): Promise<void> {
     const { journal, live } = this.#services;
-    live.add(this);
+    this.#leave = live.add(this);
     this.#id = journal.nextId();
     this.#startedAt = performance.now();
     const { reason, rule } = this.clearance.verdict;
@@ -129,7 +132,7 @@ export class Passage implements Meter {
 
   /** Turns the `allow` into a `deny` with the same id, and cuts the passage. */
   overturn(reason: Reason): void {
-    if (!this.#services.live.has(this)) return;
+    if (!this.#leave) return;
     const facts = this.#facts({ reason });
     // The journal reports its own failure, and nothing leaves either way.
     this.#services.journal.decision({ id: this.#id, decision: "deny", ...facts }).catch(() => {});
@@ -145,7 +148,9 @@ export class Passage implements Meter {
   }
 
   close(error?: unknown): void {
-    if (!this.#services.live.delete(this)) return;
+    if (!this.#leave) return;
+    this.#leave();
+    this.#leave = undefined;
     this.#services.journal.close({
       id: this.#id,
       bytesUp: this.#bytesUp,
@@ -157,6 +162,8 @@ export class Passage implements Meter {
   }
 
   #facts(verdict: Omit<Verdict, "allowed">): RefusalFacts {
-    return { ...factsOf(this.attempt, verdict), address: this.address };
+    const facts = factsOf(this.attempt, verdict);
+    facts.address = this.address;
+    return facts;
   }
 }

@@ -3,6 +3,7 @@
  * Nothing refers to that buffer once a read's callback returns, so no tunnel can see another's bytes.
  */
 import { connect, isIP, type Server, type Socket } from "node:net";
+import { Roster } from "../roster.js";
 import { DuplexWire } from "./duplex-wire.js";
 import { type HandleServices, HandleWire, loadBindings } from "./handle-wire.js";
 import type { Wire } from "./wire.js";
@@ -17,7 +18,7 @@ export class FastSockets {
   readonly #large = Buffer.allocUnsafeSlow(1024 * 1024);
   readonly #medium = this.#large.subarray(0, 64 * 1024);
   readonly #small = this.#large.subarray(0, 16 * 1024);
-  readonly #open = new Set<Wire>();
+  readonly #open = new Roster<Wire>();
   /** Without these, connections are ordinary sockets: slower, and otherwise the same. */
   readonly #handles: HandleServices | undefined;
 
@@ -59,7 +60,7 @@ export class FastSockets {
   }
 
   destroyAll(): void {
-    for (const wire of this.#open) wire.destroy();
+    for (const wire of this.#open.members) wire.destroy();
   }
 
   #startConnecting(host: string, port: number, connected: () => void): Wire {
@@ -78,8 +79,7 @@ export class FastSockets {
   }
 
   #track(wire: Wire): Wire {
-    this.#open.add(wire);
-    wire.onClose(() => this.#open.delete(wire));
+    wire.onClose(this.#open.add(wire));
     return wire;
   }
 }
