@@ -15,7 +15,8 @@ const KEEP_ALIVE_MS = 60_000;
 const NEXT_ADDRESS_MS = 2000;
 
 export class FastSockets {
-  readonly #large = Buffer.allocUnsafeSlow(1024 * 1024);
+  /** With the kernel's two copies of it, a read of this size still fits a core's own cache. */
+  readonly #large = Buffer.allocUnsafeSlow(384 * 1024);
   readonly #medium = this.#large.subarray(0, 64 * 1024);
   readonly #small = this.#large.subarray(0, 16 * 1024);
   readonly #open = new Roster<Wire>();
