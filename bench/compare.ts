@@ -3,6 +3,8 @@ import { printTable } from "./table.js";
 
 export interface Effort {
   rounds: number;
+  /** Rounds of load that are dropped, while compilers and caches warm up. */
+  warmUps: number;
   /** Of load, for each figure in a round. */
   seconds: number;
   /** The share of the stated sizes that is run. */
@@ -37,29 +39,37 @@ export function verdict(value: number, { atLeast, atMost }: Pick<Ratio, "atLeast
   return atMost === undefined ? "" : `at most ${atMost}: ${value <= atMost ? "met" : "MISSED"}`;
 }
 
-/** One round warms up and is dropped. Each later one starts with another contender, so drift favours none. */
-export async function interleave(contenders: Comparison["contenders"], rounds: number): Promise<Map<string, number[]>> {
+/** The median of each round's own ratio, since a shared machine changes its speed from one round to the next. */
+export function ratioOf(samples: number[], to: number[]): number {
+  return median(samples.map((sample, round) => sample / (to[round] as number)));
+}
+
+/** Each round starts with another contender, so drift favours none. */
+export async function interleave(
+  contenders: Comparison["contenders"],
+  rounds: number,
+  warmUps = 1,
+): Promise<Map<string, number[]>> {
   const entries = Object.entries(contenders);
   const samples = new Map(entries.map(([name]): [string, number[]] => [name, []]));
-  for (let round = 0; round <= rounds; round++) {
+  for (let round = 0; round < warmUps + rounds; round++) {
     const first = round % entries.length;
     for (const [name, sample] of [...entries.slice(first), ...entries.slice(0, first)]) {
       const value = await sample().catch((cause) => Promise.reject(new Error(`${name} failed`, { cause })));
-      if (round > 0) samples.get(name)?.push(value);
+      if (round >= warmUps) samples.get(name)?.push(value);
     }
   }
   return samples;
 }
 
-export async function compare({ title, contenders, ratios }: Comparison, rounds: number): Promise<void> {
-  const samples = await interleave(contenders, rounds);
-  const medianOf = (name: string) => median(samples.get(name) as number[]);
+export async function compare({ title, contenders, ratios }: Comparison, rounds: number, warmUps = 1): Promise<void> {
+  const samples = await interleave(contenders, rounds, warmUps);
   const rows = [...samples].flatMap(([name, values]) => {
-    const figures = [name, whole(medianOf(name)), `${whole(Math.min(...values))} to ${whole(Math.max(...values))}`];
+    const figures = [name, whole(median(values)), `${whole(Math.min(...values))} to ${whole(Math.max(...values))}`];
     const judged = ratios
       .filter(({ of }) => of === name)
       .map((ratio) => {
-        const value = medianOf(name) / medianOf(ratio.to);
+        const value = ratioOf(values, samples.get(ratio.to) as number[]);
         return [`${value.toFixed(2)} × ${ratio.to}`, verdict(value, ratio)];
       });
     return [[...figures, ...(judged[0] ?? [])], ...judged.slice(1).map((cells) => ["", "", "", ...cells])];

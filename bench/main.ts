@@ -17,8 +17,8 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
 };
 /** `relay` has every row of `gateway`. */
 const BY_DEFAULT = Object.keys(SECTIONS).filter((name) => name !== "gateway");
-const FULL: Effort = { rounds: 5, seconds: 1, scale: 1 };
-const QUICK: Effort = { rounds: 1, seconds: 0.2, scale: 0.02 };
+const FULL: Effort = { rounds: 15, warmUps: 4, seconds: 0.5, scale: 1 };
+const QUICK: Effort = { rounds: 1, warmUps: 1, seconds: 0.2, scale: 0.02 };
 
 async function describeMachine(): Promise<string> {
   const hardware = `${availableParallelism()} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;

@@ -47,12 +47,15 @@ export async function startTinyproxy(servers: Servers): Promise<Way> {
   return { address: await startPeer(servers, ["tinyproxy", "-d", "-c"], configure), isProxy: true };
 }
 
-/** Splices TCP to a fixed address with no CONNECT, check or log: close to the most that any relay can do. */
-export async function startHaproxy(servers: Servers): Promise<Way> {
+/**
+ * Relays TCP to a fixed address with no CONNECT, check or log. Splicing, it is close to the most that any relay can do;
+ * copying, to the most that one can do without `splice`, which Node lacks.
+ */
+export async function startHaproxy(servers: Servers, way: "splice" | "copy"): Promise<Way> {
   const configure = (address: string) => `
     global
       maxconn 1000
-      tune.pipesize 1048576
+      ${way === "splice" ? "tune.pipesize 1048576" : "nosplice\ntune.bufsize 393216"}
     listen relay
       mode tcp
       bind ${address}

@@ -24,12 +24,16 @@ function accepts(address: string): Promise<boolean> {
 
 /** The processes that a section started. `await using` stops them, newest first. */
 export class Servers {
-  readonly #running: Running[] = [];
+  readonly #undo: (() => Promise<unknown>)[] = [];
 
   start(argv: string[], options?: RunOptions): Running {
     const running = start(argv, options);
-    this.#running.unshift(running);
+    this.afterwards(() => running.stop());
     return running;
+  }
+
+  afterwards(undo: () => Promise<unknown>): void {
+    this.#undo.unshift(undo);
   }
 
   async listening(address: string, argv: string[], options?: RunOptions): Promise<Running> {
@@ -42,6 +46,6 @@ export class Servers {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    for (const running of this.#running) await running.stop();
+    for (const undo of this.#undo) await undo();
   }
 }

@@ -33,6 +33,17 @@ function clientHello(servername: string): Promise<Buffer> {
   });
 }
 
+/**
+ * Under load, the engine's NAT reuses ports within a minute. The origin would take such a connection for a stray part
+ * of an old one, and each would stall a client for a second.
+ */
+async function withoutTimeWait(servers: Servers): Promise<void> {
+  const sysctl = (...args: string[]) => outputOf(onInternet(["sysctl", "-n", ...args]));
+  const before = await sysctl("net.ipv4.tcp_max_tw_buckets");
+  await sysctl("-w", "net.ipv4.tcp_max_tw_buckets=0");
+  servers.afterwards(() => sysctl("-w", `net.ipv4.tcp_max_tw_buckets=${before}`));
+}
+
 /** Starts the origin, and returns the folder that `loadCommand` runs in. */
 export async function prepareLoad(servers: Servers): Promise<string> {
   const folder = scratchFolder();
@@ -42,6 +53,7 @@ export async function prepareLoad(servers: Servers): Promise<string> {
     await outputOf(["gcc", "-O2", "-Wall", "-Wextra", "-static", "-pthread", "-o", join(folder, name), source]);
   }
   writeFileSync(join(folder, "hello"), await clientHello(ORIGIN.name));
+  await withoutTimeWait(servers);
   await servers.listening(ORIGIN.address, onInternet([join(folder, "origin"), ORIGIN.address]));
   return folder;
 }

@@ -72,7 +72,9 @@ async function compareAll(drivers: Record<string, Driver>, ours: string[], effor
     );
     // Unless this is well above 1, the generator is the limit and the other ratios understate the differences.
     ratios.push({ of: "direct", to: "gateway" });
-    await compare({ title, contenders, ratios }, effort.rounds);
+    if (targets.HAProxy)
+      ratios.push({ of: "HAProxy, copying", to: "HAProxy" }, { of: "gateway", to: "HAProxy, copying" });
+    await compare({ title, contenders, ratios }, effort.rounds, effort.warmUps);
   }
 }
 
@@ -85,7 +87,8 @@ async function measureRelay(runtimes: RuntimeName[], effort: Effort): Promise<vo
       outputOf(loadCommand(way, load, seconds), { cwd });
   const peers = {
     direct: through({ address: ORIGIN.address, isProxy: false }),
-    HAProxy: through(await startHaproxy(servers)),
+    HAProxy: through(await startHaproxy(servers, "splice")),
+    "HAProxy, copying": through(await startHaproxy(servers, "copy")),
     Squid: through(await startSquid(servers)),
     Tinyproxy: through(await startTinyproxy(servers)),
   };

@@ -41,7 +41,7 @@ function lightCommands(): Comparison {
 
 function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMost: number): Comparison {
   const machine = newMachine(runtime);
-  const settleMs = runtime === "docker" ? 1000 : 0;
+  const settleMs = runtime === "docker" ? 1500 : 0;
   const time = (...argv: string[]) => timing(() => outputOf([...argv, "true"], machine.spawnOptions()), settleMs);
   return {
     title: `A locked run on ${runtime} (ms)`,
@@ -73,7 +73,7 @@ async function compareExec(rounds: number): Promise<void> {
 }
 
 export async function startup(effort: Effort): Promise<void> {
-  const rounds = effort.rounds * 3; // a sample is short and noisy
+  const rounds = effort.rounds * 2; // a sample is short and noisy
   await compare(lightCommands(), rounds);
   await compare(lockedRun("docker", "docker run", ["docker", "run", "--rm", LAB_IMAGE], 2.2), rounds);
   await compare(lockedRun("bubblewrap", "sandbox-runtime", await sandboxRuntime(HOST), 0.6), rounds);

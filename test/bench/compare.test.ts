@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { interleave, median, verdict } from "../../bench/compare.js";
+import { interleave, median, ratioOf, verdict } from "../../bench/compare.js";
 
 describe("the benchmark's method", () => {
   it("drops the first round and starts each with another contender", async () => {
@@ -7,6 +7,15 @@ describe("the benchmark's method", () => {
     const sample = async () => turn++;
     const samples = await interleave({ a: sample, b: sample, c: sample }, 2);
     expect(Object.fromEntries(samples)).toEqual({ a: [5, 7], b: [3, 8], c: [4, 6] });
+  });
+
+  it("drops as many rounds as it is told to", async () => {
+    let turn = 0;
+    expect((await interleave({ a: async () => turn++ }, 2, 3)).get("a")).toEqual([3, 4]);
+  });
+
+  it("compares samples of the same round", () => {
+    expect(ratioOf([2, 20, 3], [1, 10, 30])).toBe(2);
   });
 
   it("takes the median by value", () => {
