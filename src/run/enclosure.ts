@@ -6,13 +6,11 @@ import type { Plan } from "../runtimes/plan.js";
 import type { Runtime, Sandbox } from "../runtimes/runtime.js";
 import type { HostFacts } from "./facts.js";
 import { Journal } from "./journal.js";
-import { Questions } from "./live/questions.js";
-import { serveLiveRun } from "./live/server.js";
-import { LiveRules } from "./live-rules.js";
+import { Oversight } from "./live/oversight.js";
+import type { LiveRules } from "./live/rules.js";
 import type { SettledOptions } from "./options.js";
 import { publishPort } from "./published-ports.js";
 import type { RunSpec } from "./spec.js";
-import { supervisorOf } from "./supervisor.js";
 
 export interface EnclosureRequest {
   plan: Plan;
@@ -49,15 +47,11 @@ export async function openEnclosure(request: EnclosureRequest): Promise<Enclosur
   const { plan, facts, runtime, journal, options, signal, cancel } = request;
   const { network } = plan;
   const gateway = network.kind === "gateway" ? network.gateway : undefined;
-  const questions = new Questions({
-    answerer: options.ask,
-    allow: (entry) => rules.allow([entry], "ask"),
-    listFile: facts.egress.list.listFiles[0],
-    notify: options.onNotice,
-  });
-  const supervisor = supervisorOf(journal, questions);
+  const list = { rules: gateway?.policy.rules ?? [], file: facts.egress.list.listFiles[0] };
+  const oversight = new Oversight({ journal, options, list, context: facts });
+  const { supervisor, rules } = oversight;
 
-  const closers: (() => unknown)[] = [() => questions.close()];
+  const closers: (() => unknown)[] = [() => oversight.close()];
   const close = async (): Promise<void> => {
     const outcomes = await Promise.allSettled(closers.splice(0).map(async (closer) => closer()));
     warnOfGitRedirects(facts, options);
@@ -78,12 +72,10 @@ export async function openEnclosure(request: EnclosureRequest): Promise<Enclosur
     throw error;
   }
   closers.push(() => sandbox.close());
-  const rules = new LiveRules(sandbox.gateway, gateway?.policy.rules ?? [], journal, facts);
 
   try {
     begin(sandbox.image);
-    const server = await serveLiveRun(runFolder(facts.folders, plan.runId), rules.asLiveRun(cancel), questions);
-    closers.push(() => server.close());
+    await oversight.begin(sandbox.gateway, runFolder(facts.folders, plan.runId), cancel);
     for (const port of network.kind === "gateway" || network.kind === "machine-only" ? network.ports : []) {
       closers.push(await publishPort(port, (inner) => sandbox.dial(inner)));
     }

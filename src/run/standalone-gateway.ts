@@ -1,4 +1,3 @@
-import { lookup } from "node:dns/promises";
 import { join } from "node:path";
 import { startGateway } from "../../gateway/index.js";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
@@ -9,14 +8,12 @@ import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { checkSpec } from "./input/check-spec.js";
 import { readEgressFacts } from "./input/egress.js";
+import { readListen, refuseOwnParent } from "./input/listen.js";
 import { Journal } from "./journal.js";
-import { Questions } from "./live/questions.js";
-import { serveLiveRun } from "./live/server.js";
-import { LiveRules } from "./live-rules.js";
+import { Oversight } from "./live/oversight.js";
 import { type RunOptions, withDefaults } from "./options.js";
 import { LEARN_NOTICE } from "./plan/network.js";
 import type { EgressSpec } from "./spec.js";
-import { supervisorOf } from "./supervisor.js";
 
 export interface GatewaySpec extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "gatewayNetwork"> {
   egress: string[];
@@ -40,11 +37,12 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
   checkSpec(shared);
   const options = withDefaults(given);
   const context = { ...options, variables: options.env };
-  const { address, port } = await parseListen(listen);
+  const { address, port } = await readListen(listen);
   const { list, config } = await readEgressFacts(spec, context);
   if (list.localOnly || list.rules.includes(MACHINE_HOST)) {
     throw invalidInput("A gateway cannot open a whole machine.", `Name its ports, as in ${MACHINE_HOST}:1234.`);
   }
+  if (config.upstreamProxy) await refuseOwnParent({ address, port }, config.upstreamProxy);
   for (const warning of list.warnings) options.onNotice(warning);
   if (config.policy.mode === "learn") options.onNotice(LEARN_NOTICE);
 
@@ -52,17 +50,16 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
   const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : join(runFolder(folders, id), "audit.jsonl");
   const journal = new Journal(folders, { id, runtime: "gateway", logFile });
   journal.begin({ runtime: "gateway", network: "gateway", gateway: config });
-  const allow = (entry: string): Promise<void> => rules.allow([entry], "ask");
-  const questions = new Questions({
-    answerer: options.ask,
-    allow,
-    listFile: list.listFiles[0],
-    notify: options.onNotice,
+  const oversight = new Oversight({
+    journal,
+    options,
+    list: { rules: config.policy.rules, file: list.listFiles[0] },
+    context,
   });
   const gateway = await startGateway({
     config,
     placement: { address, proxyPort: port, transparent: false, spareAddresses: [] },
-    supervisor: supervisorOf(journal, questions),
+    supervisor: oversight.supervisor,
     onMachine: true,
   }).catch((error: unknown) => {
     journal.end(EXIT_FAILURE, error);
@@ -70,34 +67,19 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
       fix: "Choose another address or port with --listen.",
     });
   });
-  const rules = new LiveRules(gateway, config.policy.rules, journal, context);
 
   const stopped = deferred();
   const stop = (): void => stopped.resolve();
-  const server = await serveLiveRun(runFolder(folders, id), rules.asLiveRun(stop), questions).catch(
-    async (error: unknown) => {
-      await gateway.stop();
-      journal.end(EXIT_FAILURE, error);
-      throw error;
-    },
-  );
+  await oversight.begin(gateway, runFolder(folders, id), stop).catch(async (error: unknown) => {
+    await gateway.stop();
+    journal.end(EXIT_FAILURE, error);
+    throw error;
+  });
   const ended = Promise.race([stopped.promise, journal.failed, gateway.failed]).then(async (cause) => {
-    questions.close();
-    await Promise.all([gateway.stop(), server.close()]);
+    await Promise.all([oversight.close(), gateway.stop()]);
     journal.end(cause ? EXIT_FAILURE : 0, cause);
     if (cause) throw cause;
   });
   const host = address.includes(":") ? `[${address}]` : address;
   return { address: `${host}:${gateway.proxyPort}`, ended, stop, summary: () => journal.summary() };
-}
-
-async function parseListen(text: string): Promise<{ address: string; port: number }> {
-  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
-  const host = bracketed ?? plain;
-  const found = host && Number(port) <= 65535 && (await lookup(host, { verbatim: false }).catch(() => undefined));
-  if (found) return { address: found.address, port: Number(port) };
-  throw invalidInput(
-    `--listen ${text} is not HOST:PORT.`,
-    "Write it like 127.0.0.1:3128, or 0.0.0.0:3128 for everyone.",
-  );
 }

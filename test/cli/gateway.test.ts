@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { labFile } from "../support/lab.js";
+import { ADDRESSES, labFile } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeInLab } from "../support/needs.js";
 import { run } from "../support/process.js";
@@ -22,5 +22,16 @@ describeInLab("harness gateway", () => {
     expect(originsReceived(marker).map(({ host }) => host)).toEqual(["allowed.test", "other.test"]);
     expect(await gateway.stop()).toMatchObject({ code: 0, stderr: expect.stringContaining("2 allowed, 1 refused") });
     expect(await machine.harness(["audit", "verify", "gateway.jsonl"])).toMatchObject({ code: 0 });
+  });
+
+  it.each([
+    ["127.0.0.1:3999", "http://localhost:3999", "is this gateway itself"],
+    ["0.0.0.0:3999", `${ADDRESSES.machine}:3999`, "is this gateway itself"],
+    ["absent.invalid:3999", "", "does not resolve"],
+    ["3999", "", "is not HOST:PORT"],
+  ])("refuses to listen on %s with HTTPS_PROXY=%s", async (listen, HTTPS_PROXY, cause) => {
+    const args = ["gateway", "--egress", "allowed.test", "--listen", listen];
+    const result = await new Machine().harness(args, { env: { HTTPS_PROXY } });
+    expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining(cause) });
   });
 });

@@ -32,6 +32,7 @@ const MAX_PER_MINUTE = 12;
 interface Pending {
   question: Question;
   verdict: Promise<boolean>;
+  isAnswered: boolean;
   settle(verdict: boolean | Promise<boolean>): void;
 }
 
@@ -100,7 +101,9 @@ export class Questions {
       verdict: new Promise((settle) => {
         resolve = settle;
       }),
+      isAnswered: false,
       settle: (verdict) => {
+        pending.isAnswered = true;
         clearTimeout(timer);
         resolve(verdict);
         if (this.#shown?.pending === pending) this.#withdraw();
@@ -116,7 +119,7 @@ export class Questions {
   }
 
   #showNext(): void {
-    const [pending] = this.#waiting.values();
+    const pending = [...this.#waiting.values()].find(({ isAnswered }) => !isAnswered);
     const [answerer] = this.#answerers;
     if (this.#shown || this.#closed || !pending || !answerer) return;
     const withdrawal = new AbortController();

@@ -51,6 +51,15 @@ describe("questions", () => {
     expect([answerer.mock.calls.length, notify.mock.calls.length, vi.getTimerCount()]).toEqual([1, 1, 0]);
   });
 
+  it("are not put again while their answer is being carried out", async () => {
+    const { questions, answerer } = setUp(() => "run", { allow: never });
+    for (const host of ["a.test", "b.test"]) {
+      void questions.ask(host, 443);
+      await vi.advanceTimersByTimeAsync(1);
+    }
+    expect(answerer.mock.calls.map(([{ host }]) => host)).toEqual(["a.test", "b.test"]);
+  });
+
   it("number at most twelve a minute", async () => {
     const { questions, answerer } = setUp(() => "no");
     for (let n = 0; n < 100; n++) await questions.ask(`h${n}.test`, 443);

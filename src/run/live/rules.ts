@@ -1,22 +1,24 @@
-import { MACHINE_HOST } from "../../gateway/policy/spec.js";
-import type { GatewayControl } from "../../gateway/protocol/roles.js";
-import type { PolicyEntry } from "../audit/records.js";
-import { type ListContext, readEgress } from "../egress/list.js";
-import { HarnessError, invalidInput } from "../errors.js";
-import type { Journal } from "./journal.js";
-import type { LiveRun } from "./live/server.js";
-
-type Author = PolicyEntry["by"];
+import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
+import type { GatewayControl } from "../../../gateway/protocol/roles.js";
+import type { PolicyEntry } from "../../audit/records.js";
+import { type ListContext, readEgress } from "../../egress/list.js";
+import { HarnessError, invalidInput } from "../../errors.js";
+import type { Journal } from "../journal.js";
+import type { Author } from "./channel.js";
+import type { LiveRun } from "./server.js";
 
 /** The allowlist of a running gateway. Each change is in the log before it takes hold. */
 export class LiveRules {
-  readonly #gateway: GatewayControl | undefined;
+  readonly #gateway: () => GatewayControl | undefined;
   readonly #journal: Journal;
   readonly #context: ListContext;
   readonly #inForce: Set<string>;
+  /** Each rule whose last change is unconfirmed, with that change. It can be both allowed and revoked again. */
+  readonly #inDoubt = new Map<string, string[]>();
   readonly #forSetupOnly = new Set<string>();
+  #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(gateway: GatewayControl | undefined, rules: string[], journal: Journal, context: ListContext) {
+  constructor(gateway: () => GatewayControl | undefined, rules: string[], journal: Journal, context: ListContext) {
     this.#gateway = gateway;
     this.#inForce = new Set(rules);
     this.#journal = journal;
@@ -31,14 +33,13 @@ export class LiveRules {
 
   async revoke(entries: string[], by: Author): Promise<void> {
     const rules = await this.#read(entries);
-    const held = rules.filter((rule) => this.#inForce.has(rule));
-    const [missing] = this.#notInForce(rules);
+    const missing = rules.find((rule) => !this.#mayBeInForce(rule));
     if (missing !== undefined) {
       throw new HarnessError("not-found", `${missing} is not an entry of this run, so nothing was revoked.`, {
         fix: `To refuse a host that a wider entry covers, allow '!${missing.replace(/^!/, "")}'.`,
       });
     }
-    await this.#change("remove", held, by);
+    await this.#change("remove", rules, by);
   }
 
   asLiveRun(cancel: () => void): LiveRun {
@@ -55,7 +56,7 @@ export class LiveRules {
   }
 
   async endSetup(): Promise<void> {
-    const rules = [...this.#forSetupOnly].filter((rule) => this.#inForce.has(rule));
+    const rules = [...this.#forSetupOnly].filter((rule) => this.#mayBeInForce(rule));
     this.#forSetupOnly.clear();
     await this.#change("remove", rules, "setup");
   }
@@ -64,8 +65,12 @@ export class LiveRules {
     return rules.filter((rule) => !this.#inForce.has(rule));
   }
 
+  #mayBeInForce(rule: string): boolean {
+    return this.#inForce.has(rule) || this.#inDoubt.has(rule);
+  }
+
   async #read(entries: string[]): Promise<string[]> {
-    if (!this.#gateway) {
+    if (!this.#gateway()) {
       throw new HarnessError("unsupported", "This run has no gateway, so it has no rules to change.", {
         fix: "Start it with --egress LIST.",
       });
@@ -83,7 +88,17 @@ export class LiveRules {
   async #change(action: PolicyEntry["action"], rules: string[], by: Author): Promise<void> {
     if (rules.length === 0) return;
     this.#journal.append(rules.map((rule) => ({ type: "policy", action, rule, by })));
-    for (const rule of rules) this.#inForce[action === "add" ? "add" : "delete"](rule);
-    await this.#gateway?.changeRules({ add: [], remove: [], [action]: rules });
+    for (const rule of rules) {
+      this.#inForce.delete(rule);
+      this.#inDoubt.set(rule, rules);
+    }
+    // In the order of the log, however long each takes.
+    const change = this.#lastChange.then(() => this.#gateway()?.changeRules({ add: [], remove: [], [action]: rules }));
+    this.#lastChange = change.catch(() => {});
+    await change;
+    for (const rule of rules.filter((one) => this.#inDoubt.get(one) === rules)) {
+      this.#inDoubt.delete(rule);
+      if (action === "add") this.#inForce.add(rule);
+    }
   }
 }
