@@ -6,12 +6,10 @@ import { proxyListener } from "./listeners/proxy.js";
 import { type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
 import { compilePolicy, type Policy, parseRule } from "./policy/index.js";
 import type { GatewayConfig, Placement } from "./protocol/config.js";
-import { rawHostsOf } from "./protocol/raw-hosts.js";
 import type { GatewayControl, RuleChange, Supervisor } from "./protocol/roles.js";
 import { ownSockets, type Sockets } from "./sockets.js";
 import { FastSockets } from "./streams/fast-sockets.js";
-import { AddressBook } from "./transparent/address-book.js";
-import { DNS_PORT, TransparentRouting } from "./transparent/routing.js";
+import { TransparentRouting } from "./transparent/routing.js";
 
 export type { Resolver, Sockets };
 
@@ -27,12 +25,6 @@ export interface GatewayOptions {
   /** The sandbox's DNS search list. By default, the gateway's own. */
   searchDomains?: string[];
   limits?: Partial<Limits>;
-}
-
-export interface ListenerAddress {
-  protocol: "tcp" | "udp";
-  address: string;
-  port: number;
 }
 
 /** Resolves once the gateway listens. */
@@ -85,20 +77,6 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
       await journal.flush().catch(() => {});
     },
   };
-}
-
-/** The sockets that `startGateway` will ask for, so that a runtime can open them early. */
-export function initialListeners(config: GatewayConfig, placement: Placement): ListenerAddress[] {
-  const { address, proxyPort, transparent } = placement;
-  const proxy: ListenerAddress = { protocol: "tcp", address, port: proxyPort };
-  if (!transparent) return [proxy];
-  const book = new AddressBook(placement);
-  const doors = [{ address, port: DNS_PORT }, ...book.sharedDoors, ...book.assign(rawHostsOf(config))];
-  return [
-    proxy,
-    { protocol: "udp", address, port: DNS_PORT },
-    ...doors.map((door): ListenerAddress => ({ protocol: "tcp", address: door.address, port: door.port })),
-  ];
 }
 
 function changed({ spec }: Policy, { add, remove }: RuleChange): Policy {

@@ -13,7 +13,7 @@ import { rawHosts } from "../protocol/raw-hosts.js";
 import { AddressBook, type Door } from "./address-book.js";
 import { NameServer } from "./name-server.js";
 
-export const DNS_PORT = 53;
+const DNS_PORT = 53;
 
 export class TransparentRouting {
   readonly #context: Context;

@@ -6,14 +6,12 @@
 import { basename, dirname, join, posix, relative } from "node:path";
 import { HarnessError, invalidInput } from "../errors.js";
 import { isWithin } from "../host/paths.js";
-import { type Mount, SANDBOX_HOME } from "../runtimes/plan.js";
+import { type BindMount, type Mount, SANDBOX_HOME } from "../runtimes/plan.js";
 import type { Agent, LaunchOptions } from "./agent.js";
 import type { Conversation } from "./conversation.js";
 import type { AgentFacts } from "./facts.js";
 import type { Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
-
-type Bind = Extract<Mount, { kind: "bind" }>;
 
 export interface HomePlan {
   mounts: Mount[];
@@ -45,7 +43,11 @@ export function planHome(agent: Agent, request: AgentRequest, facts: AgentFacts)
   return { mounts, ...conversation, state: { project: facts.project, entries: entriesFor(kept, skills, context) } };
 }
 
-function planKept(agent: Agent, request: AgentRequest, facts: AgentFacts): Omit<HomePlan, "mounts"> & { kept: Bind[] } {
+function planKept(
+  agent: Agent,
+  request: AgentRequest,
+  facts: AgentFacts,
+): Omit<HomePlan, "mounts"> & { kept: BindMount[] } {
   const { project, conversation } = facts;
   const interactive = request.prompt === undefined;
   if (request.resume !== undefined && (request.ephemeral || !project)) {
@@ -67,7 +69,7 @@ function planKept(agent: Agent, request: AgentRequest, facts: AgentFacts): Omit<
   });
 }
 
-function projectMounts(agent: Agent, project: Project): Bind[] {
+function projectMounts(agent: Agent, project: Project): BindMount[] {
   const own = { ".local/share/mise": "mise", ".local/state/mise": "mise-state", ...agent.state };
   const mounts = [
     bind(join(project.folder, "xdg_config"), ".config", false),
@@ -82,15 +84,15 @@ function projectMounts(agent: Agent, project: Project): Bind[] {
   return [...mounts, ...pins];
 }
 
-function contextMounts({ context }: Agent, { contextFiles }: AgentFacts): Bind[] {
+function contextMounts({ context }: Agent, { contextFiles }: AgentFacts): BindMount[] {
   if (!context) return [];
   const nameOf = (path: string): string => (contextFiles.length === 1 && context.reads) || basename(path);
   return contextFiles.map(({ source, path }) => bind(source, posix.join(context.folder, nameOf(path)), true));
 }
 
 /** The kept folders, and the mount points that lie in them: an engine would make those as root, and through links. */
-function entriesFor(kept: Bind[], folders: Bind[], files: Bind[]): StateEntry[] {
-  const mountPoints = (mounts: Bind[]): string[] =>
+function entriesFor(kept: BindMount[], folders: BindMount[], files: BindMount[]): StateEntry[] {
+  const mountPoints = (mounts: BindMount[]): string[] =>
     mounts.flatMap(({ target }) => {
       const outer = kept.find((candidate) => candidate.target === posix.dirname(target));
       return outer ? [join(outer.source, relative(outer.target, target))] : [];
@@ -107,6 +109,6 @@ function entriesFor(kept: Bind[], folders: Bind[], files: Bind[]): StateEntry[] 
   ];
 }
 
-function bind(source: string, pathInHome: string, readOnly: boolean): Bind {
+function bind(source: string, pathInHome: string, readOnly: boolean): BindMount {
   return { kind: "bind", source, target: posix.join(SANDBOX_HOME, pathInHome), readOnly };
 }

@@ -4,7 +4,7 @@ import type { RuntimeName } from "../runtimes/plan.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import { isLocked, type RunSpec } from "./spec.js";
 
-const RUNTIMES: Partial<Record<RuntimeName, () => Promise<{ connect(env: Environment): Promise<Runtime> }>>> = {
+const RUNTIMES: Record<RuntimeName, () => Promise<{ connect(env: Environment): Promise<Runtime> }>> = {
   docker: () => import("../runtimes/docker/runtime.js"),
   bubblewrap: () => import("../runtimes/bubblewrap/runtime.js"),
   apple: () => import("../runtimes/apple/runtime.js"),
@@ -36,9 +36,7 @@ export async function chooseRuntime(spec: RunSpec, env: Environment): Promise<Ru
 }
 
 export async function connectRuntime(name: RuntimeName, env: Environment): Promise<Runtime> {
-  const module = await RUNTIMES[name]?.();
-  if (!module) throw new HarnessError("unsupported", `There is no ${name} runtime.`);
-  return module.connect(env);
+  return (await RUNTIMES[name]()).connect(env);
 }
 
 /** The runtime, or why this machine does not offer it. */

@@ -1,12 +1,9 @@
 import net from "node:net";
 import { decode, streamEncode } from "dns-packet";
 import { expect, it } from "vitest";
-import { initialListeners } from "../../gateway/index.js";
-import { ownSockets } from "../../gateway/sockets.js";
 import {
   ACCESS_DENIED,
   clientHello,
-  configOf,
   describeGateway,
   dial,
   dnsOf,
@@ -144,17 +141,5 @@ describeGateway("a program that ignores the proxy", () => {
     expect((await rig.tunnel("host.docker.internal:22")).status).toBe(403);
     expect(await fetchOver(dial(address, 80), "/", "host.docker.internal")).toContain("port-not-listed");
     expect([dialled, rig.lookups]).toEqual([[3128, 443, 53, 3128], []]);
-  });
-
-  it("finds exactly the sockets that initialListeners names", async () => {
-    const [own, asked] = [ownSockets({}), []];
-    const sockets = {
-      listenTcp: (address, port) => asked.push({ protocol: "tcp", address, port }) && own.listenTcp(address, port),
-      bindUdp: (address, port) => asked.push({ protocol: "udp", address, port }) && own.bindUdp(address, port),
-    };
-    const rules = ["allowed.test", "db.test:5432", "host.docker.internal:443"];
-    const { address, spareAddresses } = await startRig({ rules, options: { sockets } });
-    const placement = { address, spareAddresses, proxyPort: 3128, transparent: true };
-    expect(new Set(asked)).toEqual(new Set(initialListeners(configOf({ rules }), placement)));
   });
 });

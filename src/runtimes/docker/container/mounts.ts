@@ -3,13 +3,11 @@ import { join } from "node:path";
 import type Dockerode from "dockerode";
 import { errnoOf, HarnessError } from "../../../errors.js";
 import { type Environment, foldersOf } from "../../../host/environment.js";
-import type { Mount } from "../../plan.js";
-
-type Bind = Extract<Mount, { kind: "bind" }>;
+import type { BindMount, Mount } from "../../plan.js";
 
 /** `Mounts` takes any path. `Binds` splits at colons, so it is only for the options that nothing else can give. */
 export function mountSettings(mounts: Mount[], env: Environment): Dockerode.HostConfig {
-  const binds = mounts.map((mount): Bind => {
+  const binds = mounts.map((mount): BindMount => {
     if (mount.kind === "bind") return mount;
     return { kind: "bind", source: emptySource(mount.isFolder, env), target: mount.target, readOnly: true };
   });
@@ -24,7 +22,7 @@ export function mountSettings(mounts: Mount[], env: Environment): Dockerode.Host
   };
 }
 
-function bindWithOptions({ source, target, readOnly, options = [] }: Bind): string {
+function bindWithOptions({ source, target, readOnly, options = [] }: BindMount): string {
   if (`${source}${target}`.includes(":")) {
     throw new HarnessError("unsupported", `Docker cannot mount ${source} with ${options}: a path has a colon.`, {
       fix: "Drop the option, or rename the folder.",
