@@ -16,7 +16,7 @@ const mayImport = {
   "src/host/": ["src/errors."],
   "src/egress/": base,
   "src/audit/": ["src/egress/", ...base],
-  "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/egress/", ...base],
+  "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/audit/records.", "src/egress/", ...base],
   "src/runtimes/": ["gateway/index.", ...base],
   "src/run/": ["gateway/index.", ...parts],
   "src/workflow/": ["src/run/", ...parts],

@@ -2,7 +2,7 @@
 /// <reference types="node" preserve="true" />
 export type { AgentEvent } from "./agents/events/types.js";
 export type { AgentRequest } from "./agents/request.js";
-export type { AuditRecord, Totals } from "./audit/records.js";
+export type { AuditRecord, Decision, Totals } from "./audit/records.js";
 export { type ErrorCode, HarnessError } from "./errors.js";
 export type { Answer, Answerer, Question } from "./run/live/questions.js";
 export type { RunOptions } from "./run/options.js";
@@ -13,5 +13,5 @@ export type { ClusterTarget, SandboxFile } from "./runtimes/plan.js";
 export type { ExecOptions, ExecResult } from "./sessions/exec.js";
 export type { ExtraWorkspace } from "./sessions/extra-workspaces.js";
 export { Sandboxes, type SandboxesOptions, type SandboxesSpec, type SessionContext } from "./sessions/sandboxes.js";
-export type { Decision, Session } from "./sessions/session.js";
+export type { Session } from "./sessions/session.js";
 export { applyWorkflow, type WorkflowOptions } from "./workflow/index.js";

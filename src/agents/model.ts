@@ -62,17 +62,20 @@ export function localKey(variables: Variables): string {
 }
 
 export function cloudModel(name: string | undefined, usable: readonly Provider[], variables: Variables): CloudModel {
-  const provider = usable.length === 1 ? usable[0] : providerFor(name, providersWithKeys(variables));
+  const provider = usable.length === 1 ? usable[0] : providerFor(name, variables);
   const bareName = provider && name?.startsWith(`${provider.name}/`) ? name.slice(provider.name.length + 1) : name;
   return { local: false, name, provider, bareName };
 }
 
-function providerFor(name: string | undefined, withKeys: Provider[]): Provider | undefined {
+function providerFor(name: string | undefined, variables: Variables): Provider | undefined {
+  const withKeys = providersWithKeys(variables);
   if (!name?.includes("/")) {
     return withKeys.find((provider) => MODEL_FAMILIES[provider.name]?.test(name ?? "")) ?? withKeys[0];
   }
   const named = PROVIDERS.find((provider) => name.startsWith(`${provider.name}/`));
   if (named && withKeys.includes(named)) return named;
+  // The user has a key for a maker that only the agent knows.
+  if (!named && variables[`${name.split("/")[0]?.toUpperCase().replaceAll("-", "_")}_API_KEY`]) return undefined;
   return withKeys.find((provider) => RESELLERS.includes(provider.name)) ?? named;
 }
 

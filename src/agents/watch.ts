@@ -1,7 +1,7 @@
 /** Stands between a one-shot agent and the user: feeds it its prompt, translates its events, and judges its end. */
 import { PassThrough, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
-import type { DecisionEntry } from "../../gateway/protocol/records.js";
+import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { printable, printableJson } from "../host/printable.js";
@@ -38,7 +38,7 @@ export class AgentWatch {
   readonly #lines: LineSink | undefined;
   readonly #stopping = deferred<Stop>();
   #stop: Stop | undefined;
-  #finished = false;
+  #concluded = false;
 
   constructor(plan: AgentPlan, io: ProgramIo, options: WatchOptions) {
     this.#plan = plan;
@@ -56,7 +56,7 @@ export class AgentWatch {
     this.#emit({ type: "start", agent: plan.agent, conversation: plan.conversation?.id });
   }
 
-  decided(record: DecisionEntry): void {
+  decided(record: Decision): void {
     this.#emit(record);
     const { model, oneShot } = this.#plan;
     if (!oneShot || !model || record.decision !== "deny" || !LASTING_REFUSALS.includes(record.reason)) return;
@@ -64,19 +64,30 @@ export class AgentWatch {
     this.#halt({ exitCode: 1, message: `The agent cannot reach its model: the gateway refused ${model.host}.` });
   }
 
-  /** Ends the output, and gives the run's true exit code: some agents exit 0 after a failed model call. */
+  /** Reads the rest of the output, and gives the true exit code: some agents exit 0 after a failed model call. */
   async finish(programExitCode: number): Promise<number> {
     if (this.#lines) await finished(this.#lines.end());
     const { lastText: text, usage } = this.#transcript;
-    const failure = this.#transcript.error?.slice(0, MAX_ERROR_LENGTH);
-    const exitCode = this.#stop?.exitCode ?? (programExitCode || (failure ? 1 : 0));
-    const error = this.#stop?.message ?? failure;
+    const failure = this.#failure;
     if (failure && !this.#stop) this.#options.notify(`${this.#plan.agent} failed: ${printable(failure)}`);
     if (this.#plan.output === "answer" && text) writeText(this.#user.stdout, text);
-    this.#emit({ type: "result", exitCode, text, error, usage, conversation: this.#plan.conversation?.id });
-    this.#finished = true;
     if (this.#plan.conversation) recordUsage(this.#plan.conversation, usage);
-    return exitCode;
+    return this.#stop?.exitCode ?? (programExitCode || (failure ? 1 : 0));
+  }
+
+  /** Gives the last event, once the whole run has ended. `cause` is why harness itself ended it. */
+  conclude(exitCode: number, cause?: string): void {
+    const { lastText: text, usage } = this.#transcript;
+    const error = cause ?? this.#stop?.message ?? this.#failure;
+    try {
+      this.#emit({ type: "result", exitCode, text, error, usage, conversation: this.#plan.conversation?.id });
+    } finally {
+      this.#concluded = true;
+    }
+  }
+
+  get #failure(): string | undefined {
+    return this.#transcript.error?.slice(0, MAX_ERROR_LENGTH);
   }
 
   #readLines(): LineSink {
@@ -95,7 +106,7 @@ export class AgentWatch {
   }
 
   #emit(event: AgentEvent): void {
-    if (this.#finished || this.#plan.output === "direct") return;
+    if (this.#concluded || this.#plan.output === "direct") return;
     if (this.#plan.output === "events") this.#user.stdout.write(`${printableJson(event)}\n`);
     this.#options.onEvent?.(event);
   }

@@ -2,7 +2,7 @@
 import { hash } from "node:crypto";
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
-import type { GatewayEntry } from "../../gateway/protocol/records.js";
+import type { DecisionEntry, GatewayEntry } from "../../gateway/protocol/records.js";
 
 export interface StartEntry {
   type: "start";
@@ -56,6 +56,8 @@ export interface Stamp {
 }
 
 export type AuditRecord = AuditEntry & Stamp;
+
+export type Decision = DecisionEntry & Stamp;
 
 /** The `prev` of a file's first record. */
 export const CHAIN_START = "0".repeat(64);

@@ -1,5 +1,7 @@
 import type { AgentPlan } from "../agents/plan.js";
+import type { AgentWatch } from "../agents/watch.js";
 import { EXIT_FAILURE, EXIT_LIMIT, HarnessError } from "../errors.js";
+import type { ProgramIo } from "../runtimes/runtime.js";
 import type { Enclosure } from "./enclosure.js";
 import type { Journal } from "./journal.js";
 import type { SettledOptions } from "./options.js";
@@ -25,22 +27,26 @@ export async function runSetup({ enclosure, stopper, options }: Execution, rules
   });
 }
 
-export async function runMain(execution: Execution, agent: AgentPlan | undefined): Promise<number> {
-  const { enclosure, journal, stopper, options } = execution;
-  const io = { stdin: options.stdin, stdout: options.stdout, stderr: options.stderr };
-  if (!agent) return stopper.attend(() => enclosure.sandbox.start("main", io), enclosure.failed);
-
+export async function watchAgent({ journal, stopper, options }: Execution, agent: AgentPlan): Promise<AgentWatch> {
   const { AgentWatch } = await import("../agents/watch.js");
-  const watch = new AgentWatch(agent, io, { notify: options.onNotice, onEvent: options.onEvent });
+  const watch = new AgentWatch(agent, ioOf(options), { notify: options.onNotice, onEvent: options.onEvent });
   journal.onRecord((record) => record.type === "decision" && watch.decided(record));
   void watch.stopped.then((stop) => stopper.end({ ...stop, status: "failed" }, "SIGKILL"));
-  try {
-    const exitCode = await stopper.attend(() => enclosure.sandbox.start("main", watch.io), enclosure.failed);
-    return await watch.finish(stopper.stop?.exitCode ?? exitCode);
-  } catch (error) {
-    await watch.finish(stopper.stop?.exitCode ?? EXIT_FAILURE);
+  return watch;
+}
+
+export async function runMain({ enclosure, stopper, options }: Execution, watch?: AgentWatch): Promise<number> {
+  const running = stopper.attend(() => enclosure.sandbox.start("main", watch?.io ?? ioOf(options)), enclosure.failed);
+  if (!watch) return running;
+  const exitCode = await running.catch(async (error: unknown) => {
+    await watch.finish(EXIT_FAILURE);
     throw error;
-  }
+  });
+  return watch.finish(exitCode);
+}
+
+function ioOf({ stdin, stdout, stderr }: SettledOptions): ProgramIo {
+  return { stdin, stdout, stderr };
 }
 
 /** Stops the run at its time limit, or when nobody reads its output any more. Returns the function that disarms it. */

@@ -87,9 +87,10 @@ export class Journal {
     }
   }
 
-  end(exitCode: number, error?: unknown): void {
+  /** `limit` says which one ended a run that had no fault. */
+  end(exitCode: number, error?: unknown, limit?: string): void {
     try {
-      const cause = error === undefined ? undefined : messageOf(error);
+      const cause = error === undefined ? limit : messageOf(error);
       this.append([{ type: "end", exitCode, error: cause, totals: this.totals }]);
     } catch (failure) {
       // The first fault is the one to report.

@@ -1,9 +1,10 @@
+import type { AgentWatch } from "../agents/watch.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, explained, HarnessError } from "../errors.js";
+import { EXIT_FAILURE, explained, HarnessError, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { locatorFor } from "../host/paths.js";
 import { type Enclosure, openEnclosure, openJournal } from "./enclosure.js";
-import { armStops, runMain, runSetup } from "./execute.js";
+import { armStops, runMain, runSetup, watchAgent } from "./execute.js";
 import type { Journal } from "./journal.js";
 import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
@@ -59,6 +60,7 @@ class Lifecycle implements Run {
   readonly #opened = deferred<Enclosure>();
   #journal: Journal | undefined;
   #enclosure: Enclosure | undefined;
+  #watch: AgentWatch | undefined;
   #resultFile: ResultFile | undefined;
   #phase: RunPhase = "load";
   #hasGateway = false;
@@ -103,7 +105,12 @@ class Lifecycle implements Run {
     try {
       this.#enter("load");
       exitCode = await this.#recorded(source);
+      this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
       return this.#resultOf(exitCode);
+    } catch (error) {
+      exitCode = EXIT_FAILURE;
+      this.#watch?.conclude(exitCode, messageOf(error));
+      throw explained(error);
     } finally {
       this.#ended = true;
       signal?.removeEventListener("abort", this.cancel);
@@ -137,7 +144,7 @@ class Lifecycle implements Run {
     }
     const { stop } = this.#stopper;
     if (stop?.message) this.#options.onNotice(stop.message);
-    this.#journal?.end(stop?.exitCode ?? exitCode);
+    this.#journal?.end(stop?.exitCode ?? exitCode, undefined, stop?.message);
     return stop?.exitCode ?? exitCode;
   }
 
@@ -168,7 +175,8 @@ class Lifecycle implements Run {
     try {
       if (planned.setup) await runSetup(execution, facts.setupList.rules);
       progress.enter("execute");
-      const exitCode = await runMain(execution, spec.entrypoint ? undefined : agent);
+      if (agent && !spec.entrypoint) this.#watch = await watchAgent(execution, agent);
+      const exitCode = await runMain(execution, this.#watch);
       progress.enter("complete");
       return exitCode;
     } finally {

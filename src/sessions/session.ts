@@ -1,6 +1,5 @@
 import { EventEmitter, setMaxListeners } from "node:events";
-import type { DecisionEntry } from "../../gateway/protocol/records.js";
-import type { Stamp } from "../audit/records.js";
+import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
 import { EXIT_FAILURE, HarnessError } from "../errors.js";
 import { type Enclosure, openEnclosure, openJournal } from "../run/enclosure.js";
@@ -11,8 +10,6 @@ import { preflight, type ReadyRun } from "../run/preflight.js";
 import type { RunSpec } from "../run/spec.js";
 import { cancellation, Stopper } from "../run/stopper.js";
 import { type ExecOptions, type ExecResult, exec } from "./exec.js";
-
-export type Decision = DecisionEntry & Stamp;
 
 /** An open sandbox. `await using` closes it. */
 export interface Session extends AsyncDisposable {

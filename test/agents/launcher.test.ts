@@ -1,6 +1,6 @@
 // The launcher's flags and variables, through the built CLI with the shell agent.
 import { once } from "node:events";
-import { chmodSync, existsSync, symlinkSync } from "node:fs";
+import { appendFileSync, chmodSync, existsSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
@@ -94,7 +94,8 @@ describeEachRuntime("a one-shot run", (runtime) => {
   it("prints events with the gateway's decisions among them, and ends at --timeout", async () => {
     const script = "curl -s https://denied.test; echo tried; sleep 600";
     const flags = ["--egress", "allowed.test", "--json", "--timeout", "8s", "-p", script];
-    const { code, stdout } = await new Machine({ runtime }).harness([...shell, ...flags]);
+    const machine = new Machine({ runtime });
+    const { code, stdout } = await machine.harness([...shell, ...flags]);
     const events = stdout
       .trim()
       .split("\n")
@@ -102,6 +103,20 @@ describeEachRuntime("a one-shot run", (runtime) => {
     expect(events).toContainEqual(expect.objectContaining({ type: "decision", decision: "deny", host: "denied.test" }));
     expect(events).toContainEqual({ type: "text", text: "tried" });
     expect([code, events[0].type, events.at(-1)]).toMatchObject([124, "start", { type: "result", exitCode: 124 }]);
+    const error = "The run reached its time limit of 8 s.";
+    expect([events.at(-1), machine.auditLog().at(-1)]).toMatchObject([{ error }, { error }]);
+  });
+
+  it("ends its events with a fault that comes after the agent's own end", async () => {
+    const machine = new Machine({ runtime });
+    await using running = machine.start([...shell, "--json", "--egress", "allowed.test", "-p", "echo up; read _"]);
+    running.child.stdin.write("x");
+    await running.waitFor('"up"');
+    appendFileSync(join(machine.runsFolder, machine.lastRunId(), "audit.jsonl"), "\n");
+    running.child.stdin.end("\n");
+    const { code, stdout } = await running.done;
+    const result = JSON.parse(stdout.trim().split("\n").at(-1));
+    expect([code, result]).toMatchObject([125, { exitCode: 125, error: expect.stringContaining("audit log") }]);
   });
 });
 

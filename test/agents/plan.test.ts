@@ -87,6 +87,7 @@ describe("cloud mode", () => {
     ["ANTHROPIC_API_KEY GLM_API_KEY", "zai/glm-5", "zai/glm-5", "api.z.ai"],
     ["OPENROUTER_API_KEY", "anthropic/claude-x", "openrouter/anthropic/claude-x", "openrouter.ai"],
     ["ANTHROPIC_API_KEY", "deepseek/v4", "deepseek/v4", undefined],
+    ["HF_TOKEN DEEPSEEK_API_KEY", "deepseek/v4", "deepseek/v4", undefined],
   ])("with %s takes %s for %s", (keys, model, qualified, host) => {
     const variables = Object.fromEntries(keys.split(" ").map((key) => [key, "k"]));
     const planned = plan({ name: "opencode", model }, { variables });

@@ -35,6 +35,7 @@ function watching(request, { isTTY = false } = {}) {
   const end = async (output: (string | Buffer)[], programCode = 0) => {
     for (const chunk of output) watch.io.stdout.write(chunk);
     const code = await watch.finish(programCode);
+    watch.conclude(code);
     const events =
       planned.output === "events"
         ? seen.stdout
@@ -183,6 +184,13 @@ describe("a limit", () => {
   it("on cost is not ignored for a model without a price", async () => {
     const { code, result } = await watching({ budgetUsd: 5 }).end([captured("pi-task")]);
     expect([code, result.error]).toEqual([125, expect.stringContaining("no price")]);
+  });
+
+  it.each(["pi", "opencode", "claude"])("is not ignored when the server of %s reports no usage", async (name) => {
+    const output = String(captured(`${name}-task`)).replace(/("(in|out)put(_tokens)?": ?)\d+/g, "$10");
+    const { code, result } = await watching({ name, maxTokens: 999 }).end([output]);
+    expect([code, result.error]).toEqual([125, expect.stringContaining("reports no usage")]);
+    expect((await watching({ name }).end([output])).code).toBe(0);
   });
 
   it("cannot be won back with negative usage", async () => {

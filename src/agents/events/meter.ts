@@ -26,6 +26,15 @@ export class Meter {
     return this.#tokenStop() ?? this.#costStop();
   }
 
+  /** For a run whose model has certainly answered. */
+  requireUsage(latest: Usage): Stop | undefined {
+    const { maxTokens, budgetUsd } = this.#limits;
+    if ((maxTokens ?? budgetUsd) === undefined || tokensIn(this.total) + tokensIn(latest) > 0) return undefined;
+    const flag = maxTokens === undefined ? "--budget" : "--max-tokens";
+    const message = `The model's server reports no usage, so ${flag} cannot be kept. Use --timeout.`;
+    return { exitCode: EXIT_FAILURE, message };
+  }
+
   #tokenStop(): Stop | undefined {
     const { maxTokens } = this.#limits;
     const used = tokensIn(this.total);

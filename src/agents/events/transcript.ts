@@ -17,6 +17,7 @@ export interface TranscriptListener {
 export class Transcript {
   lastText = "";
   error: string | undefined;
+  #hasCalledTool = false;
   readonly #read: Reader | undefined;
   readonly #limits: Limits;
   readonly #meter: Meter;
@@ -36,11 +37,16 @@ export class Transcript {
   add(line: string): void {
     const event = this.#read && parseObject(line);
     if (!this.#read) this.#report({ type: "text", text: line });
-    else if (event) for (const item of this.#read(event).filter(saysSomething)) this.#take(item);
+    else if (event) for (const item of this.#read(event)) this.#take(item);
     else if (line.trim()) this.#listener.stray(line);
   }
 
   #take(item: WorkEvent | Outcome): void {
+    this.#hasCalledTool ||= item.type === "tool-call";
+    // A failed request has no usage either, but a tool call shows that one has succeeded.
+    const stop = item.type === "usage" && this.#hasCalledTool ? this.#meter.requireUsage(item) : undefined;
+    if (stop) this.#listener.stop(stop);
+    if (!saysSomething(item)) return;
     if (item.type === "tool-call")
       this.#report({ ...item, input: isShallow(item.input) ? (item.input ?? null) : null });
     else if (item.type !== "outcome") this.#report(item);

@@ -1,8 +1,8 @@
-import type { DecisionEntry } from "../../../gateway/protocol/records.js";
+import type { Decision } from "../../audit/records.js";
 import type { Usage } from "./usage.js";
 
 /** One line of `--json`. The first is always `start`, and the last `result`. */
-export type AgentEvent = StartEvent | WorkEvent | DecisionEntry | ResultEvent;
+export type AgentEvent = StartEvent | WorkEvent | Decision | ResultEvent;
 
 export interface StartEvent {
   type: "start";
