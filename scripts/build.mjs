@@ -5,32 +5,10 @@ import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
+import { leanDockerode, withLateMinimatch } from "./build-plugins.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const require = createRequire(import.meta.url);
-
-/** dockerode loads gRPC and ssh2 for BuildKit sessions and ssh:// engines. The product uses neither through it. */
-const withoutUnusedTransports = {
-  name: "without-unused-transports",
-  setup(bundler) {
-    bundler.onLoad({ filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]ssh)\.js$/ }, () => ({
-      contents: 'module.exports = () => { throw new Error("this transport is not part of harness"); };',
-    }));
-  },
-};
-
-/** Few allowlists have a pattern that needs minimatch, so it is loaded when one does. */
-const withLateMinimatch = {
-  name: "late-minimatch",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^minimatch$/ }, ({ path, namespace, kind }) =>
-      kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
-    );
-    bundler.onLoad({ filter: /./, namespace: "late" }, () => ({
-      contents: 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }',
-    }));
-  },
-};
 
 /** CommonJS, because Node loads it faster than ES modules. Names stay, for stack traces. */
 const common = {
@@ -80,7 +58,7 @@ async function buildParts(entryPoints, known = new Set()) {
     return { path: `./${name}.cjs`, external: true };
   };
   const parts = { name: "parts", setup: (bundler) => bundler.onResolve({ filter: /./ }, setApart) };
-  const result = await build({ ...common, entryPoints, plugins: [withoutUnusedTransports, withLateMinimatch, parts] });
+  const result = await build({ ...common, entryPoints, plugins: [leanDockerode, withLateMinimatch, parts] });
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
@@ -121,7 +99,7 @@ function buildPrograms() {
     janitor: "src/runtimes/docker/janitor/main.ts",
     probe: "src/run/doctor/probe/main.ts",
   };
-  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports] });
+  return build({ ...common, entryPoints, plugins: [leanDockerode] });
 }
 
 function writeLicences(results) {

@@ -11,6 +11,7 @@ const BUILD_INPUTS = [
   "package.json",
   "package-lock.json",
   "scripts/build.mjs",
+  "scripts/build-plugins.mjs",
 ];
 
 /** When a file, or anything in a folder, last changed; 0 if it is missing. */

@@ -1,0 +1,34 @@
+// How libraries are changed as they are bundled.
+
+/** The same functions, without the warning that they print from Node 24 on. */
+const QUIET_URL = `
+  const { format, Url } = require("node:url");
+  const parse = (text) => new Url().parse(text);
+  module.exports = { format, parse, resolve: (from, to) => parse(from).resolveObject(parse(to)).format() };`;
+
+export const leanDockerode = {
+  name: "lean-dockerode",
+  setup(bundler) {
+    // It loads gRPC and ssh2 for BuildKit sessions and ssh:// engines. The product uses neither through it.
+    bundler.onLoad({ filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]ssh)\.js$/ }, () => ({
+      contents: 'module.exports = () => { throw new Error("this transport is not part of harness"); };',
+    }));
+    bundler.onResolve({ filter: /^url$/ }, ({ path, importer }) =>
+      importer.includes("docker-modem") ? { path, namespace: "quiet-url" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "quiet-url" }, () => ({ contents: QUIET_URL }));
+  },
+};
+
+/** Few allowlists have a pattern that needs minimatch, so it is loaded when one does. */
+export const withLateMinimatch = {
+  name: "late-minimatch",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^minimatch$/ }, ({ path, namespace, kind }) =>
+      kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
+    );
+    bundler.onLoad({ filter: /./, namespace: "late" }, () => ({
+      contents: 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }',
+    }));
+  },
+};
