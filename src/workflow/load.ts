@@ -24,6 +24,8 @@ export interface LoadOptions extends Overrides {
 export interface Workflow {
   /** The run, but for the source's clone. */
   spec: RunSpec;
+  /** The file's own `env`. That of `spec` also holds what flags add. */
+  writtenEnv: RunSpec["env"];
   source?: Source;
   quiet: boolean;
 }
@@ -71,7 +73,7 @@ export class WorkflowLoader {
       payloads: readPayloads(payloads, workdir ?? SANDBOX_WORKSPACE, this.#locate),
       configFiles: this.#isStream ? payloadFiles : [this.#path, ...payloadFiles],
     };
-    return { spec: this.#settle(spec, source), source, quiet: output?.quiet ?? false };
+    return { spec: this.#settle(spec, source), writtenEnv: written.env, source, quiet: output?.quiet ?? false };
   }
 
   /** Lays the flags over the file, and fills in the defaults that depend on where it runs. */

@@ -34,10 +34,10 @@ export function manifestsOf(preview: Preview, env: Environment): Manifests {
 }
 
 /** All that the file does not spell out: what env files hold, what `${NAME}` filled in, and an agent's copies of those. */
-function secretVariablesOf({ plan, spec, facts, concealer }: Preview): Record<string, string> {
+function secretVariablesOf({ plan, writtenEnv, facts, concealer }: Preview): Record<string, string> {
   const { secrets } = facts.egress.config;
   const hidden = Object.entries(facts.variables).filter(
-    ([name, value]) => spec.env?.[name] !== value || concealer.text(value) !== value,
+    ([name, value]) => writtenEnv?.[name] !== value || concealer.text(value) !== value,
   );
   const entries = Object.entries(plan.main.env).flatMap(([name, value]) => {
     const secret = secrets.find(({ placeholder }) => value.includes(placeholder));

@@ -6,11 +6,11 @@ import { type PlannedRun, plan } from "../run/plan/plan.js";
 import type { RunSpec } from "../run/spec.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
 import type { Concealer } from "./concealer.js";
-import { type LoadOptions, WorkflowLoader } from "./load.js";
+import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
 import { type Placement, place } from "./source/placement.js";
 
 /** What `apply` would do. It holds real secrets: see `viewOf` for what may be shown. */
-export interface Preview extends PlannedRun {
+export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv"> {
   spec: RunSpec;
   facts: HostFacts;
   placement?: Placement;
@@ -22,13 +22,14 @@ export async function previewWorkflow(file: string, options: LoadOptions): Promi
   const loader = new WorkflowLoader(file, options);
   const { cwd, env, attach = false } = options;
   try {
-    const { spec: loaded, source } = loader.load();
+    const { spec: loaded, writtenEnv, source } = loader.load();
     const runId = newRunId();
     const placement = place(source, loaded, runId, env);
     const spec = placement?.spec ?? loaded;
     const futureFolder = placement?.checkout.files;
     const facts = await gatherFacts(spec, { runId, cwd, env, terminal: attach, stdin: attach, futureFolder });
-    return { ...plan(spec, facts, assumeRuntime(spec, options)), spec, facts, placement, concealer: loader.concealer };
+    const planned = plan(spec, facts, assumeRuntime(spec, options));
+    return { ...planned, spec, writtenEnv, facts, placement, concealer: loader.concealer };
   } catch (error) {
     throw loader.concealer.error(error);
   }

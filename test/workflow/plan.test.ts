@@ -76,6 +76,16 @@ describe("harness plan", () => {
     }
   });
 
+  it("leaves what -e gives to a Secret, though the file has variables of its own", async () => {
+    const spec = { command: "x", sandbox: { image: "box" }, env: { OPEN: "spelled-out", BOTH: "file" } };
+    const machine = machineWith(spec, { ".env": "KEY=hunter2-key\nBOTH=hunter2-both" });
+    const env = { HARNESS_POD_IMAGE: "pod" };
+    const { stdout, stderr } = await machine.harness([...PLAN, "-o", "kubernetes", "-e", ".env"], { env });
+    expect(stdout, stderr).toContain("spelled-out");
+    expect(stdout).toMatch(/^# Create the Secret .*: (KEY, BOTH|BOTH, KEY)$/m);
+    expect(stdout).not.toContain("hunter2");
+  });
+
   it.each([
     [{ command: "x", egress: { allow: [ref("V")] } }, `hunter2${"x".repeat(200)}`],
     [{ command: "x", envFiles: [`keys/${ref("V")}.env`] }, "hunter2"],
