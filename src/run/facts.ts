@@ -16,7 +16,7 @@ import { type GuardedPath, guarded } from "./input/guarded-paths.js";
 import { parsePublishedPort } from "./input/ports.js";
 import { checkMountPoints, readVolume, volumeOf } from "./input/volumes.js";
 import { readWorkspace, type Workspace } from "./input/workspace.js";
-import { isLocked, type RunSpec } from "./spec.js";
+import { isLocked, type LoadedSpec, type RunSpec } from "./spec.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -87,7 +87,7 @@ async function agentFacts(spec: RunSpec, folders: Folders, workspace: string): P
 }
 
 /** An agent must be able neither to edit its record nor to widen its next run. */
-function pathsToGuard(spec: RunSpec, facts: Omit<HostFacts, "guardedPaths">): GuardedPath[] {
+function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, "guardedPaths">): GuardedPath[] {
   const { folders, egress, git } = facts;
   const locate = locatorFor(facts);
   const envFiles = (spec.envFiles ?? []).map(locate);

@@ -5,6 +5,7 @@ import { deferred } from "../host/deferred.js";
 import { locatorFor } from "../host/paths.js";
 import { type Enclosure, openEnclosure, openJournal } from "./enclosure.js";
 import { armStops, runMain, runSetup, watchAgent } from "./execute.js";
+import { checkKeys } from "./input/check-spec.js";
 import type { Journal } from "./journal.js";
 import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
@@ -43,7 +44,12 @@ export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
   checkOptions(options);
   // One that is no string is refused with the rest of the spec.
   const resultFile = typeof spec?.resultFile === "string" ? spec.resultFile : undefined;
-  return startRunFrom({ resultFile, load: async () => spec }, options);
+  const load = async (progress: Progress): Promise<RunSpec> => {
+    progress.enter("plan");
+    checkKeys(spec);
+    return spec;
+  };
+  return startRunFrom({ resultFile, load }, options);
 }
 
 export function startRunFrom(source: SpecSource, options: RunOptions): Run {

@@ -53,6 +53,10 @@ export interface RunSpec extends EgressSpec {
   timeoutMs?: number;
   auditLog?: string;
   resultFile?: string;
+}
+
+/** A spec with what only a workflow file's loader may add. The library's callers cannot give these keys. */
+export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
   configFiles?: string[];
   /** What a workflow filled the mounted folders from. A pod may have to fill its own. */

@@ -3,7 +3,7 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { requestedRuntime } from "../run/choose-runtime.js";
 import { refuseWhatPodsLack } from "../run/plan/pod.js";
-import type { RunSpec } from "../run/spec.js";
+import type { LoadedSpec, RunSpec } from "../run/spec.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import { Concealer } from "./concealer.js";
 import { WorkflowDocument } from "./file/document.js";
@@ -23,7 +23,7 @@ export interface LoadOptions extends Overrides {
 
 export interface Workflow {
   /** The run, but for the source's clone. */
-  spec: RunSpec;
+  spec: LoadedSpec;
   /** The file's own `env`. That of `spec` also holds what flags add. */
   writtenEnv: RunSpec["env"];
   source?: Source;
@@ -67,7 +67,7 @@ export class WorkflowLoader {
     const written = toRunSpec(file, this.#locate);
     const workdir = written.workdir ?? source?.path;
     const payloadFiles = payloads.flatMap((payload) => (payload.file ? [this.#locate(payload.file)] : []));
-    const spec: RunSpec = {
+    const spec: LoadedSpec = {
       ...written,
       workdir,
       payloads: readPayloads(payloads, workdir ?? SANDBOX_WORKSPACE, this.#locate),

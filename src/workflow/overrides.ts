@@ -24,7 +24,7 @@ export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
   const flags = given(caller.overrides);
   const spec = { ...withoutOutranked(file, caller.env), ...flags };
   // Replacing these would hand a secret's real value to the sandbox, or take away what the program relies on.
-  for (const key of ["secrets", "envFiles", "volumes", "payloads", "configFiles"] as const) {
+  for (const key of ["secrets", "envFiles", "volumes", "payloads"] as const) {
     if (file[key] && flags[key]) Object.assign(spec, { [key]: [...file[key], ...flags[key]] });
   }
   if (file.env) {

@@ -8,7 +8,7 @@ import type { AgentRequest } from "../../src/agents/request.js";
 import { addAgentFlags, agentRequestOf } from "../../src/cli/agent-flags.js";
 import { addRunFlags, runSpecOf } from "../../src/cli/run-flags.js";
 import { SPEC_KEYS } from "../../src/run/input/check-spec.js";
-import type { RunSpec } from "../../src/run/spec.js";
+import type { LoadedSpec } from "../../src/run/spec.js";
 import { jsonSchema } from "../../src/workflow/file/schema.js";
 import { CHECKOUT } from "../support/lab.js";
 import { load, ref, workflow } from "./files.js";
@@ -70,7 +70,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ args: ["--depth", "3"], ephemeral: true, skills: false, contextFiles: false, json: true },
     ...{ maxTokens: 5000, budgetUsd: 2.5 },
   };
-  const expected: Required<Omit<RunSpec, "seed">> = {
+  const expected: Required<Omit<LoadedSpec, "seed">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
@@ -90,8 +90,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   };
   expect(spec).toEqual(expected);
   expect(quiet).toBe(true);
-  // The seed comes with the source's clone.
-  expect([...Object.keys(spec), "seed"].sort()).toEqual(SPEC_KEYS.toSorted());
+  expect(Object.keys(spec).sort()).toEqual([...SPEC_KEYS, "configFiles"].sort());
   expect(Object.keys(agent).sort()).toEqual(Object.keys(agentRequestOf({}, [])).sort());
 });
 

@@ -1,7 +1,7 @@
 import type { AgentRequest } from "../../agents/request.js";
 import { invalidInput } from "../../errors.js";
 import type { SandboxFile } from "../../runtimes/plan.js";
-import { isLocked, type RunSpec, type Volume } from "../spec.js";
+import { isLocked, type LoadedSpec, type RunSpec, type Volume } from "../spec.js";
 import { checkShapes, type Shapes } from "./shapes.js";
 
 const SHAPES: Shapes<RunSpec> = {
@@ -30,8 +30,6 @@ const SHAPES: Shapes<RunSpec> = {
   timeoutMs: "number",
   auditLog: "string",
   resultFile: "string",
-  configFiles: "list",
-  seed: "object",
   egress: "list",
   egressMode: "string",
   allowRequests: "list",
@@ -57,7 +55,7 @@ const MODES: readonly string[] = ["enforce", "learn", "ask"];
 /** The longest delay that a timer can hold, about 24 days. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-export function checkSpec(spec: RunSpec): void {
+export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedSpec): void {
   checkKeys(spec);
   if (spec.egressMode !== undefined && !MODES.includes(spec.egressMode)) {
     throw invalidInput(`There is no egress mode "${spec.egressMode}".`, `Choose from: ${MODES.join(", ")}.`);
@@ -92,7 +90,8 @@ export function checkVariables(variables: Record<string, string> = {}): void {
   }
 }
 
-function checkKeys(spec: RunSpec): void {
+/** For a spec as a caller of the library gave it. */
+export function checkKeys(spec: RunSpec): void {
   checkShapes("A run", spec, SHAPES);
   checkShapes("An agent", spec.agent ?? {}, AGENT);
   for (const payload of spec.payloads ?? []) checkShapes("A payload", payload, PAYLOAD, ["path", "content"]);

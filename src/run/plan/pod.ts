@@ -5,7 +5,7 @@ import type { AgentPlan } from "../../agents/plan.js";
 import { HarnessError } from "../../errors.js";
 import type { PodPlan } from "../../runtimes/plan.js";
 import type { HostFacts } from "../facts.js";
-import type { RunSpec } from "../spec.js";
+import type { LoadedSpec, RunSpec } from "../spec.js";
 
 /** Each option's value, and what to do without it. */
 type Options = Record<string, [present: unknown, fix: string]>;
@@ -45,7 +45,7 @@ export function refuseWhatNeedsTheCli({ agent, restart, timeoutMs }: RunSpec, { 
   });
 }
 
-export function planPod(spec: RunSpec, facts: HostFacts, agent: AgentPlan | undefined): PodPlan {
+export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | undefined): PodPlan {
   const { name, seed, timeoutMs } = spec;
   if (!name || !seed) {
     throw new HarnessError("unsupported", "Kubernetes runs only what a workflow file describes.", {

@@ -4,7 +4,7 @@ import { type Environment, foldersOf } from "../../host/environment.js";
 import { isWithin } from "../../host/paths.js";
 import { requestedRuntime } from "../../run/choose-runtime.js";
 import { parseVolume } from "../../run/input/volumes.js";
-import type { RunSpec } from "../../run/spec.js";
+import type { LoadedSpec, RunSpec } from "../../run/spec.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../../runtimes/plan.js";
 import { Checkout } from "./checkouts.js";
 import type { Source } from "./source.js";
@@ -15,7 +15,7 @@ export interface Placement {
   source?: Source;
   checkout: Checkout;
   /** With the checkout mounted. */
-  spec: RunSpec;
+  spec: LoadedSpec;
   /** Those that land in the checkout, and so are written on this machine. */
   payloads: SandboxFile[];
 }
