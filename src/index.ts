@@ -14,4 +14,4 @@ export type { ExecOptions, ExecResult } from "./sessions/exec.js";
 export type { ExtraWorkspace } from "./sessions/extra-workspaces.js";
 export { Sandboxes, type SandboxesOptions, type SandboxesSpec, type SessionContext } from "./sessions/sandboxes.js";
 export type { Session } from "./sessions/session.js";
-export { applyWorkflow, type WorkflowOptions } from "./workflow/index.js";
+export { applyWorkflow, startWorkflow, type WorkflowOptions } from "./workflow/index.js";

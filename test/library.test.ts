@@ -1,6 +1,6 @@
 // What the built library makes of a caller that has no compiler.
 import { describe, expect, it } from "vitest";
-import { run } from "../dist/index.js";
+import { applyWorkflow, run, startWorkflow } from "../dist/index.js";
 import { Machine } from "./support/machine.js";
 import { workflow } from "./workflow/files.js";
 
@@ -15,5 +15,24 @@ describe("a spec", () => {
     [{ configFiles: [] }, 'no option "configFiles"'],
   ])("is refused with %j", async (spec, message) => {
     await expect(run({ command: ["true"], ...spec }, optionsOnNewMachine())).rejects.toThrow(message);
+  });
+});
+
+describe("a workflow's options", () => {
+  it.each([
+    [{ egress: [] }, 'no option "egress"'],
+    [{ overides: {} }, 'no option "overides"'],
+    [{ text: workflow({ command: "true" }) }, 'no option "text"'],
+    [{ args: "ls" }, '"args" must be a list of strings'],
+    [{ overrides: { secrets: "A@a.test" } }, '"secrets" must be a list of strings'],
+    [{ overrides: { seed: { files: [] } } }, 'no option "seed"'],
+  ])("are refused with %j", async (given, message) => {
+    const options = { ...optionsOnNewMachine(), ...given };
+    await expect(applyWorkflow("harness.yaml", options)).rejects.toThrow(message);
+    expect(() => startWorkflow("harness.yaml", options)).toThrow(message);
+  });
+
+  it("do not take the file's place", async () => {
+    await expect(applyWorkflow(optionsOnNewMachine())).rejects.toThrow("No workflow file is named");
   });
 });

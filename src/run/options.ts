@@ -32,7 +32,7 @@ export interface RunOptions {
 
 export type SettledOptions = RunOptions & Required<Pick<RunOptions, "cwd" | "env" | "stdout" | "stderr" | "onNotice">>;
 
-const SHAPES: Shapes<RunOptions> = {
+export const OPTION_SHAPES: Shapes<RunOptions> = {
   ...{ cwd: "string", env: "object", terminal: "boolean", signal: "object", waitForRemoval: "boolean" },
   ...{ stdin: "object", stdout: "object", stderr: "object" },
   ...{ ask: "function", onNotice: "function", onRecord: "function", onEvent: "function" },
@@ -40,7 +40,7 @@ const SHAPES: Shapes<RunOptions> = {
 
 /** An `egress` that was put here, and not into the spec, would leave the network open. */
 export function checkOptions(options: RunOptions): void {
-  checkShapes("The second argument", options, SHAPES);
+  checkShapes("The second argument", options, OPTION_SHAPES);
 }
 
 export function withDefaults(options: RunOptions): SettledOptions {

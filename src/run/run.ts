@@ -30,7 +30,7 @@ export interface Run {
 
 /** Where a run's spec comes from, for a front end whose own first steps belong in the result file. */
 export interface SpecSource {
-  resultFile?: string;
+  resultFile?: string | Promise<string | undefined>;
   load(progress: Progress, signal: AbortSignal): Promise<RunSpec>;
 }
 
@@ -103,7 +103,8 @@ class Lifecycle implements Run {
 
   async #reportOn(source: SpecSource): Promise<RunResult> {
     const { signal } = this.#options;
-    const file = source.resultFile ? createResultFile(locatorFor(this.#options)(source.resultFile)) : undefined;
+    const path = await source.resultFile;
+    const file = path ? createResultFile(locatorFor(this.#options)(path)) : undefined;
     this.#resultFile = file;
     signal?.addEventListener("abort", this.cancel);
     if (signal?.aborted) this.cancel();

@@ -2,22 +2,23 @@ import { invalidInput } from "../errors.js";
 import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import { type Progress, type Run, startRunFrom } from "../run/run.js";
 import type { RunSpec } from "../run/spec.js";
-import { WorkflowLoader } from "./load.js";
+import { Concealer } from "./concealer.js";
+import type { LoadOptions } from "./load.js";
 import type { Overrides } from "./overrides.js";
 import { place } from "./source/placement.js";
 import { type PreparedSource, prepareSource } from "./source/prepare.js";
 
-export interface WorkflowOptions extends RunOptions, Overrides {}
-
-export function startWorkflow(file: string, given: WorkflowOptions): Run {
+export function startRunFromFile(file: string, given: RunOptions & Partial<LoadOptions>): Run {
   const settled = withDefaults(given);
-  const loader = new WorkflowLoader(file, settled);
-  const options = { ...settled, onNotice: (message: string) => settled.onNotice(loader.concealer.text(message)) };
+  const concealer = new Concealer();
+  // Programs that read no workflow files do not pay for loading the parsers.
+  const loading = import("./load.js").then(({ WorkflowLoader }) => new WorkflowLoader(file, settled, concealer));
+  const options = { ...settled, onNotice: (message: string) => settled.onNotice(concealer.text(message)) };
   let prepared: PreparedSource | undefined;
   let quiet = false;
 
   async function load(progress: Progress, signal: AbortSignal): Promise<RunSpec> {
-    const workflow = loader.load();
+    const workflow = (await loading).load();
     const { spec, source } = workflow;
     quiet = workflow.quiet;
     progress.enter("plan");
@@ -36,13 +37,13 @@ export function startWorkflow(file: string, given: WorkflowOptions): Run {
       return await result;
     } catch (error) {
       failed = true;
-      throw loader.concealer.error(error);
+      throw concealer.error(error);
     } finally {
       prepared?.release({ failed });
     }
   }
 
-  const run = startRunFrom({ resultFile: loader.resultFile(), load }, options);
+  const run = startRunFrom({ resultFile: loading.then((loader) => loader.resultFile()), load }, options);
   return {
     id: run.id,
     result: settle(run.result),

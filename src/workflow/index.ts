@@ -1,10 +1,28 @@
+/** Workflow files as the library offers them. */
+import { invalidInput } from "../errors.js";
+import { checkKeys } from "../run/input/check-spec.js";
+import { checkShapes, type Shapes } from "../run/input/shapes.js";
+import { OPTION_SHAPES, type RunOptions } from "../run/options.js";
+import type { RunResult } from "../run/result-file.js";
 import type { Run } from "../run/run.js";
-import type { WorkflowOptions } from "./apply.js";
+import { startRunFromFile } from "./apply.js";
+import type { Overrides } from "./overrides.js";
 
-export type { WorkflowOptions };
+export interface WorkflowOptions extends RunOptions, Overrides {}
 
-/** Starts the run that a workflow file describes. A fault in the file rejects the run's `result`. */
-export async function applyWorkflow(file: string, options: WorkflowOptions = {}): Promise<Run> {
-  // Programs that read no workflow files do not pay for loading the parsers.
-  return (await import("./apply.js")).startWorkflow(file, options);
+const SHAPES: Shapes<WorkflowOptions> = { ...OPTION_SHAPES, overrides: "object", args: "list", attach: "boolean" };
+
+/** Runs what a workflow file describes, to its end. */
+export async function applyWorkflow(file: string, options: WorkflowOptions = {}): Promise<RunResult> {
+  return startWorkflow(file, options).result;
+}
+
+/** Bad arguments throw. A fault in the file rejects the run's `result`. */
+export function startWorkflow(file: string, options: WorkflowOptions = {}): Run {
+  if (typeof file !== "string" || file === "") {
+    throw invalidInput("No workflow file is named.", 'Give its path first, as in "harness.yaml".');
+  }
+  checkShapes("The second argument", options, SHAPES);
+  checkKeys(options.overrides ?? {});
+  return startRunFromFile(file, options);
 }

@@ -33,14 +33,15 @@ export interface Workflow {
 /** Reads a workflow file, once, so that it may be a pipe. It changes nothing. */
 export class WorkflowLoader {
   /** Knows what was filled in from the environment. All that is shown of the workflow goes through it. */
-  readonly concealer = new Concealer();
+  readonly concealer: Concealer;
   readonly #options: LoadOptions;
   readonly #path: string;
   readonly #isStream: boolean;
   readonly #locate: (path: string) => string;
   #read: { document: WorkflowDocument } | { error: unknown } | undefined;
 
-  constructor(file: string, options: LoadOptions) {
+  constructor(file: string, options: LoadOptions, concealer = new Concealer()) {
+    this.concealer = concealer;
     this.#options = options;
     this.#path = options.text !== undefined ? "stdin" : locatorFor(options)(file);
     this.#isStream = options.text !== undefined || /^\/(dev\/(stdin$|fd\/)|proc\/)/.test(this.#path);

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { expect, it } from "vitest";
-import { applyWorkflow } from "../../src/index.js";
+import { applyWorkflow, startWorkflow } from "../../src/index.js";
 import { docker } from "../support/engine.js";
 import { LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
@@ -92,10 +92,11 @@ describeUnless(lacksBubblewrap(), "a workflow", () => {
     const machine = machineWith("bubblewrap", { command: "echo $A $B", env: { A: "file", B: "file" } });
     const stdout = new PassThrough();
     const options = { cwd: machine.workspace, env: machine.env, stdout };
-    const run = await applyWorkflow("harness.yaml", { ...options, overrides: { env: { B: "caller" } } });
+    const run = startWorkflow("harness.yaml", { ...options, overrides: { env: { B: "caller" } } });
     expect(await run.result).toMatchObject({ runId: run.id, status: "succeeded" });
     expect(String(stdout.read())).toBe("file caller\n");
-    await expect((await applyWorkflow("absent.yaml", options)).result).rejects.toMatchObject({ code: "invalid-input" });
+    expect(await applyWorkflow("harness.yaml", options)).toMatchObject({ status: "succeeded", exitCode: 0 });
+    await expect(startWorkflow("absent.yaml", options).result).rejects.toMatchObject({ code: "invalid-input" });
   });
 
   it("is listed, described and ended while it is live", async () => {

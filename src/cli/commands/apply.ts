@@ -1,5 +1,5 @@
 import type { Command, OptionValues } from "commander";
-import { startWorkflow } from "../../workflow/apply.js";
+import { startRunFromFile } from "../../workflow/apply.js";
 import { attend, processOptions } from "../attend.js";
 import { addWorkflowFlags, workflowOf } from "../workflow-flags.js";
 
@@ -15,7 +15,7 @@ export function configure(command: Command): void {
       if (flags.dryRun) return (await import("./plan.js")).showPlan(args, flags);
       const { file, options } = await workflowOf(args, flags);
       const streams = processOptions(flags.attach ? process.stdin : undefined);
-      await attend(startWorkflow(file, { ...streams, ...options }), flags);
+      await attend(startRunFromFile(file, { ...streams, ...options }), flags);
     },
   );
 }
