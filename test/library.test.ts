@@ -1,6 +1,6 @@
 // What the built library makes of a caller that has no compiler.
 import { describe, expect, it } from "vitest";
-import { applyWorkflow, run, startWorkflow } from "../dist/index.js";
+import { applyWorkflow, run, Sandboxes, startWorkflow } from "../dist/index.js";
 import { Machine } from "./support/machine.js";
 import { workflow } from "./workflow/files.js";
 
@@ -12,6 +12,7 @@ function optionsOnNewMachine() {
 describe("a spec", () => {
   it.each([
     [{ name: "demo", seed: { files: [] } }, 'no option "seed"'],
+    [{ target: { namespce: "a" } }, 'no option "namespce"'],
     [{ configFiles: [] }, 'no option "configFiles"'],
   ])("is refused with %j", async (spec, message) => {
     await expect(run({ command: ["true"], ...spec }, optionsOnNewMachine())).rejects.toThrow(message);
@@ -25,6 +26,7 @@ describe("a workflow's options", () => {
     [{ text: workflow({ command: "true" }) }, 'no option "text"'],
     [{ args: "ls" }, '"args" must be a list of strings'],
     [{ overrides: { secrets: "A@a.test" } }, '"secrets" must be a list of strings'],
+    [{ overrides: { target: { namespce: "a" } } }, 'no option "namespce"'],
     [{ overrides: { seed: { files: [] } } }, 'no option "seed"'],
   ])("are refused with %j", async (given, message) => {
     const options = { ...optionsOnNewMachine(), ...given };
@@ -35,4 +37,8 @@ describe("a workflow's options", () => {
   it("do not take the file's place", async () => {
     await expect(applyWorkflow(optionsOnNewMachine())).rejects.toThrow("No workflow file is named");
   });
+});
+
+it.each(["signal", "waitForRemoval", "stdin", "stdout", "terminal", "onEvent"])("sessions refuse a run's %s", (key) => {
+  expect(() => new Sandboxes({}, { [key]: {} })).toThrow(`no option "${key}"`);
 });

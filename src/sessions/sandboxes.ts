@@ -4,7 +4,7 @@ import { locatorFor, realPath } from "../host/paths.js";
 import { requestedRuntime, tryRuntime } from "../run/choose-runtime.js";
 import { checkSpec, checkTimeout } from "../run/input/check-spec.js";
 import { checkShapes, type Shapes } from "../run/input/shapes.js";
-import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
+import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import type { RunSpec } from "../run/spec.js";
 import { type ExtraWorkspace, mountExtras } from "./extra-workspaces.js";
 import { sandboxName } from "./name.js";
@@ -16,6 +16,9 @@ const SHARED_KEYS = [
   ...(["network", "ports", "setup", "setupEgress", "egress", "egressMode", "allowRequests", "secrets"] as const),
   ...(["hideKeys", "maxUpload", "upstreamProxy", "gatewayNetwork", "gatewayCa"] as const),
 ];
+
+/** The same for a run's options: nothing here would heed a `signal`. */
+const OPTION_KEYS = ["cwd", "env", "stderr", "ask", "onNotice", "onRecord"] as const;
 
 type SandboxSpec = Pick<RunSpec, (typeof SHARED_KEYS)[number]>;
 
@@ -46,7 +49,7 @@ export interface SandboxesSpec extends SandboxSpec {
 }
 
 /** `stderr` takes the output of image builds and of `setup`. */
-export type SandboxesOptions = Pick<RunOptions, "cwd" | "env" | "stderr" | "ask" | "onNotice" | "onRecord">;
+export type SandboxesOptions = Pick<RunOptions, (typeof OPTION_KEYS)[number]>;
 
 /** Sandboxes of one description, one for each session id. `await using` closes them all. */
 export class Sandboxes implements AsyncDisposable {
@@ -58,7 +61,11 @@ export class Sandboxes implements AsyncDisposable {
 
   constructor(spec: SandboxesSpec = {}, options: SandboxesOptions = {}) {
     checkShapes("Sandboxes", spec, { ...OWN_SHAPES, ...Object.fromEntries(SHARED_KEYS.map((key) => [key, "any"])) });
-    checkOptions(options);
+    checkShapes(
+      "The second argument",
+      options,
+      Object.fromEntries(OPTION_KEYS.map((key) => [key, OPTION_SHAPES[key]])),
+    );
     const { workspace, namePrefix, persistence, defaultTimeoutMs, extraWorkspaces, ...shared } = spec;
     checkSpec(shared);
     checkTimeout(defaultTimeoutMs);

@@ -1,6 +1,6 @@
 import type { AgentRequest } from "../../agents/request.js";
 import { invalidInput } from "../../errors.js";
-import type { SandboxFile } from "../../runtimes/plan.js";
+import type { ClusterTarget, SandboxFile } from "../../runtimes/plan.js";
 import { isLocked, type LoadedSpec, type RunSpec, type Volume } from "../spec.js";
 import { checkShapes, type Shapes } from "./shapes.js";
 
@@ -46,6 +46,7 @@ const AGENT: Shapes<AgentRequest> = {
   ...{ local: "boolean", ephemeral: "boolean", skills: "boolean", contextFiles: "boolean", json: "boolean" },
   ...{ maxTokens: "number", budgetUsd: "number" },
 };
+const TARGET: Shapes<ClusterTarget> = { context: "string", namespace: "string" };
 const VOLUME: Shapes<Volume> = { source: "string", target: "string", readOnly: "boolean", options: "list" };
 const PAYLOAD: Shapes<SandboxFile> = { path: "string", content: "any", mode: "number" };
 
@@ -94,6 +95,7 @@ export function checkVariables(variables: Record<string, string> = {}): void {
 export function checkKeys(spec: RunSpec): void {
   checkShapes("A run", spec, SHAPES);
   checkShapes("An agent", spec.agent ?? {}, AGENT);
+  checkShapes("A target", spec.target ?? {}, TARGET);
   for (const payload of spec.payloads ?? []) checkShapes("A payload", payload, PAYLOAD, ["path", "content"]);
   for (const volume of spec.volumes ?? []) {
     if (typeof volume !== "string") checkShapes("A volume", volume, VOLUME, ["source", "target"]);
