@@ -14,6 +14,8 @@ import { formatDestination } from "./wording.js";
 export class RulesSeen {
   readonly #denials = new Set<string>();
   readonly #requestRules = new Set<string>();
+  /** Those of the present run. They stay after set-up, since a last decision may be logged after their removal. */
+  readonly #setupRules = new Set<string>();
 
   get denials(): string[] {
     return [...this.#denials].flatMap((text) => readable(() => parseRule(text).text));
@@ -21,11 +23,19 @@ export class RulesSeen {
 
   add(record: AuditRecord): void {
     if (record.type === "start") {
+      this.#setupRules.clear();
       for (const text of record.rules) if (text.startsWith("!")) this.#denials.add(text);
       for (const text of record.requestRules ?? []) this.#requestRules.add(text);
     } else if (record.type === "policy" && record.rule.startsWith("!")) {
       this.#denials[record.action === "add" ? "add" : "delete"](record.rule);
+    } else if (record.type === "policy" && record.action === "add") {
+      this.#setupRules[record.by === "setup" ? "add" : "delete"](record.rule);
     }
+  }
+
+  /** Whether this is a decision that an entry of `--setup-egress` allowed. */
+  allowedForSetup(record: AuditRecord): boolean {
+    return record.type === "decision" && record.decision === "allow" && this.#setupRules.has(record.rule ?? "");
   }
 
   /** Those of the destinations to which only certain requests were allowed. */

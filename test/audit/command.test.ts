@@ -92,7 +92,7 @@ describe.concurrent("harness audit", () => {
     expect((await json.done).stdout.trim().split("\n").map(JSON.parse)).toEqual(readJsonLines(log.file));
   });
 
-  it.each(["show", "show --json", "follow", "follow --json", "suggest", "report"])(
+  it.each(["show", "show --json", "follow", "follow --json", "suggest", "suggest --json", "report"])(
     "%s puts none of the sandbox's control characters on a terminal",
     async (command) => {
       const hostile = "\x1b]0;x\x07\x9b2J\u202e\r";

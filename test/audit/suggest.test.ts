@@ -3,10 +3,14 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseRule } from "../../gateway/policy/index.js";
 import type { AuditEntry } from "../../src/audit/records.js";
-import { suggestAllowlist } from "../../src/audit/suggest.js";
+import type { LogSource } from "../../src/audit/source.js";
+import { suggest as suggestFrom } from "../../src/audit/suggest.js";
+import { formatSuggestion } from "../../src/audit/suggestion-text.js";
 import { splitEntries } from "../../src/egress/entries.js";
 import { allow, deny, learn, start, writeLog } from "./logs.js";
 
+const suggestAllowlist = async (sources: LogSource[], options = {}) =>
+  formatSuggestion(await suggestFrom(sources, options), sources);
 const suggest = (entries: AuditEntry[], options = {}) => suggestAllowlist([writeLog(entries)], options);
 const entriesOf = (list: string) => splitEntries(list).map(({ text }) => text);
 
@@ -51,6 +55,25 @@ describe("a suggested allowlist", () => {
     const list = await suggest([policy, allow(1, "a.test")]);
     expect(entriesOf(list)).toEqual(["!no.test"]);
     expect(list).toContain("# a.test:443");
+  });
+
+  it("names no preset that would give the main program a host of set-up's", async () => {
+    const list = await suggest([
+      start({ rules: ["github.com"] }),
+      { type: "policy", action: "add", rule: "codeload.github.com", by: "setup" },
+      allow(1, "codeload.github.com", { rule: "codeload.github.com" }),
+      allow(2, "github.com", { rule: "github.com" }),
+    ]);
+    expect(entriesOf(list)).toEqual(["github.com"]);
+  });
+
+  it("makes an entry of a host of set-up's once another run's list allowed it", async () => {
+    const reach = allow(1, "a.test", { rule: "a.test" });
+    const list = await suggestAllowlist([
+      writeLog([start(), { type: "policy", action: "add", rule: "a.test", by: "setup" }, reach]),
+      writeLog([start({ rules: ["a.test"] }), reach]),
+    ]);
+    expect(entriesOf(list)).toEqual(["a.test"]);
   });
 
   it("makes an entry only of the very host that was reached, whatever the sandbox called it", async () => {

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
 import { findLog, type LogSource } from "../../audit/source.js";
-import { suggestAllowlist } from "../../audit/suggest.js";
 import { foldersOf } from "../../host/environment.js";
 import { follow } from "./audit/follow.js";
 import { list } from "./audit/list.js";
 import { report } from "./audit/report.js";
 import { show } from "./audit/show.js";
+import { printSuggestion } from "./audit/suggest.js";
 import { verify } from "./audit/verify.js";
 
 const RUN = "a run's id, a prefix of it or its name, or a log file (default: the last run)";
@@ -53,9 +53,8 @@ export function configure(command: Command): void {
     .description("print an allowlist that would let the runs happen again")
     .argument("[runs...]", `for each, ${RUN}`)
     .option("--no-presets", "name every host, even where a preset covers it")
-    .action(async (runs: string[], options) => {
-      process.stdout.write(await suggestAllowlist(runs.length > 0 ? runs.map(find) : [find()], options));
-    });
+    .option("--json", "print JSON")
+    .action((runs: string[], options) => printSuggestion(runs.length > 0 ? runs.map(find) : [find()], options));
   command
     .command("report")
     .description("write a self-contained HTML page about a run")
