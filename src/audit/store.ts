@@ -78,13 +78,31 @@ export function findRun(folders: Folders, prefixOrName?: string): StoredRun {
       fix: "`harness audit list` shows the runs.",
     });
   }
-  if (more.length > 0) {
-    const ids = [match, ...more.slice(0, 4)].map((run) => run.id).join(", ");
-    throw new HarnessError("invalid-input", `"${prefixOrName}" fits ${more.length + 1} runs, such as ${ids}.`, {
-      fix: "Give more of the id.",
-    });
-  }
+  if (more.length > 0) throw ambiguous(prefixOrName, [match, ...more], "runs");
   return match;
+}
+
+/** As `findRun`, for a change: live runs come first, and a name that several of them share is refused. */
+export function findLiveRun(folders: Folders, prefixOrName: string): StoredRun {
+  const runs = listRuns(folders);
+  const prefix = prefixOrName.trim().toLowerCase();
+  const byId = runs.filter((run) => run.id === prefix);
+  const byName = runs.filter((run) => run.name === prefixOrName);
+  const byPrefix = runs.filter((run) => prefix !== "" && run.id.startsWith(prefix));
+  const live = [byId, byName, byPrefix].find(({ length }) => length > 0)?.filter((run) => run.live) ?? [];
+  if (live.length > 1) throw ambiguous(prefixOrName, live, "live runs");
+  return live[0] ?? findRun(folders, prefixOrName);
+}
+
+function ambiguous(prefixOrName: string, runs: StoredRun[], noun: string): HarnessError {
+  const ids = runs.slice(0, 5).map((run) => run.id);
+  return new HarnessError(
+    "invalid-input",
+    `"${prefixOrName}" fits ${runs.length} ${noun}, such as ${ids.join(", ")}.`,
+    {
+      fix: "Name one by its whole id.",
+    },
+  );
 }
 
 /** A folder without a readable description is not a run, and must not hide the others. */

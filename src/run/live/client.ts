@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { findRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
+import { findLiveRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
 import { HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
 import { type Author, type Reply, type Request, receive, send, withSocketPath } from "./channel.js";
@@ -61,7 +61,7 @@ function attend(socket: Socket, answerer: Answerer): void {
 }
 
 async function call(folders: Folders, runRef: string, request: Request): Promise<StoredRun> {
-  const run = findRun(folders, runRef);
+  const run = findLiveRun(folders, runRef);
   const socket = await reach(folders, run);
   return new Promise<StoredRun>((resolve, reject) => {
     socket.on("close", () => reject(notLive(run)));

@@ -13,13 +13,13 @@ import { scratchFolder } from "../../support/scratch.js";
 async function serve(state = "state") {
   const env = { XDG_STATE_HOME: join(scratchFolder(), state) };
   const folders = foldersOf(env);
-  storeRun(env, "run1");
+  storeRun(env, "run1", { name: "job", startedAt: "2020-01-01T00:00:00.000Z" });
   const run = { allow: vi.fn(), revoke: vi.fn(), cancel: vi.fn() };
   const questions = new Questions({ allow: run.allow, notify: () => {} });
   const folder = runFolder(folders, "run1");
   const server = await serveLiveRun(folder, run, questions);
   onTestFinished(() => server.close());
-  return { folders, folder, run, questions, server };
+  return { env, folders, folder, run, questions, server };
 }
 
 describe("a live run's socket", () => {
@@ -37,6 +37,23 @@ describe("a live run's socket", () => {
     await server.close();
     expect(readdirSync(folder)).toEqual(["run.json"]);
     await expect(allowOnRun(folders, "run1", ["a.test"])).rejects.toThrow("Run run1 has ended");
+  });
+
+  it("is found by name or prefix past a newer run that has ended", async () => {
+    const { env, folders } = await serve();
+    storeRun(env, "run2", { name: "job" });
+    expect(await allowOnRun(folders, "job", ["a.test"])).toMatchObject({ id: "run1" });
+    expect(await revokeOnRun(folders, "ru", ["a.test"])).toMatchObject({ id: "run1" });
+    await expect(allowOnRun(folders, "run2", ["a.test"])).rejects.toThrow("Run run2 has ended");
+  });
+
+  it("is not chosen from two live runs of one name", async () => {
+    const { env, folders, run } = await serve();
+    storeRun(env, "run2", { name: "job" });
+    const second = await serveLiveRun(runFolder(folders, "run2"), run);
+    onTestFinished(() => second.close());
+    await expect(allowOnRun(folders, "job", ["a.test"])).rejects.toThrow("fits 2 live runs, such as run2, run1");
+    expect(run.allow).not.toHaveBeenCalled();
   });
 
   it("brings back the run's own error", async () => {
