@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { digestLog } from "../audit/digest.js";
-import type { StartEntry, Totals } from "../audit/records.js";
+import type { AuditRecord, StartEntry, Totals } from "../audit/records.js";
 import { readRun } from "../audit/store.js";
 import { isStream } from "../audit/streams.js";
+import { Tally } from "../audit/tally.js";
+import { verifyLog } from "../audit/verify.js";
 import type { Inventory, Item } from "./inventory.js";
 
 export interface Description extends Item {
@@ -13,10 +14,19 @@ export interface Description extends Item {
 export async function describeItem({ folders }: Inventory, item: Item): Promise<Description> {
   const run = item.kind === "run" ? readRun(folders, item.id) : undefined;
   if (!run || isStream(run.logFile) || !existsSync(run.logFile)) return item;
-  const { start, changes, totals } = await digestLog({ file: run.logFile, run });
+  const tally = new Tally();
+  const rules = new Set<string>();
+  let start: StartEntry | undefined;
+  // Not from a digest, which keeps only the first changes.
+  const onRecord = (record: AuditRecord): void => {
+    tally.add(record);
+    if (record.type === "policy") rules[record.action === "add" ? "add" : "delete"](record.rule);
+    if (record.type !== "start") return;
+    start = record;
+    for (const rule of record.rules) rules.add(rule);
+  };
+  await verifyLog({ file: run.logFile, run }, { onRecord });
   if (!start) return item;
-  const rules = new Set(start.rules);
-  for (const { action, rule } of changes) rules[action === "add" ? "add" : "delete"](rule);
   const { image, network: kind, mode, requestRules } = start;
-  return { ...item, image, network: { kind, mode, rules: [...rules], requestRules, totals } };
+  return { ...item, image, network: { kind, mode, rules: [...rules], requestRules, totals: tally.totals } };
 }

@@ -118,6 +118,19 @@ describeUnless(lacksBubblewrap(), "a workflow", () => {
     expect((await running.done).code).toBe(143);
   });
 
+  it("is described by the rules in force, after any number of changes", async () => {
+    const setup = { command: "true", egress: Array.from({ length: 600 }, (_, n) => `host${n}.test`) };
+    const machine = machineWith("bubblewrap", {
+      command: "echo up; exec sleep 100",
+      egress: { allow: "a.test" },
+      setup,
+    });
+    await using running = machine.start(APPLY);
+    await running.waitFor(/^up/);
+    await machine.harness(["allow", "demo", "b.test"]);
+    expect((await json(machine, "describe", "demo"))[0].network.rules).toEqual(["a.test", "b.test"]);
+  });
+
   it("is checked by the doctor, source included, without a clone", async () => {
     const repository = new Repository();
     repository.commit({});
