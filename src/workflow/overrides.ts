@@ -20,6 +20,12 @@ interface Caller extends Overrides {
   env: Environment;
 }
 
+/** Those that are not named as their key is. */
+const AGENT_FLAGS: Record<string, string> = {
+  ...{ modelUrl: "--model-url", maxTokens: "--max-tokens", budgetUsd: "--budget", args: "agent.args" },
+  ...{ skills: "--no-skills", contextFiles: "--no-context-files" },
+};
+
 export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
   const flags = given(caller.overrides);
   const spec = { ...withoutOutranked(file, caller.env), ...flags };
@@ -53,13 +59,25 @@ function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): 
   // As with `docker run`, another entry point does not inherit the old one's arguments.
   const command = flags.command ?? (namesAgent || flags.entrypoint ? undefined : file.command);
   const runsImage = !!(file.image ?? flags.image ?? file.entrypoint ?? flags.entrypoint);
-  const hasAgent = Object.keys(asked).length > 0 || (file.agent ? !flags.command : !command && !runsImage);
-  if (!hasAgent) return { agent: undefined, command: args ?? command };
+  const hasAgent = namesAgent || (file.agent ? !flags.command : !command && !runsImage);
+  if (!hasAgent) {
+    refuseAgentOptions(asked);
+    return { agent: undefined, command: args ?? command };
+  }
   const entrypoint = flags.entrypoint ?? file.entrypoint;
   const written = attach ? interactive(file.agent, entrypoint) : file.agent;
   const agent = given({ ...written, ...asked });
   if (entrypoint) return { agent, command: args ?? command };
   return { agent: given({ ...agent, args: args ?? agent.args }), command };
+}
+
+function refuseAgentOptions(asked: AgentRequest): void {
+  const [key] = Object.keys(asked);
+  if (key === undefined) return;
+  throw invalidInput(
+    `${AGENT_FLAGS[key] ?? `--${key}`} is for an agent, and this workflow runs a command.`,
+    "Leave it out, or run an agent in the command's place with -a or -p.",
+  );
 }
 
 /** A limit is dropped only when another program runs in the agent's place. */

@@ -114,6 +114,18 @@ describe("harness plan", () => {
     });
   });
 
+  it.each([
+    [{ command: "x" }, ["--json"], "--json"],
+    [{ command: "x" }, ["-m", "big"], "--model"],
+    [{ sandbox: { image: "own" } }, ["--ephemeral"], "--ephemeral"],
+    [{ sandbox: { image: "own" } }, ["--budget", "1"], "--budget"],
+  ])("does not make an agent's run of %j for %j", async (spec, flags, name) => {
+    expect(await machineWith(spec).harness([...APPLY, ...flags])).toMatchObject({
+      code: 125,
+      stderr: expect.stringContaining(`${name} is for an agent, and this workflow runs a command`),
+    });
+  });
+
   it("reads a file only when -f names it, and lets flags beat it", async () => {
     const machine = machineWith({ command: ["a"], egress: { allow: "a.example.com" } });
     expect((await machine.harness(["plan"])).stderr).toContain("No workflow file is named");
