@@ -41,6 +41,7 @@ export interface TargetVerdict {
   why: string;
   /** What would allow it. */
   entry?: string;
+  /** An entry such as `preset:npm` that would too. */
   preset?: string;
 }
 
@@ -109,7 +110,8 @@ function refusal(facts: Facts): TargetVerdict {
 function withPresets(verdicts: TargetVerdict[]): TargetVerdict[] {
   if (!verdicts.some(({ entry }) => entry)) return verdicts;
   const presetFor = presetFinder();
-  return verdicts.map((verdict) =>
-    verdict.entry ? { ...verdict, preset: presetFor(verdict.host, verdict.port) } : verdict,
-  );
+  return verdicts.map((verdict) => {
+    const name = verdict.entry && presetFor(verdict.host, verdict.port);
+    return name ? { ...verdict, preset: `preset:${name}` } : verdict;
+  });
 }

@@ -15,7 +15,10 @@ export interface Item {
   id: string;
   name?: string;
   state: "running" | "stopped";
-  createdAt: string;
+  /** Of a run, as in `audit list` and the result file. */
+  startedAt?: string;
+  /** Of a sandbox or a clone, which may serve many runs. */
+  createdAt?: string;
   runtime?: string;
   image?: string;
   workspace?: string;
@@ -51,7 +54,11 @@ export async function takeInventory(env: Environment, runtime?: RunSpec["runtime
     ...sandboxes.map((sandbox) => ({ ...sandboxItem(sandbox), runtime: name, source: sourceOf(sandbox.name) })),
     ...checkouts.filter((checkout) => !isClaimed(checkout)).map(cloneItem),
   ];
-  return { folders, kept, items: items.sort((one, other) => other.createdAt.localeCompare(one.createdAt)) };
+  return { folders, kept, items: items.sort((one, other) => sinceOf(other).localeCompare(sinceOf(one))) };
+}
+
+export function sinceOf({ startedAt, createdAt }: Item): string {
+  return startedAt ?? createdAt ?? "";
 }
 
 /** All that has this id or name, or else the one thing whose run id starts so. */
@@ -72,7 +79,7 @@ export function ambiguous(reference: string, items: Item[]): HarnessError {
 }
 
 function runItem({ id, name, startedAt, runtime, workspace, logFile }: StoredRun): Item {
-  return { kind: "run", id, name, state: "running", createdAt: startedAt, runtime, workspace, logFile };
+  return { kind: "run", id, name, state: "running", startedAt, runtime, workspace, logFile };
 }
 
 function sandboxItem({ name, running, createdAt, image }: KeptSandbox): Item {

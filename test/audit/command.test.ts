@@ -47,6 +47,12 @@ describe.concurrent("harness audit", () => {
     live.close();
   });
 
+  it("gives the log's path under one key", async () => {
+    const { log, json } = machineWith();
+    const [[listed], shown, verified] = await Promise.all([json("list"), json("show"), json("verify")]);
+    expect([listed, shown, verified].map(({ logFile }) => logFile)).toEqual([log.file, log.file, log.file]);
+  });
+
   it("filters by verdict and by host", async () => {
     const { json } = machineWith([...ORDINARY, allow(7, "x.b.test"), allow(8, "ab.test")]);
     const hosts = async (...filter: string[]) => {

@@ -111,3 +111,8 @@ describe("harness presets", () => {
     expect(code).toBe(125);
   });
 });
+
+it("names a preset in check's JSON as the entry to add", async () => {
+  const { stdout } = await new Machine().harness(["check", "--egress", "a.test", "pypi.org", "--json"]);
+  expect(JSON.parse(stdout).targets).toMatchObject([{ entry: "pypi.org", preset: "preset:pypi" }]);
+});

@@ -111,6 +111,8 @@ describeUnless(lacksBubblewrap(), "a workflow", () => {
     expect(await json(machine, "describe", id.slice(0, 5))).toMatchObject([
       { kind: "run", id, workspace: machine.workspace, network: { mode: "enforce", rules: ["a.test", "b.test"] } },
     ]);
+    const [{ startedAt, logFile }] = await json(machine, "audit", "list");
+    expect(await json(machine, "get")).toMatchObject([{ id, startedAt, logFile }]);
     expect(await machine.harness(["delete", "demo", "absent"])).toMatchObject({ code: 125 });
     expect((await machine.harness(["describe", "demo"])).stdout).toMatch(/State: +running/);
     expect((await machine.harness(["delete", "demo"])).stderr).toContain(`Ended run ${id}`);

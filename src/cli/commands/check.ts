@@ -62,6 +62,6 @@ function summaryOf({ rules, requestRules, localOnly }: CheckResult): string {
 
 function rowOf({ host, port, method, path, decision, reason, why, entry, preset }: TargetVerdict): string[] {
   const request = method && `${method} ${entryFor(host, port)}${path}`;
-  const advice = entry ? `; add ${entry}${preset ? ` or preset:${preset}` : ""}` : "";
+  const advice = entry ? `; add ${entry}${preset ? ` or ${preset}` : ""}` : "";
   return [decision, request ?? (port === undefined ? host : formatTarget({ host, port })), reason, why + advice];
 }

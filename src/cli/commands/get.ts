@@ -1,6 +1,6 @@
 import type { Command, OptionValues } from "commander";
 import { formatTime } from "../../audit/wording.js";
-import { findItems, takeInventory } from "../../workflow/inventory.js";
+import { findItems, sinceOf, takeInventory } from "../../workflow/inventory.js";
 import { addInventoryFlags } from "../inventory-flags.js";
 import { notify, print, printJson, table } from "../output.js";
 
@@ -12,11 +12,12 @@ export function configure(command: Command): void {
     .action(async (reference: string | undefined, { runtime, json }: OptionValues) => {
       const inventory = await takeInventory(process.env, runtime);
       const items = reference === undefined ? inventory.items : findItems(inventory, reference);
-      const rows = items.map(({ kind, id, name = "-", state, createdAt, runtime = "-" }) => {
-        return [kind, id, name, state, formatTime(createdAt), runtime];
+      const rows = items.map((item) => {
+        const { kind, id, name = "-", state, runtime = "-" } = item;
+        return [kind, id, name, state, formatTime(sinceOf(item)), runtime];
       });
       if (json) printJson(items);
       else if (rows.length === 0) notify("There is no live run, kept sandbox or clone.");
-      else print(table([["KIND", "ID", "NAME", "STATE", "CREATED", "RUNTIME"], ...rows]));
+      else print(table([["KIND", "ID", "NAME", "STATE", "SINCE", "RUNTIME"], ...rows]));
     });
 }

@@ -16,10 +16,10 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
   const digest = await digestLog(source, { host });
   const reached = verdict === "deny" ? [] : reachedOf(digest.destinations);
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
-  const { file, runs, start, end, changes, totals, others, verification } = digest;
+  const { file: logFile, runs, start, end, changes, totals, others, verification } = digest;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
-    printJson({ file, runs, start, end, changes, totals, reached: traffic, refused, others, verification });
+    printJson({ logFile, runs, start, end, changes, totals, reached: traffic, refused, others, verification });
     return;
   }
   const rest = host === undefined ? formatOthers(others) : undefined;

@@ -7,7 +7,7 @@ import { notify, print, printJson } from "../../output.js";
 export async function verify(source: LogSource, { head, json }: { head?: string; json?: boolean }): Promise<void> {
   const result = await verifyLog(source, { head });
   process.exitCode = result.ok ? 0 : 1;
-  if (json) printJson({ file: source.file, ...result });
+  if (json) printJson({ logFile: source.file, ...result });
   else if (result.ok) {
     print(`Intact: ${plural(result.records, "record")}, last hash ${result.head}`);
     if (!head) notify("A log rewritten as a whole passes too. To rule that out, give the run's own hash with --head.");
