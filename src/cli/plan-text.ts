@@ -1,7 +1,6 @@
 import { formatBytes, formatDuration } from "../audit/wording.js";
 import { shellWord } from "../host/shell-word.js";
-import type { Mount, PublishedPort } from "../runtimes/plan.js";
-import type { NetworkView, PlanView } from "../workflow/plan-view.js";
+import type { MountView, NetworkView, PlanView, PortView } from "../workflow/plan-view.js";
 import { sections } from "./output.js";
 
 const NETWORKS: Record<NetworkView["kind"], string> = {
@@ -38,9 +37,7 @@ export function formatPlan(view: PlanView): string {
     Requests: network.requestRules,
     "Set-up rules": network.setupRules,
     Secrets: network.secrets?.map(({ name, hosts }) => `${name} -> ${hosts.join(", ")}`),
-    "Upload caps": network.maxUpload?.map(
-      ({ host, bytes }) => `${formatBytes(bytes)} ${host ? `to ${host}` : "in all"}`,
-    ),
+    "Upload caps": capLines(network),
     Proxy: network.upstreamProxy,
     Ports: network.ports.map(portLine),
     Notices: view.notices,
@@ -56,11 +53,17 @@ function quoted(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : shellWord(word);
 }
 
-function mountLine(mount: Mount): string {
+function mountLine(mount: MountView): string {
   if (mount.kind === "hide") return `${mount.target} (hidden)`;
   return `${mount.source} -> ${mount.target}${mount.readOnly ? " (read-only)" : ""}`;
 }
 
-function portLine({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPort): string {
+function capLines({ uploadLimits }: NetworkView): string[] {
+  const { total, perHost = {} } = uploadLimits ?? {};
+  const byHost = Object.entries<number>(perHost).map(([host, bytes]) => `${formatBytes(bytes)} to ${host}`);
+  return total === undefined ? byHost : [`${formatBytes(total)} in all`, ...byHost];
+}
+
+function portLine({ hostAddress, hostPort, sandboxPort, protocol }: PortView): string {
   return `${hostPort}${hostAddress ? ` on ${hostAddress}` : ""} -> ${sandboxPort}/${protocol}`;
 }

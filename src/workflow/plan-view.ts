@@ -1,8 +1,10 @@
 /** What `harness plan` shows. Fields are picked one by one, so that nothing added to a plan can leak through it. */
 import type { EgressMode } from "../../gateway/policy/spec.js";
+import type { UploadLimits } from "../../gateway/protocol/config.js";
 import { withoutCredentials } from "../run/input/upstream-proxy.js";
 import type { RunSpec } from "../run/spec.js";
 import type { Mount, NetworkPlan, PublishedPort, RuntimeName } from "../runtimes/plan.js";
+import type { Concealer } from "./concealer.js";
 import type { Preview } from "./preview.js";
 
 export interface PlanView
@@ -17,23 +19,33 @@ export interface PlanView
   workdir: string;
   /** Names only. */
   variables: string[];
-  mounts: Mount[];
+  mounts: MountView[];
   payloads: { path: string; bytes: number }[];
   network: NetworkView;
   notices: string[];
 }
 
+export type MountView =
+  | { kind: "bind"; source: string; target: string; readOnly: boolean; options?: string[] }
+  | { kind: "hide"; target: string };
+
+export interface PortView {
+  hostAddress?: string;
+  hostPort: number;
+  sandboxPort: number;
+  protocol: "tcp" | "udp";
+}
+
 export interface NetworkView {
   kind: NetworkPlan["kind"];
   name?: string;
-  ports: PublishedPort[];
+  ports: PortView[];
   mode?: EgressMode;
   rules?: string[];
   setupRules?: string[];
   requestRules?: string[];
   secrets?: { name: string; hosts: string[] }[];
-  /** Without a host, the cap is on the whole run. */
-  maxUpload?: { host?: string; bytes: number }[];
+  uploadLimits?: UploadLimits;
   upstreamProxy?: string;
 }
 
@@ -45,7 +57,7 @@ export function viewOf(preview: Preview): PlanView {
     version: 1,
     name: spec.name,
     runtime: plan.runtime,
-    target: plan.target,
+    target: plan.target && { context: plan.target.context, namespace: plan.target.namespace },
     restart: plan.restart,
     image: spec.image,
     agent: agent?.agent,
@@ -58,7 +70,7 @@ export function viewOf(preview: Preview): PlanView {
     keepAs: plan.keepAs,
     variables: Object.keys(plan.main.env).sort(),
     // Every run has another id, and two plans of one file should not differ.
-    mounts: JSON.parse(JSON.stringify(plan.mounts).replaceAll(plan.runId, "RUN")),
+    mounts: JSON.parse(JSON.stringify(plan.mounts.map(mountView)).replaceAll(plan.runId, "RUN")),
     payloads: [...payloads, ...(spec.payloads ?? [])].map(({ path, content }) => ({
       path,
       bytes: Buffer.byteLength(content),
@@ -75,11 +87,27 @@ export function viewOf(preview: Preview): PlanView {
   return { ...view, command, notices: concealer.data(notices) };
 }
 
-function networkView({ plan: { network }, facts }: Preview): NetworkView {
-  const { kind, ports } = network;
+function mountView(mount: Mount): MountView {
+  if (mount.kind === "hide") return { kind: "hide", target: mount.target };
+  const { source, target, readOnly, options } = mount;
+  return { kind: "bind", source, target, readOnly, options: options?.length ? options : undefined };
+}
+
+function portView({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPort): PortView {
+  return { hostAddress, hostPort, sandboxPort, protocol };
+}
+
+/** The hosts are keys here, and `Concealer.data` hides only values. */
+function limitsView({ total, perHost }: UploadLimits, concealer: Concealer): UploadLimits {
+  const limits = Object.entries(perHost).map(([host, bytes]) => [concealer.text(host), bytes]);
+  return { total, perHost: Object.fromEntries(limits) };
+}
+
+function networkView({ plan: { network }, facts, concealer }: Preview): NetworkView {
+  const { kind } = network;
+  const ports = network.ports.map(portView);
   if (kind !== "gateway") return { kind, ports, name: kind === "existing" ? network.name : undefined };
-  const { policy, secrets, uploadLimits: { total, perHost = {} } = {}, upstreamProxy } = network.gateway;
-  const capsByHost = Object.entries<number>(perHost).map(([host, bytes]) => ({ host, bytes }));
+  const { policy, secrets, uploadLimits, upstreamProxy } = network.gateway;
   return {
     kind,
     name: network.outerNetwork,
@@ -89,7 +117,7 @@ function networkView({ plan: { network }, facts }: Preview): NetworkView {
     setupRules: facts.setupList.rules,
     requestRules: policy.requestRules,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
-    maxUpload: total === undefined ? capsByHost : [{ bytes: total }, ...capsByHost],
+    uploadLimits: uploadLimits && limitsView(uploadLimits, concealer),
     upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),
   };
 }

@@ -32,10 +32,27 @@ describe("harness plan", () => {
     expect(JSON.parse(json.stdout)).toMatchObject({
       ...{ version: 1, name: "demo", runtime: "docker", workdir: "/workspace/app" },
       payloads: [{ path: "/workspace/app/notes.md", bytes: 3 }],
-      network: { kind: "gateway", rules: ["a.example.com", "!b.example.com"], maxUpload: [{ bytes: 1000 }] },
+      network: { kind: "gateway", rules: ["a.example.com", "!b.example.com"], uploadLimits: { total: 1000 } },
     });
     for (const { stdout } of [text, json, yaml]) expect(stdout.replaceAll("\n", "")).not.toMatch(/\p{C}/u);
     expect([readdirSync(machine.home), readdirSync(machine.workspace)]).toEqual([[], ["harness.yaml"]]);
+  });
+
+  it("gives mounts, ports and upload limits in their documented shapes", async () => {
+    const machine = machineWith(
+      {
+        ...{ command: "x", sandbox: { ports: "127.0.0.1:8080:80" }, envFiles: ".env", secrets: "KEY@a.test" },
+        egress: { allow: ["a.test", ref("HOST")], maxUpload: ["2kB", "a.test=1kB", `${ref("HOST")}=3`] },
+      },
+      { ".env": "KEY=value-of-key" },
+    );
+    const env = { HOST: "hunter2.example.com" };
+    const { mounts, network } = JSON.parse((await machine.harness([...PLAN, "--json"], { env })).stdout);
+    expect(mounts).toContainEqual({ kind: "bind", source: machine.workspace, target: "/workspace", readOnly: false });
+    expect(mounts).toContainEqual({ kind: "hide", target: "/workspace/.env" });
+    expect(network.ports).toEqual([{ hostAddress: "127.0.0.1", hostPort: 8080, sandboxPort: 80, protocol: "tcp" }]);
+    expect(network.uploadLimits).toEqual({ total: 2000, perHost: { "a.test": 1000, [ref("HOST")]: 3 } });
+    expect((await machine.harness(PLAN, { env })).stdout).toMatch(/Upload caps: +2\.0 kB in all\n +1\.0 kB to a\.test/);
   });
 
   it("refuses --attach for an agent with a limit, unless another program takes its place", async () => {
