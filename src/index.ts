@@ -1,6 +1,9 @@
 /** The library. Everything here is public, and keeps working in later releases. docs/library.md is its manual. */
 /// <reference types="node" preserve="true" />
+export type { Reason } from "../gateway/policy/spec.js";
+export type { Via } from "../gateway/protocol/records.js";
 export type { AgentEvent } from "./agents/events/types.js";
+export type { Usage } from "./agents/events/usage.js";
 export type { AgentRequest } from "./agents/request.js";
 export type { AuditRecord, Decision, Totals } from "./audit/records.js";
 export { type ErrorCode, HarnessError } from "./errors.js";
@@ -8,7 +11,7 @@ export type { Answer, Answerer, Question } from "./run/live/questions.js";
 export type { RunOptions } from "./run/options.js";
 export type { RunPhase, RunResult, RunStatus } from "./run/result-file.js";
 export { type Run, run, startRun } from "./run/run.js";
-export type { EgressSpec, RunSpec, Volume } from "./run/spec.js";
+export type { RunSpec, Volume } from "./run/spec.js";
 export type { ClusterTarget, SandboxFile } from "./runtimes/plan.js";
 export type { ExecOptions, ExecResult } from "./sessions/exec.js";
 export type { ExtraWorkspace } from "./sessions/extra-workspaces.js";

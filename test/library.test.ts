@@ -1,7 +1,9 @@
 // What the built library makes of a caller that has no compiler.
 import { describe, expect, it } from "vitest";
 import { applyWorkflow, run, Sandboxes, startWorkflow } from "../dist/index.js";
+import { schemaFaults } from "./audit/logs.js";
 import { Machine } from "./support/machine.js";
+import { describeUnless, lacksBubblewrap } from "./support/needs.js";
 import { workflow } from "./workflow/files.js";
 
 function optionsOnNewMachine() {
@@ -41,4 +43,15 @@ describe("a workflow's options", () => {
 
 it.each(["signal", "waitForRemoval", "stdin", "stdout", "terminal", "onEvent"])("sessions refuse a run's %s", (key) => {
   expect(() => new Sandboxes({}, { [key]: {} })).toThrow(`no option "${key}"`);
+});
+
+describeUnless(lacksBubblewrap(), "onRecord", () => {
+  it("gets the records as the log holds them, seal included", async () => {
+    const machine = new Machine({ runtime: "bubblewrap" });
+    const records: unknown[] = [];
+    const onRecord = (record: unknown) => void records.push(record);
+    await run({ command: ["true"], egress: [] }, { cwd: machine.workspace, env: machine.env, onRecord });
+    expect(schemaFaults(records)).toEqual([]);
+    expect(records).toEqual(machine.auditLog());
+  });
 });

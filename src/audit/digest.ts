@@ -1,7 +1,7 @@
 import { parseHost } from "../../gateway/policy/index.js";
 import { HarnessError } from "../errors.js";
 import type { Verification } from "./chain.js";
-import type { AuditRecord, EndEntry, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
+import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, Tally } from "./tally.js";
 import { Timeline } from "./timeline.js";
@@ -15,7 +15,7 @@ export interface Digest {
   /** How many runs were read. `start`, `end` and `changes` are those of the last. */
   runs: number;
   start?: StartEntry & Stamp;
-  end?: EndEntry & Stamp;
+  end?: EndRecord;
   /** The first thousand. */
   changes: (PolicyEntry & Stamp)[];
   /** The first run that no allowlist held, if there was one. */

@@ -54,7 +54,8 @@ export class AuditLog {
       const line = entry.type === "end" ? seal(JSON.stringify(record)) : JSON.stringify(record);
       prev = hashLine(line);
       text += `${line}\n`;
-      return record;
+      // Read back, for the seal.
+      return record.type === "end" ? JSON.parse(line) : record;
     });
     this.#write(text);
     this.#head = prev;

@@ -55,7 +55,9 @@ export interface Stamp {
   prev: string;
 }
 
-export type AuditRecord = AuditEntry & Stamp;
+export type EndRecord = EndEntry & Stamp & { seal: string };
+
+export type AuditRecord = (Exclude<AuditEntry, EndEntry> & Stamp) | EndRecord;
 
 export type Decision = DecisionEntry & Stamp;
 
