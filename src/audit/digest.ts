@@ -3,9 +3,10 @@ import { HarnessError } from "../errors.js";
 import type { Verification } from "./chain.js";
 import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
-import { type Destination, Tally } from "./tally.js";
+import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
 import { Timeline } from "./timeline.js";
 import { verifyLog } from "./verify.js";
+import { formatDestination } from "./wording.js";
 
 const MAX_CHANGES = 1_000;
 
@@ -22,6 +23,9 @@ export interface Digest {
   unlocked?: StartEntry;
   totals: Totals;
   destinations: Destination[];
+  /** Those that were sent most come first. One that failed is among them only if it was sent something. */
+  reached: Destination[];
+  failed: Failure[];
   /** The part of `totals` that belongs to no listed destination: filtered out, or beyond the cap. */
   others: Totals;
   timeline: Timeline;
@@ -52,8 +56,21 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
   };
 
   const verification = await verifyLog(source, { onRecord });
-  const { destinations } = tally;
-  return { file: source.file, ...last, unlocked, totals, destinations, others, timeline, verification };
+  const { destinations, failures: failed } = tally;
+  const unreached = new Set(failed.map(formatDestination));
+  const reached = reachedOf(destinations).filter((each) => each.bytesUp > 0 || !unreached.has(formatDestination(each)));
+  return {
+    file: source.file,
+    ...last,
+    unlocked,
+    totals,
+    destinations,
+    reached,
+    failed,
+    others,
+    timeline,
+    verification,
+  };
 }
 
 function isUnder(written: string): (host: string) => boolean {

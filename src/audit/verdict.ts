@@ -2,7 +2,6 @@ import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import { isAlteration } from "./chain.js";
 import type { Digest } from "./digest.js";
 import type { StartEntry } from "./records.js";
-import { reachedOf } from "./tally.js";
 import { formatDuration, formatTime, plural } from "./wording.js";
 
 /** What a log amounts to, for someone who reads one line of it. */
@@ -12,7 +11,7 @@ export interface Verdict {
   detail: string;
 }
 
-export function verdictOf({ verification, start, unlocked, totals, destinations }: Digest): Verdict {
+export function verdictOf({ verification, start, unlocked, totals, destinations, reached }: Digest): Verdict {
   if (verification.problems.some(isAlteration)) {
     return { tone: "bad", headline: "This log was altered", detail: "Its chain is broken, so trust nothing in it." };
   }
@@ -27,12 +26,11 @@ export function verdictOf({ verification, start, unlocked, totals, destinations 
   if (start.network === "machine-only") {
     return { tone: "good", headline: "Locked to the user's machine", detail: "Traffic to that machine is not logged." };
   }
-  const reached = reachedOf(destinations).length;
   const unlogged = start.rules.includes(MACHINE_HOST) ? " Direct traffic to the user's machine is not logged." : "";
   return {
     tone: verification.ok ? "good" : "caution",
     headline: `Locked: ${totals.refused > 0 ? plural(totals.refused, "attempt") : "nothing"} refused`,
-    detail: `The sandbox reached ${plural(reached, "destination")}, each allowed by the policy.${unlogged}`,
+    detail: `The sandbox reached ${plural(reached.length, "destination")}, each allowed by the policy.${unlogged}`,
   };
 }
 

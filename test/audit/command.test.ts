@@ -4,7 +4,7 @@ import { describe, expect, it } from "vitest";
 import { AuditLog } from "../../src/audit/log.js";
 import { readJsonLines } from "../support/json-lines.js";
 import { Machine } from "../support/machine.js";
-import { allow, deny, endLog, ORDINARY, start, storeRun, writeLog } from "./logs.js";
+import { allow, close, deny, endLog, ORDINARY, start, storeRun, writeLog } from "./logs.js";
 
 function machineWith(entries = ORDINARY) {
   const machine = new Machine();
@@ -51,6 +51,20 @@ describe.concurrent("harness audit", () => {
     const { log, json } = machineWith();
     const [[listed], shown, verified] = await Promise.all([json("list"), json("show"), json("verify")]);
     expect([listed, shown, verified].map(({ logFile }) => logFile)).toEqual([log.file, log.file, log.file]);
+  });
+
+  it("tells an allowed host that failed from one that was reached, and hides no bytes sent", async () => {
+    const { audit, json } = machineWith([
+      ...[start(), allow(1, "down.test"), { ...close(1, 0, 0), error: "ECONNREFUSED" }],
+      ...[allow(2, "reset.test"), { ...close(2, 500, 0), error: "ECONNRESET" }],
+    ]);
+    expect(await json("show")).toMatchObject({
+      reached: [{ host: "reset.test", bytesUp: 500 }],
+      failed: [{ host: "down.test", port: 443, count: 1, error: "ECONNREFUSED" }, { host: "reset.test" }],
+    });
+    expect((await audit("show")).stdout).toMatch(/reached 1 destination.*^FAILED.*^down\.test:443 +1 +ECONNREFUSED$/ms);
+    expect((await audit("report")).stdout).toMatch(/id="failures".*down\.test:443.*ECONNREFUSED/s);
+    expect((await json("show", "--verdict", "deny")).failed).toEqual([]);
   });
 
   it("filters by verdict and by host", async () => {

@@ -7,7 +7,7 @@ import { SCRIPT, STYLE } from "./assets.js";
 import { timelineSection } from "./chart.js";
 import { html, Markup } from "./html.js";
 import { policySection } from "./policy.js";
-import { refusalsSection, trafficSection } from "./tables.js";
+import { failuresSection, refusalsSection, trafficSection } from "./tables.js";
 
 /** Outlines on a grid of 24: a closed padlock, a warning triangle, a crossed circle. */
 const ICONS: Record<Verdict["tone"], string> = {
@@ -30,7 +30,7 @@ export function renderReport(digest: Digest): string {
 <body><main>
 ${header(digest)}${problems(digest)}${figures(digest)}
 ${digest.start?.network === "gateway" && timelineSection(digest)}
-${refusalsSection(digest)}${trafficSection(digest)}
+${refusalsSection(digest)}${trafficSection(digest)}${failuresSection(digest)}
 ${others && html`<section class="faint">Too many to list: ${others}.</section>`}
 ${policySection(digest)}${footer(digest)}
 </main><script>${new Markup(SCRIPT)}</script></body></html>

@@ -1,6 +1,6 @@
 import { adviseOn } from "../advice.js";
 import type { Digest } from "../digest.js";
-import { type Destination, reachedOf, refusalsOf } from "../tally.js";
+import { type Destination, refusalsOf } from "../tally.js";
 import { formatBytes, formatCount, formatDestination } from "../wording.js";
 import { html, type Markup } from "./html.js";
 
@@ -19,8 +19,7 @@ export function refusalsSection({ destinations }: Digest): Markup | false {
   return rows.length > 0 && html`<section id="refusals"><h2>Refused</h2>${table(headings, rows)}</section>`;
 }
 
-export function trafficSection({ destinations }: Digest): Markup | false {
-  const reached = reachedOf(destinations);
+export function trafficSection({ reached }: Digest): Markup | false {
   const most = reached[0]?.bytesUp || 1;
   const rows = reached.map((destination) => {
     const { allowed, bytesUp, bytesDown } = destination;
@@ -32,6 +31,15 @@ export function trafficSection({ destinations }: Digest): Markup | false {
   const numbers = [numberHeading("Allowed"), numberHeading("Received"), numberHeading("Sent", true)];
   const headings = [heading("Destination"), heading("Allowed by"), ...numbers];
   return rows.length > 0 && html`<section id="traffic"><h2>Reached</h2>${table(headings, rows)}</section>`;
+}
+
+export function failuresSection({ failed }: Digest): Markup | false {
+  const rows = failed.map(
+    (failure) => html`<tr><td><code>${formatDestination(failure)}</code></td>
+      ${numberCell(failure.count, formatCount)}<td>${failure.error}</td></tr>`,
+  );
+  const headings = [heading("Destination"), numberHeading("Attempts"), heading("Last error")];
+  return rows.length > 0 && html`<section id="failures"><h2>Allowed, but failed</h2>${table(headings, rows)}</section>`;
 }
 
 function grounds({ allowedAs, rule }: Destination): Markup {

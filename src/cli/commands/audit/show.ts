@@ -1,7 +1,7 @@
 import { type Advice, adviseOn, formatAdvice } from "../../../audit/advice.js";
 import { type Digest, digestLog } from "../../../audit/digest.js";
 import type { LogSource } from "../../../audit/source.js";
-import { type Destination, reachedOf, refusalsOf } from "../../../audit/tally.js";
+import { type Destination, type Failure, refusalsOf } from "../../../audit/tally.js";
 import { factsOf, verdictOf } from "../../../audit/verdict.js";
 import { formatBytes, formatCount, formatDestination, formatOthers, formatTotals } from "../../../audit/wording.js";
 import { notify, print, printJson, sections, table } from "../../output.js";
@@ -14,16 +14,23 @@ interface ShowOptions {
 
 export async function show(source: LogSource, { verdict, host, json }: ShowOptions): Promise<void> {
   const digest = await digestLog(source, { host });
-  const reached = verdict === "deny" ? [] : reachedOf(digest.destinations);
+  const reached = verdict === "deny" ? [] : digest.reached;
+  const failed = verdict === "deny" ? [] : digest.failed;
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
   const { file: logFile, runs, start, end, changes, totals, others, verification } = digest;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
-    printJson({ logFile, runs, start, end, changes, totals, reached: traffic, refused, others, verification });
+    printJson({ logFile, runs, start, end, changes, totals, reached: traffic, failed, refused, others, verification });
     return;
   }
   const rest = host === undefined ? formatOthers(others) : undefined;
-  const parts = [overview(digest), reachedTable(reached), refusedTable(refused), changesTable(digest)];
+  const parts = [
+    overview(digest),
+    reachedTable(reached),
+    failedTable(failed),
+    refusedTable(refused),
+    changesTable(digest),
+  ];
   print([...parts, rest && `Too many to list: ${rest}.`].filter(Boolean).join("\n\n"));
   for (const { line, message } of verification.problems) notify(`Line ${line}: ${message}`);
 }
@@ -45,6 +52,13 @@ function reachedTable(reached: Destination[]): string {
       each.allowedAs ?? "-",
       each.rule ?? "-",
     ]),
+  );
+}
+
+function failedTable(failed: Failure[]): string {
+  return headed(
+    ["FAILED", "COUNT", "ERROR"],
+    failed.map((each) => [formatDestination(each), formatCount(each.count), each.error]),
   );
 }
 
