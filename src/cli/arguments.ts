@@ -6,20 +6,28 @@ import { invalidInput } from "../errors.js";
  * not a value. And it takes any word as a value, so after an empty `--name $NAME` it would swallow `--hide-keys`.
  */
 export function prepareArguments(args: string[], command: Command): string[] {
+  const options = [command, ...command.commands].flatMap((each) => each.options);
   const optionFor = (word = ""): Option | undefined =>
-    command.options.find(({ short, long }) => short === word || long === word);
+    options.find(({ short, long }) => short === word || long === spelledOut(word));
   const result = [...args];
   for (let index = 0; index < args.length && args[index] !== "--"; index++) {
-    const flag = args[index];
-    if (flag === "-nc") result[index] = "--no-context-files";
-    if (!optionFor(flag)?.required) continue;
-    const [swallowed] = /^--[\w-]+(?==|$)/.exec(args[++index] ?? "") ?? [];
+    const flag = args[index] ?? "";
+    result[index] = spelledOut(flag);
+    const option = optionFor(flag);
+    if (!option?.required) continue;
+    // A prompt is free text, so there only a long flag is taken for a mistake.
+    const pattern = option.long === "--prompt" ? /^--[\w-]+(?==|$)/ : /^--[\w-]+(?==|$)|^-\w+$/;
+    const [swallowed] = pattern.exec(args[++index] ?? "") ?? [];
     if (optionFor(swallowed)) {
-      const fix = `Give it one. If the value really starts with ${swallowed}, write ${optionFor(flag)?.long}=VALUE.`;
+      const fix = `Give it one. If the value really starts with ${swallowed}, write ${option.long}=VALUE.`;
       throw invalidInput(`${flag} needs a value, and is followed by ${swallowed}.`, fix);
     }
   }
   return result;
+}
+
+function spelledOut(word: string): string {
+  return word === "-nc" ? "--no-context-files" : word;
 }
 
 /** Gathers the values of a flag that may be repeated. */
