@@ -77,3 +77,8 @@ it.each([[], ...COMMANDS.map(({ name }) => [name])].map((words) => [words]))(
     expect(await parseExamples(examples)).toBe(examples.trim().split("\n").length);
   },
 );
+
+it("offers Kubernetes only in the help of commands that can use it", async () => {
+  const helps = await Promise.all([[], ["run"], ["apply"]].map((words) => new Machine().harness([...words, "--help"])));
+  expect(helps.map(({ stdout }) => stdout.includes("kubernetes"))).toEqual([false, false, true]);
+});

@@ -30,8 +30,9 @@ export function addGatewayFlags(command: Command): Command {
     );
 }
 
-/** `mountsFile` is off for the commands whose `-f` names a workflow file. */
-export function addRunFlags(command: Command, { mountsFile = true } = {}): Command {
+/** With a workflow file, `-f` names that file, and Kubernetes is a choice. */
+export function addRunFlags(command: Command, { forWorkflow = false } = {}): Command {
+  const runtimes = `auto, docker, bubblewrap${forWorkflow ? ", apple or kubernetes" : " or apple"}`;
   addGatewayFlags(command)
     .option("--gateway-network <name>", "put the gateway's outer side on this existing network")
     .option("--allow-request <rule>", "allow a host for these requests only: 'GET host/path/**'; repeatable", collect)
@@ -47,12 +48,8 @@ export function addRunFlags(command: Command, { mountsFile = true } = {}): Comma
     .option("--hide-keys", "make a secret of each provider key and GitHub token in the env files")
     .optionsGroup("Sandbox:")
     .option("--image <image>", "run in this image")
-    .option(
-      "--runtime <name>",
-      "auto, docker, bubblewrap, apple or kubernetes (default: $HARNESS_CONTAINER_RUNTIME, or auto)",
-      lowerCase,
-    );
-  if (mountsFile) command.option("-f, --file <file>", "mount only this file, not the current folder");
+    .option("--runtime <name>", `${runtimes} (default: $HARNESS_CONTAINER_RUNTIME, or auto)`, lowerCase);
+  if (!forWorkflow) command.option("-f, --file <file>", "mount only this file, not the current folder");
   return command
     .option("-v, --volumes <host:sandbox>", "mount one more file or folder, read-only with :ro; repeatable", collect)
     .option("--mount-entire-home", "allow the home folder as the workspace")

@@ -15,7 +15,7 @@ export function addWorkflowFlags(command: Command): Command {
     .option("-f, --file <file>", "the workflow file, or - for stdin")
     .option("--attach", "work with the agent, or the command, on this terminal")
     .option("--entrypoint <program>", "run this program in the same sandbox, in place of the file's");
-  return addRunFlags(addAgentFlags(command), { mountsFile: false });
+  return addRunFlags(addAgentFlags(command), { forWorkflow: true });
 }
 
 export async function workflowOf(args: string[], flags: OptionValues): Promise<{ file: string; options: LoadOptions }> {
