@@ -49,7 +49,7 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     tally.add(record);
     if (record.type === "close") return;
     timeline.add(Date.parse(record.time), totals.allowed - allowed, totals.refused - refused);
-    if (record.type === "start" && !isLocked(record)) unlocked ??= record;
+    if (record.type === "start" && !refusedUnlisted(record)) unlocked ??= record;
     if (record.type === "start") last = { runs: last.runs + 1, start: record, changes: [] };
     else if (record.type === "end") last.end = record;
     else if (record.type === "policy" && last.changes.length < MAX_CHANGES) last.changes.push(record);
@@ -81,6 +81,7 @@ function isUnder(written: string): (host: string) => boolean {
   });
 }
 
-function isLocked({ network, mode }: StartEntry): boolean {
+/** Narrower than a locked run, which may be in learn mode. */
+function refusedUnlisted({ network, mode }: StartEntry): boolean {
   return network === "machine-only" || (network === "gateway" && mode !== "learn" && mode !== "open");
 }

@@ -5,30 +5,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { findLiveRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
 import { HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
-import { type Author, type Reply, type Request, receive, send, withSocketPath } from "./channel.js";
+import { type Reply, type Request, receive, send, withSocketPath } from "./channel.js";
 import type { Answerer } from "./questions.js";
 
 const REPLY_TIMEOUT_MS = 30_000;
 const RETRY_MS = 100;
 
 /** Resolves once the entries hold. `runRef` is an id, a prefix of one, or a name. */
-export function allowOnRun(
-  folders: Folders,
-  runRef: string,
-  entries: string[],
-  by: Author = "cli",
-): Promise<StoredRun> {
-  return call(folders, runRef, { type: "allow", entries, by });
+export function allowOnRun(folders: Folders, runRef: string, entries: string[]): Promise<StoredRun> {
+  return call(folders, runRef, { type: "allow", entries, by: "cli" });
 }
 
 /** Resolves once the entries are gone and the tunnels that relied on them are cut. */
-export function revokeOnRun(
-  folders: Folders,
-  runRef: string,
-  entries: string[],
-  by: Author = "cli",
-): Promise<StoredRun> {
-  return call(folders, runRef, { type: "revoke", entries, by });
+export function revokeOnRun(folders: Folders, runRef: string, entries: string[]): Promise<StoredRun> {
+  return call(folders, runRef, { type: "revoke", entries, by: "cli" });
 }
 
 /** Asks the run to stop, and does not wait until it has. */

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import type { AgentRequest } from "../../agents/request.js";
 import { splitEntries } from "../../egress/entries.js";
-import { parseVolume } from "../../run/input/volumes.js";
+import { volumeOf } from "../../run/input/volumes.js";
 import type { RunSpec, Volume } from "../../run/spec.js";
 import type { WorkflowFile } from "./schema.js";
 
@@ -46,7 +46,7 @@ function egressOf({ allow = [], mode, requests, ...rest }: NonNullable<Spec["egr
 }
 
 function locateVolume(given: string | Volume, locate: Locate): Volume {
-  const volume = typeof given === "string" ? parseVolume(given) : given;
+  const volume = volumeOf(given);
   return { ...volume, source: locate(volume.source) };
 }
 

@@ -3,7 +3,7 @@ import { invalidInput } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
 import { isWithin } from "../../host/paths.js";
 import { requestedRuntime } from "../../run/choose-runtime.js";
-import { parseVolume } from "../../run/input/volumes.js";
+import { volumeOf } from "../../run/input/volumes.js";
 import type { LoadedSpec, RunSpec } from "../../run/spec.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../../runtimes/plan.js";
 import { Checkout } from "./checkouts.js";
@@ -33,7 +33,7 @@ export function place(
   if (!source && requestedRuntime(spec, env) !== "kubernetes") return undefined;
   const root = source?.path ?? SANDBOX_WORKSPACE;
   const checkout = new Checkout(foldersOf(env), spec.keepAs ?? runId);
-  const volumes = (spec.volumes ?? []).map((volume) => (typeof volume === "string" ? parseVolume(volume) : volume));
+  const volumes = (spec.volumes ?? []).map(volumeOf);
   if (volumes.some(({ target }) => isWithin(target, root) && isWithin(root, target))) {
     throw invalidInput(`A volume would cover the clone at ${root}.`, "Mount it elsewhere.");
   }

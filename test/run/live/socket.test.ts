@@ -26,10 +26,10 @@ describe("a live run's socket", () => {
   it.each(["short", "long".repeat(50)])("carries changes from within its private folder: %#", async (state) => {
     const { folders, folder, run, server } = await serve(state);
     await allowOnRun(folders, "ru", ["a.test"]);
-    await revokeOnRun(folders, "run1", ["b.test"], "library");
+    await revokeOnRun(folders, "run1", ["b.test"]);
     await cancelRun(folders, "run1");
     expect(run.allow).toHaveBeenCalledWith(["a.test"], "cli");
-    expect(run.revoke).toHaveBeenCalledWith(["b.test"], "library");
+    expect(run.revoke).toHaveBeenCalledWith(["b.test"], "cli");
     expect(run.cancel).toHaveBeenCalledOnce();
     expect(statSync(folder).mode & 0o777).toBe(0o700);
     expect(readdirSync(folder)).toEqual(["control.sock", "run.json"]);
