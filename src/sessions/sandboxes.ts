@@ -43,7 +43,7 @@ export interface SandboxesSpec extends SandboxSpec {
   namePrefix?: string;
   /** What outlives `close`: the workspace's files (the default), or on Docker the stopped sandbox too. */
   persistence?: "workspace" | "sandbox";
-  /** The time limit of an `exec` that has none of its own. */
+  /** The time limit of `setup`, and of an `exec` that has none of its own. */
   defaultTimeoutMs?: number;
   extraWorkspaces?(context: SessionContext): ExtraWorkspace[] | Promise<ExtraWorkspace[]>;
 }

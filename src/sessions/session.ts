@@ -1,14 +1,14 @@
 import { EventEmitter, setMaxListeners } from "node:events";
 import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, HarnessError } from "../errors.js";
+import { EXIT_FAILURE, EXIT_LIMIT, HarnessError } from "../errors.js";
 import { type Enclosure, openEnclosure, openJournal } from "../run/enclosure.js";
-import { runSetup } from "../run/execute.js";
+import { type Execution, runSetup } from "../run/execute.js";
 import type { Journal } from "../run/journal.js";
 import type { SettledOptions } from "../run/options.js";
 import { preflight, type ReadyRun } from "../run/preflight.js";
 import type { RunSpec } from "../run/spec.js";
-import { cancellation, Stopper } from "../run/stopper.js";
+import { cancellation, type Stop, Stopper } from "../run/stopper.js";
 import { type ExecOptions, type ExecResult, exec } from "./exec.js";
 
 /** An open sandbox. `await using` closes it. */
@@ -55,16 +55,30 @@ export async function openSession(request: SessionRequest): Promise<Session> {
   };
   try {
     enclosure = await openEnclosure({ ...ready, plan, journal, options, signal: stopper.abortSignal, cancel });
-    if (plan.setup) await runSetup({ enclosure, journal, stopper, options }, ready.facts.setupList.rules);
+    if (plan.setup) await setUp({ enclosure, journal, stopper, options }, ready, request.defaultTimeoutMs);
   } catch (error) {
     // The first fault is the one to report.
     await enclosure?.close().catch(() => {});
-    const cause = stopper.stop ? closedError(request.name) : error;
+    const cause = stopper.stop ? stopError(stopper.stop, request) : error;
     journal.end(EXIT_FAILURE, cause);
     throw cause;
   }
   session = new OpenSession(request, ready, enclosure, journal);
   return session;
+}
+
+async function setUp(execution: Execution, { facts }: ReadyRun, timeoutMs: number | undefined): Promise<void> {
+  const stop = (): void => execution.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT }, "SIGKILL");
+  const timer = timeoutMs && setTimeout(stop, timeoutMs);
+  await runSetup(execution, facts.setupList.rules).finally(() => clearTimeout(timer));
+}
+
+function stopError({ status }: Stop, { name, defaultTimeoutMs }: SessionRequest): HarnessError {
+  if (status !== "timed_out") return closedError(name);
+  const message = `The set-up command reached its time limit of ${Number(defaultTimeoutMs) / 1000} s.`;
+  return new HarnessError("setup-failed", message, {
+    fix: "Raise defaultTimeoutMs. An exec can have a shorter timeoutMs of its own.",
+  });
 }
 
 class OpenSession extends EventEmitter implements Session {

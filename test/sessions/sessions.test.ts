@@ -17,6 +17,16 @@ function sandboxesOn(machine: Machine, spec = {}) {
 }
 
 describeEachRuntime("a session", (runtime) => {
+  it("does not open if its set-up outlasts the default time limit", async () => {
+    const machine = new Machine({ runtime });
+    await using sandboxes = sandboxesOn(machine, { setup: "sleep 15", defaultTimeoutMs: 500 });
+    await expect(sandboxes.open("slow")).rejects.toMatchObject({
+      code: "setup-failed",
+      message: expect.stringContaining("time limit of 0.5 s"),
+    });
+    expect(machine.auditLog().at(-1)).toMatchObject({ type: "end", exitCode: 125 });
+  });
+
   it("runs commands with their folder, variables and input, all in one sandbox", async () => {
     const machine = new Machine({ runtime, files: { "sub/keep": "" } });
     await using sandboxes = sandboxesOn(machine, { env: { A: "session", B: "session" } });
