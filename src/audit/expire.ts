@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
-import { join } from "node:path";
 import type { Folders } from "../host/environment.js";
-import { forgetRun, listRuns, runFolder, type StoredRun } from "./store.js";
+import { defaultLogFile, forgetRun, listRuns, type StoredRun } from "./store.js";
 
 /**
  * Forgets the runs that were last active more than `ageMs` ago, and returns them. It removes only their own
@@ -15,6 +14,6 @@ export function expireRuns(folders: Folders, ageMs: number): StoredRun[] {
 }
 
 function lastActive(folders: Folders, run: StoredRun): number {
-  const log = statSync(join(runFolder(folders, run.id), "audit.jsonl"), { throwIfNoEntry: false });
+  const log = statSync(defaultLogFile(folders, run.id), { throwIfNoEntry: false });
   return Math.max(Date.parse(run.startedAt), log?.mtimeMs ?? 0);
 }

@@ -36,6 +36,11 @@ export function runFolder(folders: Folders, id: string): string {
   return join(folders.state, "runs", id);
 }
 
+/** Where a run's log is, unless the user names another place. */
+export function defaultLogFile(folders: Folders, id: string): string {
+  return join(runFolder(folders, id), "audit.jsonl");
+}
+
 export function registerRun(folders: Folders, info: RunInfo): void {
   const folder = runFolder(folders, info.id);
   try {

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { AgentFacts } from "../agents/facts.js";
 import { lockFileFor } from "../audit/lock.js";
-import { runFolder } from "../audit/store.js";
+import { defaultLogFile } from "../audit/store.js";
 import { type EgressList, type ListContext, readEgress } from "../egress/list.js";
 import { readEnvFiles } from "../host/env-file.js";
 import { type Environment, type Folders, foldersOf } from "../host/environment.js";
@@ -62,7 +61,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const facts = {
     ...caller,
     folders,
-    logFile: spec.auditLog ? locate(spec.auditLog) : join(runFolder(folders, caller.runId), "audit.jsonl"),
+    logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
     invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
     workspace,
     volumes,

@@ -1,7 +1,6 @@
-import { join } from "node:path";
 import { startGateway } from "../../gateway/index.js";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
-import { newRunId, runFolder } from "../audit/store.js";
+import { defaultLogFile, newRunId, runFolder } from "../audit/store.js";
 import { EXIT_FAILURE, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { foldersOf } from "../host/environment.js";
@@ -47,7 +46,7 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
   if (config.policy.mode === "learn") options.onNotice(LEARN_NOTICE);
 
   const [id, folders] = [newRunId(), foldersOf(options.env)];
-  const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : join(runFolder(folders, id), "audit.jsonl");
+  const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : defaultLogFile(folders, id);
   const journal = new Journal(folders, { id, runtime: "gateway", logFile });
   journal.begin({ runtime: "gateway", network: "gateway", gateway: config });
   const oversight = new Oversight({

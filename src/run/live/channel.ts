@@ -6,15 +6,12 @@ import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { PolicyEntry } from "../../audit/records.js";
 import { CONTROL_SOCKET } from "../../audit/store.js";
 import type { ErrorCode } from "../../errors.js";
 import type { Answer, Question } from "./questions.js";
 
-export type Author = PolicyEntry["by"];
-
 export type Request =
-  | { type: "allow" | "revoke"; entries: string[]; by: Author }
+  | { type: "allow" | "revoke"; entries: string[] }
   | { type: "cancel" }
   /** Offers to answer the run's questions for as long as the connection lasts. */
   | { type: "attend" }

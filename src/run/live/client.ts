@@ -13,12 +13,12 @@ const RETRY_MS = 100;
 
 /** Resolves once the entries hold. `runRef` is an id, a prefix of one, or a name. */
 export function allowOnRun(folders: Folders, runRef: string, entries: string[]): Promise<StoredRun> {
-  return call(folders, runRef, { type: "allow", entries, by: "cli" });
+  return call(folders, runRef, { type: "allow", entries });
 }
 
 /** Resolves once the entries are gone and the tunnels that relied on them are cut. */
 export function revokeOnRun(folders: Folders, runRef: string, entries: string[]): Promise<StoredRun> {
-  return call(folders, runRef, { type: "revoke", entries, by: "cli" });
+  return call(folders, runRef, { type: "revoke", entries });
 }
 
 /** Asks the run to stop, and does not wait until it has. */

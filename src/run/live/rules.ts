@@ -4,8 +4,9 @@ import type { PolicyEntry } from "../../audit/records.js";
 import { type ListContext, readEgress } from "../../egress/list.js";
 import { HarnessError, invalidInput } from "../../errors.js";
 import type { Journal } from "../journal.js";
-import type { Author } from "./channel.js";
 import type { LiveRun } from "./server.js";
+
+type Author = PolicyEntry["by"];
 
 /** The allowlist of a running gateway. Each change is in the log before it takes hold. */
 export class LiveRules {
@@ -44,8 +45,8 @@ export class LiveRules {
 
   asLiveRun(cancel: () => void): LiveRun {
     return {
-      allow: (entries, by) => this.allow(entries, by),
-      revoke: (entries, by) => this.revoke(entries, by),
+      allow: (entries) => this.allow(entries, "cli"),
+      revoke: (entries) => this.revoke(entries, "cli"),
       cancel,
     };
   }

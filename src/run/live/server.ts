@@ -4,13 +4,13 @@ import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { CONTROL_SOCKET } from "../../audit/store.js";
 import { HarnessError, messageOf } from "../../errors.js";
-import { type Author, type Reply, type Request, receive, send, withSocketPath } from "./channel.js";
+import { type Reply, type Request, receive, send, withSocketPath } from "./channel.js";
 import type { Answer, Answerer, Questions } from "./questions.js";
 
 /** What another process may do to a run. */
 export interface LiveRun {
-  allow(entries: string[], by: Author): Promise<void>;
-  revoke(entries: string[], by: Author): Promise<void>;
+  allow(entries: string[]): Promise<void>;
+  revoke(entries: string[]): Promise<void>;
   cancel(): void;
 }
 
@@ -52,7 +52,7 @@ function serveClient(client: Socket, run: LiveRun, questions: Questions | undefi
     });
 
   const carryOut = async (request: Request): Promise<void> => {
-    if (request.type === "allow" || request.type === "revoke") await run[request.type](request.entries, request.by);
+    if (request.type === "allow" || request.type === "revoke") await run[request.type](request.entries);
     else if (request.type === "cancel") run.cancel();
     else if (request.type === "attend") client.on("close", questions?.attach(askClient) ?? (() => {}));
     else throw new HarnessError("unsupported", "The run was started by a version of harness that cannot do that.");

@@ -28,8 +28,8 @@ describe("a live run's socket", () => {
     await allowOnRun(folders, "ru", ["a.test"]);
     await revokeOnRun(folders, "run1", ["b.test"]);
     await cancelRun(folders, "run1");
-    expect(run.allow).toHaveBeenCalledWith(["a.test"], "cli");
-    expect(run.revoke).toHaveBeenCalledWith(["b.test"], "cli");
+    expect(run.allow).toHaveBeenCalledWith(["a.test"]);
+    expect(run.revoke).toHaveBeenCalledWith(["b.test"]);
     expect(run.cancel).toHaveBeenCalledOnce();
     expect(statSync(folder).mode & 0o777).toBe(0o700);
     expect(readdirSync(folder)).toEqual(["control.sock", "run.json"]);
