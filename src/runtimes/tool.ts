@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import type { Environment } from "../host/environment.js";
@@ -37,14 +37,16 @@ export async function runTool(file: string, args: string[], options: ToolOptions
     const [code] = await once(child, "close");
     return { succeeded: code === 0, ...output };
   } catch (error) {
-    if (options.detached && child.pid) endGroup(child.pid);
+    if (options.detached) endGroup(child);
     throw error;
   }
 }
 
-function endGroup(leader: number): void {
+/** For a detached tool. It may be a version manager's script, whose children hold the pipes open. */
+export function endGroup({ pid, stdout, stderr }: ChildProcess): void {
+  for (const stream of [stdout, stderr]) stream?.resume();
   try {
-    process.kill(-leader, "SIGKILL");
+    if (pid !== undefined) process.kill(-pid, "SIGKILL");
   } catch {
     // It has ended by itself.
   }

@@ -9,7 +9,7 @@ import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
 import type { ClusterTarget } from "../plan.js";
-import { complaintOf, runTool, type ToolResult } from "../tool.js";
+import { complaintOf, endGroup, runTool, type ToolResult } from "../tool.js";
 
 const CALL_TIMEOUT_MS = 120_000;
 
@@ -118,16 +118,6 @@ export class Kubectl {
   #arguments(args: string[]): string[] {
     const { context, namespace } = this.target;
     return [...(context ? [`--context=${context}`] : []), ...(namespace ? [`--namespace=${namespace}`] : []), ...args];
-  }
-}
-
-/** What is called kubectl may be a version manager's script, whose children hold the pipes open. */
-function endGroup({ pid, stdout, stderr }: ChildProcessWithoutNullStreams): void {
-  for (const stream of [stdout, stderr]) stream.resume();
-  try {
-    if (pid !== undefined) process.kill(-pid, "SIGKILL");
-  } catch {
-    // It has ended already.
   }
 }
 

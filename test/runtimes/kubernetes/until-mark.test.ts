@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { UntilMark } from "../../../src/runtimes/kubernetes/job/until-mark.js";
+import { UntilMark } from "../../../src/runtimes/kubernetes/until-mark.js";
 
 const outputs = fc.string({ unit: fc.constantFrom("#", "a", "#ab", "\n") });
 

@@ -7,7 +7,7 @@ import type { ToolResult } from "../../tool.js";
 import { kubectlFailure } from "../kubectl.js";
 import { GATEWAY_PROGRAM } from "../manifests/companions.js";
 import { CONTAINER } from "../manifests/workload.js";
-import type { PodLink } from "./link.js";
+import type { PodLink } from "../pod-link.js";
 import { RecordCopier } from "./records.js";
 
 const RETRIES = 5;

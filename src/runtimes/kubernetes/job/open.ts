@@ -4,11 +4,11 @@ import { checkAdmission } from "../admission.js";
 import { type Kubectl, listOf } from "../kubectl.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "../manifests/objects.js";
 import { CONTAINER, selectorOf, type Workload } from "../manifests/workload.js";
+import { PodLink } from "../pod-link.js";
 import { stateOf } from "../pod-status.js";
 import { PodWatch } from "../pod-watch.js";
 import type { Trace, Traces } from "../traces.js";
 import { sendFiles } from "../workspace/transfer.js";
-import { PodLink } from "./link.js";
 import { JobSandbox } from "./sandbox.js";
 
 /** Resolves once the gateway listens, and the sandbox waits for the word to start its program. */

@@ -7,10 +7,10 @@ import { terminalSize } from "../../terminal.js";
 import { kubectlFailure } from "../kubectl.js";
 import { signalling } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
+import type { PodLink } from "../pod-link.js";
 import { stateOf } from "../pod-status.js";
 import type { PodWatch } from "../pod-watch.js";
-import type { PodLink } from "./link.js";
-import { newMark, UntilMark } from "./until-mark.js";
+import { newMark, UntilMark } from "../until-mark.js";
 
 /** How long the pod's status may lag behind the end of its program. */
 const STATUS_MS = 60_000;

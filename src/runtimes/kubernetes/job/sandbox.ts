@@ -3,10 +3,10 @@ import { HarnessError, messageOf } from "../../../errors.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../../runtime.js";
 import { kubectlFailure } from "../kubectl.js";
 import { CONTAINER, type Workload } from "../manifests/workload.js";
+import type { PodLink } from "../pod-link.js";
 import type { PodWatch } from "../pod-watch.js";
 import { fetchFiles } from "../workspace/transfer.js";
 import { PodGateway } from "./gateway.js";
-import type { PodLink } from "./link.js";
 import { type Site, signalProgram, startProgram } from "./program.js";
 
 interface Job {

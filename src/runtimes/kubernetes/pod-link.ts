@@ -1,4 +1,4 @@
-import type { Kubectl } from "../kubectl.js";
+import type { Kubectl } from "./kubectl.js";
 
 /** The ways into one pod, as kubectl's arguments. */
 export class PodLink {
