@@ -13,6 +13,11 @@ import { complaintOf, endGroup, runTool, type ToolResult } from "../tool.js";
 
 const CALL_TIMEOUT_MS = 120_000;
 
+export interface CallResult extends ToolResult {
+  /** Set if kubectl was ended for taking this long. */
+  timedOutMs?: number;
+}
+
 export interface Call {
   child: ChildProcessWithoutNullStreams;
   /** Its `stdout` is empty: that is the caller's to read. */
@@ -51,11 +56,12 @@ export class Kubectl {
     return runTool(this.#program, this.#arguments(args), { env: this.#env, signal });
   }
 
-  async attempt(args: string[], input = ""): Promise<ToolResult> {
-    const { child, ended } = this.start(args, AbortSignal.timeout(CALL_TIMEOUT_MS));
+  async attempt(args: string[], input = "", timeoutMs = CALL_TIMEOUT_MS): Promise<CallResult> {
+    const timeout = AbortSignal.timeout(timeoutMs);
+    const { child, ended } = this.start(args, timeout);
     child.stdin.end(input);
     const [stdout, result] = await Promise.all([text(child.stdout), ended]);
-    return { ...result, stdout };
+    return { ...result, stdout, timedOutMs: timeout.aborted ? timeoutMs : undefined };
   }
 
   /** `action` completes "Cannot ...". */
@@ -121,7 +127,12 @@ export class Kubectl {
   }
 }
 
-export function kubectlFailure(action: string, result: ToolResult): HarnessError {
+export function kubectlFailure(action: string, result: CallResult): HarnessError {
+  if (result.timedOutMs) {
+    const said = result.stderr.trim() && ` Its last words: ${complaintOf(result)}`;
+    const message = `Cannot ${action}: kubectl timed out after ${result.timedOutMs / 1000} s.${said}`;
+    return new HarnessError("unavailable", message, { fix: "Check your connection to the cluster, and its health." });
+  }
   return new HarnessError("unavailable", `Cannot ${action}. kubectl says: ${complaintOf(result)}`, {
     fix: "Check spec.target, and that your account may do this there.",
   });
