@@ -12,6 +12,14 @@ async function expectRefusal(user: ClusterUser, explanation: RegExp) {
   expect(await user.objects()).toEqual([]);
 }
 
+/** Applies with a kubectl that has one more `case` for its arguments. */
+function applyThrough(user: ClusterUser, fault: string) {
+  const real = labFile("cluster/bin/kubectl");
+  const bin = scratchFolder({ kubectl: `#!/bin/sh\nreal=${real}\ncase "$*" in ${fault};; *) exec $real "$@";; esac` });
+  chmodSync(join(bin, "kubectl"), 0o755);
+  return user.harness(APPLY, { env: { PATH: `${bin}:${user.env.PATH}` } });
+}
+
 it.for(["baseline", "restricted"])("explains Pod Security's %s level", async (level) => {
   await using user = await ClusterUser.with({ command: "true" });
   await user.kubectl(["label", "namespace", user.namespace, `pod-security.kubernetes.io/enforce=${level}`]);
@@ -46,15 +54,23 @@ it("loses and repeats no record when the read of the gateway's log is cut", asyn
     egress: { allow: [] },
     command: "for n in $(seq 30); do curl -s https://$n.denied.test; sleep 0.2; done",
   });
-  const real = labFile("cluster/bin/kubectl");
-  const bin = scratchFolder({
-    kubectl: `#!/bin/sh\ncase "$*" in *--follow*) ${real} "$@" | head -c 1000;; *) exec ${real} "$@";; esac`,
-  });
-  chmodSync(join(bin, "kubectl"), 0o755);
-  await user.harness(APPLY, { env: { PATH: `${bin}:${user.env.PATH}` } });
+  await applyThrough(user, '*--follow*) $real "$@" | head -c 1000');
   expect(user.decisions().map(({ host }) => host)).toEqual(
     Array.from({ length: 30 }, (_, at) => `${at + 1}.denied.test`),
   );
+});
+
+it("fails, keeps the work and removes the Job when its time limit cannot stop the program", async () => {
+  await using user = await ClusterUser.with({ timeout: "3s", command: "echo work >work; sleep 60" });
+  const { code, stderr } = await applyThrough(
+    user,
+    '"--context"*" exec "*--container=sandbox*) echo no way in >&2; exit 1',
+  );
+  expect([code, stderr]).toEqual([
+    125,
+    expect.stringMatching(/workspace is kept.*Cannot stop the program.*no way in/s),
+  ]);
+  expect(await user.objects()).toEqual([]);
 });
 
 it("fails when its pod is deleted", async () => {

@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { HarnessError } from "../../../errors.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
-import { kubectlFailure } from "../kubectl.js";
+import { type CallResult, kubectlFailure } from "../kubectl.js";
 import { signalling } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
 import type { PodLink } from "../pod-link.js";
@@ -14,6 +15,9 @@ import { newMark, UntilMark } from "../until-mark.js";
 
 /** How long the pod's status may lag behind the end of its program. */
 const STATUS_MS = 60_000;
+const SIGNAL_TIMEOUT_MS = 15_000;
+/** After each failed SIGKILL. One that works may fail too, as the container ends under it. */
+const KILL_PAUSES_MS = [1000, 2000, 3000];
 
 type Attached = Pick<RunningProgram, "exited">;
 
@@ -22,16 +26,47 @@ export interface Site {
   watch: PodWatch;
   /** Lets go of the program's streams. */
   signal: AbortSignal;
+  /** Fails the run, even one that is being stopped. */
+  fail(fault: HarnessError): void;
 }
 
 export async function startProgram(site: Site, program: Program, io: ProgramIo): Promise<RunningProgram> {
   const { exited } = program.terminal ? attachTerminal(site, io) : await attachStreams(site, program, io);
-  return { exited, signal: (name) => signalProgram(site, name) };
+  let hasEnded = false;
+  const end = (): void => {
+    hasEnded = true;
+  };
+  exited.then(end, end);
+  return {
+    exited,
+    async signal(name) {
+      if (name === "SIGKILL") await killOrFail(site, () => hasEnded);
+      else await signalProgram(site, name);
+    },
+  };
 }
 
-export async function signalProgram({ link, watch }: Site, name: NodeJS.Signals): Promise<void> {
-  if (watch.pod && !stateOf(watch.pod, CONTAINER.sandbox).running) return;
-  await link.kubectl.attempt(link.exec(CONTAINER.sandbox, signalling(name)));
+/** Tries once, and resolves to the call if it failed. */
+export async function signalProgram({ link, watch }: Site, name: NodeJS.Signals): Promise<CallResult | undefined> {
+  if (!mayBeRunning(watch)) return undefined;
+  const result = await link.kubectl.attempt(link.exec(CONTAINER.sandbox, signalling(name)), "", SIGNAL_TIMEOUT_MS);
+  return result.succeeded ? undefined : result;
+}
+
+/** Time limits and budgets rest on this. A run that fails removes its Job, which needs no way into the pod. */
+async function killOrFail(site: Site, hasEnded: () => boolean): Promise<void> {
+  let failure: CallResult | undefined;
+  for (const pause of KILL_PAUSES_MS) {
+    failure = await signalProgram(site, "SIGKILL");
+    if (!failure) return;
+    await sleep(pause, undefined, { signal: site.signal }).catch(() => {});
+    if (hasEnded() || site.signal.aborted || !mayBeRunning(site.watch)) return;
+  }
+  if (failure) site.fail(kubectlFailure("stop the program", failure));
+}
+
+function mayBeRunning({ pod }: PodWatch): boolean {
+  return !pod || stateOf(pod, CONTAINER.sandbox).running !== undefined;
 }
 
 /** `kubectl attach` succeeds whatever the container returns. */

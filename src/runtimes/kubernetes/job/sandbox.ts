@@ -25,12 +25,13 @@ export class JobSandbox implements Sandbox {
   readonly #notify: RunContext["notify"];
   readonly #ending = new AbortController();
   #started = false;
+  #unstoppable: HarnessError | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(job: Job, { supervisor, notify }: RunContext) {
     const { workload, link, watch } = job;
     this.#job = job;
-    this.#site = { link, watch, signal: this.#ending.signal };
+    this.#site = { link, watch, signal: this.#ending.signal, fail: (fault) => this.#fail(fault) };
     this.#notify = notify;
     this.image = workload.images.sandbox;
     this.gateway = new PodGateway(link, supervisor);
@@ -62,6 +63,12 @@ export class JobSandbox implements Sandbox {
     return this.#closing;
   }
 
+  /** A run that is being stopped takes no notice of faults but those of `close`. */
+  #fail(fault: HarnessError): void {
+    this.#unstoppable ??= fault;
+    this.#job.watch.fail(fault);
+  }
+
   async #close(): Promise<void> {
     const { workload, link, watch, remove } = this.#job;
     const hadFailed = watch.fault !== undefined;
@@ -77,6 +84,7 @@ export class JobSandbox implements Sandbox {
     const faults = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
     // The first fault of a run is the one that it fails with.
     for (const fault of faults.slice(hadFailed ? 0 : 1)) this.#notify(messageOf(fault));
+    if (this.#unstoppable) throw this.#unstoppable;
     if (!hadFailed && faults.length > 0) throw faults[0];
   }
 }
