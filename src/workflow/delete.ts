@@ -4,7 +4,7 @@ import { HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { cancelRun } from "../run/live/client.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
-import { Checkout } from "./source/checkouts.js";
+import { Checkout, keepsClonesHere } from "./source/checkouts.js";
 
 const END_TIMEOUT_MS = 60_000;
 const POLL_MS = 50;
@@ -12,8 +12,9 @@ const POLL_MS = 50;
 /** What deleting `reference` means, in order: a kept sandbox goes after the run that is using it. */
 export function chooseToDelete(inventory: Inventory, reference: string, force: boolean): Item[] {
   const items = findItems(inventory, reference);
-  const runs = items.filter(({ kind }) => kind === "run");
   const sandbox = items.find(({ kind }) => kind === "sandbox");
+  // A run on another runtime only shares the sandbox's name.
+  const runs = items.filter(({ kind, runtime }) => kind === "run" && (!sandbox || runtime === sandbox.runtime));
   if (sandbox?.state === "running" && runs.length === 0 && !force) {
     throw new HarnessError("unavailable", `The sandbox ${sandbox.id} is running, and not for a run of that name.`, {
       fix: "End what is using it, or pass --force.",
@@ -27,9 +28,14 @@ export function chooseToDelete(inventory: Inventory, reference: string, force: b
 }
 
 /** A run that is ended sees to its own clone, and so keeps one that holds work. */
-export async function deleteItem({ folders, kept }: Inventory, { kind, id }: Item): Promise<void> {
+export async function deleteItem({ folders, kept }: Inventory, { kind, id, runtime }: Item): Promise<void> {
   if (kind === "run") return endRun(folders, id);
-  if (kind === "sandbox") await kept?.remove(id);
+  if (kind === "sandbox" && !(await kept?.remove(id))) {
+    throw new HarnessError("not-found", `The sandbox ${id} was not removed: it can no longer be found.`, {
+      fix: `Check that its runtime answers. \`harness get --runtime ${runtime}\` lists what is there.`,
+    });
+  }
+  if (kind === "sandbox" && !keepsClonesHere(runtime)) return;
   // The id of a sandbox comes from the engine, so it is looked up and never joined to a path.
   Checkout.list(folders)
     .find((checkout) => checkout.id === id)

@@ -6,7 +6,7 @@ import { type Environment, type Folders, foldersOf } from "../host/environment.j
 import { requestedRuntime, tryRuntime } from "../run/choose-runtime.js";
 import type { RunSpec } from "../run/spec.js";
 import type { KeptSandbox, KeptSandboxes } from "../runtimes/runtime.js";
-import { Checkout } from "./source/checkouts.js";
+import { Checkout, keepsClonesHere } from "./source/checkouts.js";
 
 /** The shape of `harness get --json`. */
 export interface Item {
@@ -44,7 +44,7 @@ export async function takeInventory(env: Environment, runtime?: RunSpec["runtime
   const kept = engine instanceof HarnessError ? undefined : engine.kept;
   const sandboxes = (await kept?.list()) ?? [];
   const runs = listRuns(folders).filter(({ live }) => live);
-  const checkouts = Checkout.list(folders);
+  const checkouts = Checkout.list(folders).filter((checkout) => keepsClonesHere(name) || !checkout.isKept);
   const sourceOf = (...ids: (string | undefined)[]): Item["source"] =>
     describeSource(ids.map((id) => checkouts.find((checkout) => checkout.id === id)).find(Boolean));
   const isClaimed = (checkout: Checkout): boolean =>

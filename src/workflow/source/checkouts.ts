@@ -16,6 +16,11 @@ export interface CheckoutRecord extends Omit<Source, "login"> {
   commit: string;
 }
 
+/** A Deployment's clone is on its volume. One here that has its name belongs to another sandbox. */
+export function keepsClonesHere(runtime: string | undefined): boolean {
+  return runtime === "docker";
+}
+
 export class Checkout {
   /** The name of its kept sandbox, or else the id of its run. */
   readonly id: string;
@@ -36,6 +41,11 @@ export class Checkout {
 
   get createdAt(): string {
     return statSync(this.folder).mtime.toISOString();
+  }
+
+  /** Whether it was made for a kept sandbox, and not for one run. */
+  get isKept(): boolean {
+    return this.read()?.name === this.id;
   }
 
   isUsedBy({ id, name, workspace = "/" }: RunInfo): boolean {
