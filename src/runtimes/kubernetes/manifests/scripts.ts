@@ -14,11 +14,24 @@ export const ABANDONED = `${TOOLS}/abandoned`;
 export const PATIENCE_SECONDS = 900;
 
 /**
- * REPO PATH REF. It runs before the rules, and only until it has succeeded once: git is never run in a folder that a
- * sandbox has had.
+ * REPO PATH REF. It runs before the rules, so git is never run in a folder that a sandbox has had. The volume may hold
+ * an agent's work, and none is replaced. `.cloned` has a line each for its version, the repository, the ref and the
+ * path. It is written before the clone is moved, and holds once that is done.
  */
-export const CLONE = `test -e ${DATA}/.cloned && exit
-rm -rf ${DATA}/.clone "${DATA}$2"
+export const CLONE = `refuse() { echo "$*" >&2; exit 1; }
+has_files() { test -n "$(ls -A "${DATA}$1" 2>/dev/null)"; }
+wanted=$(printf '%s\\n' 1 "$1" "$3" "$2")
+if test -e ${DATA}/.cloned; then
+  test "$(cat ${DATA}/.cloned)" = "$wanted" && test ! -e ${DATA}/.clone && exit
+  { read -r _; read -r repo; read -r ref; path=$(cat); } <${DATA}/.cloned
+  has_files "$path" && refuse "spec.source has changed, and $path holds a clone of $repo at $ref." \\
+    "Put the source back as it was. To change it, first move that clone away, or delete the volume."
+fi
+test "$(realpath -m "${DATA}$2")" = "${DATA}$2" || refuse "The way to $2 has a symbolic link." \\
+  "Choose another spec.source.destination."
+has_files "$2" && refuse "$2 is not empty, so nothing is cloned there." \\
+  "Choose another spec.source.destination, or leave the source out and move those files away."
+rm -rf ${DATA}/.clone
 login='!f() { printf "username=%s\\npassword=%s\\n" "$GIT_USERNAME" "$GIT_PASSWORD"; }; f'
 export GIT_TERMINAL_PROMPT=0 GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="credential.$1.helper" GIT_CONFIG_VALUE_0="$login"
 git clone --quiet -- "$1" ${DATA}/.clone
@@ -29,8 +42,9 @@ if ! git checkout --quiet "$3" -- 2>/dev/null; then
 fi
 echo "Cloned $1 at $(git rev-parse HEAD)."
 mkdir -p "$(dirname "${DATA}$2")"
-mv ${DATA}/.clone "${DATA}$2"
-touch ${DATA}/.cloned
+printf '%s\\n' "$wanted" >${DATA}/.cloning
+mv ${DATA}/.cloning ${DATA}/.cloned
+mv -T ${DATA}/.clone "${DATA}$2"
 `;
 
 /** FOLDER... -- */
