@@ -50,6 +50,34 @@ describe("an archive from a sandbox", () => {
     expect(lstatSync(join(top, "root/workspace/program")).mode & 0o7100).toBe(0o100);
   });
 
+  it("keeps both of two names that the disk takes for one", async () => {
+    // They stand for File and Folder, on a disk that ignores case.
+    const root = scratchFolder({ "workspace/file": "other", "workspace/folder/inner": "other" });
+    const remarks = await unpackInto(root, [
+      { name: "workspace/file" },
+      { name: "workspace/folder", type: "directory" },
+      { name: "workspace/folder/inner" },
+      { name: "workspace/twin", type: "link", linkname: "workspace/file" },
+      { name: "workspace/\ufffd" },
+      { name: "workspace/\ufffd" },
+    ]);
+    const read = (name: string) => readFileSync(join(root, "workspace", name), "utf8");
+    expect(["file", "folder/inner"].map(read)).toEqual(["other", "other"]);
+    expect(["file.clash-1", "folder.clash-1/inner", "twin", "\ufffd.clash-1"].map(read)).toEqual(Array(4).fill("text"));
+    expect(remarks).toEqual(Array(3).fill(expect.stringContaining("is saved as")));
+  });
+
+  it("loses only the names that the disk cannot hold", async () => {
+    const [root, long] = [scratchFolder(), `workspace/${"x".repeat(300)}`];
+    const headers: Partial<Header>[] = [
+      { name: long, type: "directory" },
+      { name: `${long}/a` },
+      { name: "workspace/b" },
+    ];
+    expect(await unpackInto(root, headers)).toEqual([`/${long} is left out: the name is too long.`]);
+    expect(readdirSync(join(root, "workspace"))).toEqual(["b"]);
+  });
+
   it.for([
     { bytes: 7, entries: 9 },
     { bytes: 99, entries: 1 },

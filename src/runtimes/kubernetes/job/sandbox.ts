@@ -75,7 +75,7 @@ export class JobSandbox implements Sandbox {
     const bringFilesHome = async (): Promise<void> => {
       if (!this.#started) return;
       await signalProgram(this.#site, "SIGKILL");
-      await fetchFiles(link, workload.plan);
+      await fetchFiles(link, workload.plan, this.#notify);
     };
     const outcomes = await Promise.allSettled([this.gateway.stop(), bringFilesHome()]);
     const removing = remove();

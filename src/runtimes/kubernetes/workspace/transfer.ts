@@ -16,6 +16,8 @@ import { type Guards, mirror, statsOf } from "./mirror.js";
 import { packFiles } from "./pack.js";
 import { unpack } from "./unpack.js";
 
+const SHOWN_REMARKS = 10;
+
 export async function sendFiles(link: PodLink, plan: ClusterPlan, signal: AbortSignal): Promise<void> {
   const archive = pack();
   const packing = packFiles(archive, copiedMounts(plan), plan.files);
@@ -28,7 +30,7 @@ export async function sendFiles(link: PodLink, plan: ClusterPlan, signal: AbortS
 }
 
 /** The plan's folders change only once the whole archive has arrived. */
-export async function fetchFiles(link: PodLink, plan: ClusterPlan): Promise<void> {
+export async function fetchFiles(link: PodLink, plan: ClusterPlan, notify: (message: string) => void): Promise<void> {
   const mounts = copiedMounts(plan);
   const tops = mounts.map(({ target }) => target.slice(1));
   const ending = new AbortController();
@@ -40,11 +42,13 @@ export async function fetchFiles(link: PodLink, plan: ClusterPlan): Promise<void
     const mark = newMark();
     const archive = child.stdout.pipe(new UntilMark(mark));
     child.stdin.write(`${mark}\n`);
-    await unpack(archive, staging, tops);
+    const remarks = await unpack(archive, staging, tops);
     child.stdin.end();
     if (archive.exitCode !== 0) throw new Error(complaintOf(await ended));
     const guards = guardsOf(plan);
     for (const { source, target } of mounts) await mirror(join(staging, target), source, guards);
+    for (const remark of remarks.slice(0, SHOWN_REMARKS)) notify(printable(remark));
+    if (remarks.length > SHOWN_REMARKS) notify(`${remarks.length - SHOWN_REMARKS} more were renamed or left out.`);
   } catch (error) {
     throw new HarnessError("sandbox-failed", `The workspace could not be copied back: ${printable(messageOf(error))}`);
   } finally {
