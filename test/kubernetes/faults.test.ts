@@ -73,6 +73,16 @@ it("fails, keeps the work and removes the Job when its time limit cannot stop th
   expect(await user.objects()).toEqual([]);
 });
 
+it("keeps the work when the first copy of it is cut", async () => {
+  await using user = await ClusterUser.with({ command: "head -c 500000 /dev/zero >work" });
+  const cut =
+    '*" send "*) mkdir "$0.cut" 2>/dev/null || exec $real "$@"; $real "$@" | { head -c 99999; kill -KILL 0; }';
+  expect(await applyThrough(user, cut)).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("workspace is kept"),
+  });
+});
+
 it("fails when its pod is deleted", async () => {
   await using user = await ClusterUser.with({ command: "echo ready; sleep 500" });
   await using running = user.start(APPLY);

@@ -4,6 +4,7 @@ import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../../runti
 import { kubectlFailure } from "../kubectl.js";
 import { CONTAINER, type Workload } from "../manifests/workload.js";
 import type { PodLink } from "../pod-link.js";
+import { stateOf } from "../pod-status.js";
 import type { PodWatch } from "../pod-watch.js";
 import { fetchFiles } from "../workspace/transfer.js";
 import { PodGateway } from "./gateway.js";
@@ -75,7 +76,7 @@ export class JobSandbox implements Sandbox {
     const bringFilesHome = async (): Promise<void> => {
       if (!this.#started) return;
       await signalProgram(this.#site, "SIGKILL");
-      await fetchFiles(link, workload.plan, this.#notify);
+      await fetchFiles({ link, isHeld: () => holdsFiles(watch) }, workload.plan, this.#notify);
     };
     const outcomes = await Promise.allSettled([this.gateway.stop(), bringFilesHome()]);
     const removing = remove();
@@ -87,4 +88,8 @@ export class JobSandbox implements Sandbox {
     if (this.#unstoppable) throw this.#unstoppable;
     if (!hadFailed && faults.length > 0) throw faults[0];
   }
+}
+
+function holdsFiles({ pod }: PodWatch): boolean {
+  return !!pod && !pod.metadata.deletionTimestamp && stateOf(pod, CONTAINER.keeper).running !== undefined;
 }

@@ -5,16 +5,13 @@ import { Readable } from "node:stream";
 import { pack } from "tar-stream";
 import { HarnessError, messageOf } from "../../../errors.js";
 import { printable } from "../../../host/printable.js";
-import { complaintOf } from "../../tool.js";
 import { kubectlFailure } from "../kubectl.js";
-import { SEND_FILES } from "../manifests/scripts.js";
 import { CONTAINER, copiedMounts } from "../manifests/workload.js";
 import type { PodLink } from "../pod-link.js";
 import type { ClusterPlan } from "../supported.js";
-import { newMark, UntilMark } from "../until-mark.js";
+import { type Download, download } from "./download.js";
 import { type Guards, mirror, statsOf } from "./mirror.js";
 import { packFiles } from "./pack.js";
-import { unpack } from "./unpack.js";
 
 const SHOWN_REMARKS = 10;
 
@@ -30,21 +27,17 @@ export async function sendFiles(link: PodLink, plan: ClusterPlan, signal: AbortS
 }
 
 /** The plan's folders change only once the whole archive has arrived. */
-export async function fetchFiles(link: PodLink, plan: ClusterPlan, notify: (message: string) => void): Promise<void> {
+export async function fetchFiles(
+  { link, isHeld }: Pick<Download, "link" | "isHeld">,
+  plan: ClusterPlan,
+  notify: (message: string) => void,
+): Promise<void> {
   const mounts = copiedMounts(plan);
   const tops = mounts.map(({ target }) => target.slice(1));
-  const ending = new AbortController();
   // Beside the folders, so that files can be moved into them.
   const staging = mkdtempSync(join(dirname(mounts[0]?.source ?? ""), ".incoming-"));
   try {
-    const args = link.exec(CONTAINER.keeper, ["sh", "-c", SEND_FILES, "send", ...tops], "--stdin");
-    const { child, ended } = link.kubectl.start(args, ending.signal);
-    const mark = newMark();
-    const archive = child.stdout.pipe(new UntilMark(mark));
-    child.stdin.write(`${mark}\n`);
-    const remarks = await unpack(archive, staging, tops);
-    child.stdin.end();
-    if (archive.exitCode !== 0) throw new Error(complaintOf(await ended));
+    const remarks = await download({ link, tops, root: staging, isHeld });
     const guards = guardsOf(plan);
     for (const { source, target } of mounts) await mirror(join(staging, target), source, guards);
     for (const remark of remarks.slice(0, SHOWN_REMARKS)) notify(printable(remark));
@@ -52,7 +45,6 @@ export async function fetchFiles(link: PodLink, plan: ClusterPlan, notify: (mess
   } catch (error) {
     throw new HarnessError("sandbox-failed", `The workspace could not be copied back: ${printable(messageOf(error))}`);
   } finally {
-    ending.abort();
     rmSync(staging, { recursive: true, force: true });
   }
 }
