@@ -1,14 +1,21 @@
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import type { RuntimeName } from "../runtimes/plan.js";
+import type { Leftover } from "../runtimes/runtime.js";
 import { tryRuntime } from "./choose-runtime.js";
 
-/** Removes what killed runs left on any runtime, and describes each thing removed. */
-export async function pruneLeftovers(env: Environment): Promise<string[]> {
+/** The shape of `leftovers` in `harness prune --json`. */
+export interface Pruned extends Leftover {
+  runtime: RuntimeName;
+}
+
+/** Removes what killed runs left on any runtime, and lists each thing removed. */
+export async function pruneLeftovers(env: Environment): Promise<Pruned[]> {
   const names: RuntimeName[] = ["docker", process.platform === "darwin" ? "apple" : "bubblewrap", "kubernetes"];
   const removed = names.map(async (name) => {
     const runtime = await tryRuntime(name, env);
-    return runtime instanceof HarnessError ? [] : runtime.prune();
+    if (runtime instanceof HarnessError) return [];
+    return (await runtime.prune()).map((leftover) => ({ runtime: name, ...leftover }));
   });
   return (await Promise.all(removed)).flat();
 }

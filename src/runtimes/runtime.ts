@@ -9,12 +9,18 @@ export interface Runtime {
   readonly facts: RuntimeFacts;
   /** Builds the sandbox and its gateway, and starts no program. If it fails or is aborted, nothing is left. */
   open(plan: Plan, context: RunContext): Promise<Sandbox>;
-  /** Removes what runs that have died left behind, and describes each thing removed. */
-  prune(): Promise<string[]>;
+  /** Removes what runs that have died left behind, and resolves to each thing removed. */
+  prune(): Promise<Leftover[]>;
   /** The stopped sandboxes of plans with `keepAs`. Absent where none can be kept. */
   readonly kept?: KeptSandboxes;
   /** Absent on a runtime that has no images and networks to ask about. */
   readonly survey?: EngineSurvey;
+}
+
+export interface Leftover {
+  /** `processes` are those of the kept sandbox `name`, which is stopped and stays. */
+  kind: "container" | "network" | "lock" | "image" | "processes" | "job";
+  name: string;
 }
 
 /** What planning must know of a runtime. */

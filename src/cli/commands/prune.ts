@@ -5,7 +5,7 @@ import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import { printable } from "../../host/printable.js";
 import { parseDuration } from "../../run/input/quantities.js";
-import { pruneLeftovers } from "../../run/prune.js";
+import { type Pruned, pruneLeftovers } from "../../run/prune.js";
 import { notify, print, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness prune", "harness prune --older-than 30d"];
@@ -17,11 +17,19 @@ export function configure(command: Command): void {
     .action(async ({ olderThan, json }: { olderThan?: number; json?: boolean }) => {
       const leftovers = await pruneLeftovers(process.env);
       const runs = olderThan === undefined ? [] : expireRuns(foldersOf(process.env), olderThan);
-      const removed = [...leftovers, ...runs.map(({ id, startedAt }) => `run ${id} of ${formatTime(startedAt)}`)];
+      const removed = [
+        ...leftovers.map(inWords),
+        ...runs.map(({ id, startedAt }) => `run ${id} of ${formatTime(startedAt)}`),
+      ];
       if (json) printJson({ leftovers, runs: runs.map(({ id }) => id) });
       else if (removed.length === 0) notify("Nothing to remove.");
       else for (const thing of removed) print(`Removed ${printable(thing)}`);
     });
+}
+
+function inWords({ kind, name }: Pruned): string {
+  if (kind === "processes") return `the processes of the kept sandbox ${name}`;
+  return `${kind === "job" ? "Job" : kind} ${name}`;
 }
 
 /** A bare `30` meant as days would otherwise remove nearly every log. */

@@ -3,7 +3,7 @@ import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import type { Environment } from "../../host/environment.js";
 import { obtainImage } from "../images/obtain.js";
 import type { Plan } from "../plan.js";
-import type { RunContext, Runtime, Sandbox } from "../runtime.js";
+import type { Leftover, RunContext, Runtime, Sandbox } from "../runtime.js";
 import { ContainerCli } from "./container-cli.js";
 import { AppleImages } from "./image-store.js";
 import { containerName } from "./run-arguments.js";
@@ -51,8 +51,8 @@ function warnOfMountOptions({ mounts }: Plan, { notify }: RunContext): void {
   }
 }
 
-async function prune(cli: ContainerCli): Promise<string[]> {
+async function prune(cli: ContainerCli): Promise<Leftover[]> {
   const stages = Stage.abandoned(cli.env);
   for (const stage of stages) await discard(cli, stage);
-  return stages.map((stage) => `container ${containerName(stage.runId)}`);
+  return stages.map((stage) => ({ kind: "container", name: containerName(stage.runId) }));
 }

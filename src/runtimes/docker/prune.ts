@@ -1,17 +1,18 @@
 import type Dockerode from "dockerode";
+import type { Leftover } from "../runtime.js";
 import type { Engine } from "./engine/engine.js";
 import { isAbandoned, LABEL, nameInRun } from "./labels.js";
 import { removeContainer, removeNetwork, removeSnapshots, removeVolume, stopContainer } from "./remove.js";
 
-/** Removes what dead runs left, and describes each thing. One that will not go is reported after the rest have gone. */
-export async function prune(engine: Engine, isDead = isAbandoned): Promise<string[]> {
+/** Removes what dead runs left, and lists each thing. One that will not go is reported after the rest have gone. */
+export async function prune(engine: Engine, isDead = isAbandoned): Promise<Leftover[]> {
   const { docker } = engine;
   const filters = { label: [LABEL.owner] };
-  const removed: string[] = [];
+  const removed: Leftover[] = [];
   const errors: unknown[] = [];
-  const attempt = async (description: string, removal: Promise<void>): Promise<unknown> =>
+  const attempt = async (kind: Leftover["kind"], name: string, removal: Promise<void>): Promise<unknown> =>
     removal.then(
-      () => removed.push(description),
+      () => removed.push({ kind, name }),
       (error) => errors.push(error),
     );
 
@@ -22,8 +23,8 @@ export async function prune(engine: Engine, isDead = isAbandoned): Promise<strin
     containers.map(({ Id, Labels, Names }) => {
       const kept = Labels[LABEL.kept];
       return kept
-        ? attempt(`the processes of the kept sandbox ${kept}`, stopContainer(docker.getContainer(Id)))
-        : attempt(`container ${Names[0]?.slice(1)}`, removeContainer(docker.getContainer(Id)));
+        ? attempt("processes", kept, stopContainer(docker.getContainer(Id)))
+        : attempt("container", Names[0]?.slice(1) ?? Id, removeContainer(docker.getContainer(Id)));
     }),
   );
 
@@ -34,14 +35,14 @@ export async function prune(engine: Engine, isDead = isAbandoned): Promise<strin
   await Promise.all([
     ...networks
       .filter(({ Labels }) => isDead(Labels))
-      .map(({ Id, Name }) => attempt(`network ${Name}`, removeNetwork(docker.getNetwork(Id)))),
+      .map(({ Id, Name }) => attempt("network", Name, removeNetwork(docker.getNetwork(Id)))),
     ...(Volumes ?? [])
       .filter(({ Labels }) => isDead(Labels))
-      .map(({ Name }) => attempt(`lock ${Name}`, removeVolume(docker.getVolume(Name)))),
+      .map(({ Name }) => attempt("lock", Name, removeVolume(docker.getVolume(Name)))),
   ]);
   const snapshots = await removeSnapshots(engine, (labels) => !labels[LABEL.kept] && isDead(labels));
   if (errors.length > 0) throw errors[0];
-  return [...removed, ...snapshots.map((tag) => `image ${tag}`)];
+  return [...removed, ...snapshots.map((name): Leftover => ({ kind: "image", name }))];
 }
 
 function needsRemoval({ Labels, Names, State }: Dockerode.ContainerInfo): boolean {

@@ -1,7 +1,6 @@
-import { messageOf } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { isGone } from "../../host/owner.js";
-import type { Runtime } from "../runtime.js";
+import type { Leftover, Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
 import { openJob, removeJob } from "./job/open.js";
 import { Kubectl } from "./kubectl.js";
@@ -28,15 +27,17 @@ export async function connect(env: Environment): Promise<Runtime> {
   };
 }
 
-async function pruneJobs(env: Environment, traces: Traces): Promise<string[]> {
+async function pruneJobs(env: Environment, traces: Traces): Promise<Leftover[]> {
   const abandoned = traces.list().filter((trace) => trace.kind === "job" && isGone(trace.owner));
-  const removed = abandoned.map(async (trace) => {
+  const removed = abandoned.map(async (trace): Promise<Leftover[]> => {
     try {
-      return (await removeJob(new Kubectl(env, trace.target), trace, traces)) ? [`Job ${trace.name}`] : [];
-    } catch (error) {
+      return (await removeJob(new Kubectl(env, trace.target), trace, traces))
+        ? [{ kind: "job", name: trace.name }]
+        : [];
+    } catch {
       // A cluster that is gone for good must not keep the rest from being pruned.
       traces.remove(trace);
-      return [`the note of Job ${trace.name}, which is left to its own time limit. ${messageOf(error)}`];
+      return [];
     }
   });
   return (await Promise.all(removed)).flat();

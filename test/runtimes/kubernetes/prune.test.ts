@@ -1,0 +1,31 @@
+import { expect, it } from "vitest";
+import { currentOwner } from "../../../src/host/owner.js";
+import { Traces } from "../../../src/runtimes/kubernetes/traces.js";
+import { Machine } from "../../support/machine.js";
+import { scratchFolder } from "../../support/scratch.js";
+import { fakeKubectl } from "./fake-kubectl.js";
+
+/** A machine with an abandoned Job in each context. Only `up` answers, and `gone` is not configured. */
+function abandoned(...contexts: string[]) {
+  const { env } = fakeKubectl(`case "$*" in
+    *get-contexts*) printf 'up\\ndown\\n';;
+    --context=up*) echo deleted;;
+    *) echo no route >&2; exit 1;;
+  esac`);
+  // No engine: pruning the lab's would take what other tests leave behind on purpose.
+  const machine = new Machine({ env: { ...env, DOCKER_HOST: `unix://${scratchFolder()}/no-engine.sock` } });
+  const traces = new Traces(machine.env);
+  const owner = { ...currentOwner(), boot: "earlier" };
+  for (const context of contexts) {
+    traces.add({ kind: "job", name: `harness-${context}`, target: { context, namespace: "agents" }, owner });
+  }
+  return { machine, traces };
+}
+
+it("lists what it pruned, in words or as data", async () => {
+  expect((await abandoned("up").machine.harness(["prune"])).stdout).toBe("Removed Job harness-up\n");
+  expect(JSON.parse((await abandoned("up").machine.harness(["prune", "--json"])).stdout)).toEqual({
+    leftovers: [{ runtime: "kubernetes", kind: "job", name: "harness-up" }],
+    runs: [],
+  });
+});
