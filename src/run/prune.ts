@@ -10,12 +10,12 @@ export interface Pruned extends Leftover {
 }
 
 /** Removes what killed runs left on any runtime, and lists each thing removed. */
-export async function pruneLeftovers(env: Environment): Promise<Pruned[]> {
+export async function pruneLeftovers(env: Environment, notify: (message: string) => void): Promise<Pruned[]> {
   const names: RuntimeName[] = ["docker", process.platform === "darwin" ? "apple" : "bubblewrap", "kubernetes"];
   const removed = names.map(async (name) => {
     const runtime = await tryRuntime(name, env);
     if (runtime instanceof HarnessError) return [];
-    return (await runtime.prune()).map((leftover) => ({ runtime: name, ...leftover }));
+    return (await runtime.prune(notify)).map((leftover) => ({ runtime: name, ...leftover }));
   });
   return (await Promise.all(removed)).flat();
 }

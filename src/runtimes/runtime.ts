@@ -9,8 +9,8 @@ export interface Runtime {
   readonly facts: RuntimeFacts;
   /** Builds the sandbox and its gateway, and starts no program. If it fails or is aborted, nothing is left. */
   open(plan: Plan, context: RunContext): Promise<Sandbox>;
-  /** Removes what runs that have died left behind, and resolves to each thing removed. */
-  prune(): Promise<Leftover[]>;
+  /** Removes what runs that have died left behind, and resolves to each thing removed. `notify` hears of what stays. */
+  prune(notify: RunContext["notify"]): Promise<Leftover[]>;
   /** The stopped sandboxes of plans with `keepAs`. Absent where none can be kept. */
   readonly kept?: KeptSandboxes;
   /** Absent on a runtime that has no images and networks to ask about. */

@@ -15,14 +15,14 @@ export function configure(command: Command): void {
     .option("--older-than <duration>", "also remove runs that ended longer ago than this, as in 30d", parseAge)
     .option("--json", "print JSON")
     .action(async ({ olderThan, json }: { olderThan?: number; json?: boolean }) => {
-      const leftovers = await pruneLeftovers(process.env);
+      const leftovers = await pruneLeftovers(process.env, notify);
       const runs = olderThan === undefined ? [] : expireRuns(foldersOf(process.env), olderThan);
       const removed = [
         ...leftovers.map(inWords),
         ...runs.map(({ id, startedAt }) => `run ${id} of ${formatTime(startedAt)}`),
       ];
       if (json) printJson({ leftovers, runs: runs.map(({ id }) => id) });
-      else if (removed.length === 0) notify("Nothing to remove.");
+      else if (removed.length === 0) notify("Nothing was removed.");
       else for (const thing of removed) print(`Removed ${printable(thing)}`);
     });
 }

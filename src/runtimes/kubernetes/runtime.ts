@@ -1,8 +1,8 @@
 import type { Environment } from "../../host/environment.js";
-import { isGone } from "../../host/owner.js";
-import type { Leftover, Runtime } from "../runtime.js";
+import type { Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
-import { openJob, removeJob } from "./job/open.js";
+import { openJob } from "./job/open.js";
+import { pruneJobs } from "./job/prune.js";
 import { Kubectl } from "./kubectl.js";
 import { attendedWorkload, namedWorkload } from "./manifests/workload.js";
 import { clusterPlan, imagesFor } from "./supported.js";
@@ -22,23 +22,7 @@ export async function connect(env: Environment): Promise<Runtime> {
         ? deployments.open(kubectl, namedWorkload(plan, images), context)
         : openJob(kubectl, attendedWorkload(plan, images), traces, context);
     },
-    prune: () => pruneJobs(env, traces),
+    prune: (notify) => pruneJobs(env, traces, notify),
     kept: deployments,
   };
-}
-
-async function pruneJobs(env: Environment, traces: Traces): Promise<Leftover[]> {
-  const abandoned = traces.list().filter((trace) => trace.kind === "job" && isGone(trace.owner));
-  const removed = abandoned.map(async (trace): Promise<Leftover[]> => {
-    try {
-      return (await removeJob(new Kubectl(env, trace.target), trace, traces))
-        ? [{ kind: "job", name: trace.name }]
-        : [];
-    } catch {
-      // A cluster that is gone for good must not keep the rest from being pruned.
-      traces.remove(trace);
-      return [];
-    }
-  });
-  return (await Promise.all(removed)).flat();
 }

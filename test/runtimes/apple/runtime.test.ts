@@ -206,7 +206,7 @@ describe("a sandbox on Apple's container", () => {
       "dead/owner.json": JSON.stringify({ ...currentOwner(), boot: "an earlier boot" }),
       "live/owner.json": JSON.stringify(currentOwner()),
     });
-    expect(await (await connect(context.env)).prune()).toEqual([{ kind: "container", name: "harness-dead" }]);
+    expect(await (await connect(context.env)).prune(() => {})).toEqual([{ kind: "container", name: "harness-dead" }]);
     expect(calls().slice(1)).toEqual(["delete --force harness-dead"]);
     expect(leftovers()).toEqual(["live"]);
   });

@@ -80,7 +80,7 @@ describeInLab("a kept sandbox", () => {
     await first.start("main");
     await expect(openSandbox({ keepAs })).rejects.toThrow(`in use by run ${first.runId}`);
     await first.sandbox.close();
-    await first.runtime.prune();
+    await first.runtime.prune(() => {});
     const listed = async () => (await first.runtime.kept.list()).filter(({ name }) => name === keepAs);
     expect(await listed()).toMatchObject([{ image: "lab-base", running: false }]);
 

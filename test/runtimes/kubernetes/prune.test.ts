@@ -29,3 +29,12 @@ it("lists what it pruned, in words or as data", async () => {
     runs: [],
   });
 });
+
+it("remembers a Job whose cluster does not answer, unless its context is gone, and prunes the rest", async () => {
+  const { machine, traces } = abandoned("up", "down", "gone");
+  const { code, stdout, stderr } = await machine.harness(["prune"]);
+  expect([code, stdout]).toEqual([0, "Removed Job harness-up\n"]);
+  expect(stderr).toMatch(/Cannot remove the Job harness-down.*no route\n.*tries again/);
+  expect(stderr).toContain("harness-gone is forgotten");
+  expect(traces.list().map(({ name }) => name)).toEqual(["harness-down"]);
+});
