@@ -1,7 +1,7 @@
 /** `harness plan -o kubernetes`: manifests that run by themselves, and are fit for a repository. */
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import { refuseWhatNeedsTheCli } from "../run/plan/pod.js";
+import { checkUnattendedPod } from "../run/plan/pod.js";
 import { controllerOf, suppliesOf } from "../runtimes/kubernetes/manifests/objects.js";
 import { secretsOf } from "../runtimes/kubernetes/manifests/secrets.js";
 import {
@@ -23,7 +23,7 @@ export interface Manifests {
 }
 
 export function manifestsOf(preview: Preview, env: Environment): Manifests {
-  refuseWhatNeedsTheCli(preview.spec, preview.facts);
+  checkUnattendedPod(preview.spec, preview.facts);
   const plan = clusterPlan(preview.plan);
   const workload = namedWorkload(plan, imagesFor(plan, env), secretVariablesOf(preview));
   refuseDisclosure(workload, preview);

@@ -2,7 +2,7 @@
 import { isIP } from "node:net";
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import type { AgentPlan } from "../../agents/plan.js";
-import { HarnessError } from "../../errors.js";
+import { HarnessError, invalidInput } from "../../errors.js";
 import type { PodPlan } from "../../runtimes/plan.js";
 import type { HostFacts } from "../facts.js";
 import type { LoadedSpec, RunSpec } from "../spec.js";
@@ -12,6 +12,8 @@ type Options = Record<string, [present: unknown, fix: string]>;
 
 const FROM_SOURCE = "A pod has none of this machine's files. Bring them in with spec.source and spec.payloads.";
 const IN_CLUSTER = "Name a host that the cluster can reach.";
+const LABEL_VALUE = /^[a-zA-Z0-9]([\w.-]{0,61}[a-zA-Z0-9])?$/;
+const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** For a spec as the user wrote it, before its source is mounted. */
 export function refuseWhatPodsLack(spec: RunSpec): void {
@@ -34,7 +36,7 @@ export function refuseWhatPodsLack(spec: RunSpec): void {
 }
 
 /** For a pod that no CLI stays with. */
-export function refuseWhatNeedsTheCli({ agent, restart, timeoutMs }: RunSpec, { terminal }: HostFacts): void {
+export function checkUnattendedPod({ name = "", agent, restart, timeoutMs }: RunSpec, { terminal }: HostFacts): void {
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
   refuse("in a pod that runs by itself", {
     "agent.maxTokens": [agent?.maxTokens, fix],
@@ -43,6 +45,11 @@ export function refuseWhatNeedsTheCli({ agent, restart, timeoutMs }: RunSpec, { 
     "--attach": [terminal, fix],
     timeout: [restart === "always" && timeoutMs, fix],
   });
+  if (LABEL_VALUE.test(name)) return;
+  throw invalidInput(
+    "metadata.name labels the objects in the cluster, and is not a valid label.",
+    "Use up to 63 ASCII letters and digits, with . - _ only between them, as in my-agent.",
+  );
 }
 
 export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | undefined): PodPlan {
@@ -51,6 +58,12 @@ export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | u
     throw new HarnessError("unsupported", "Kubernetes runs only what a workflow file describes.", {
       fix: "Use `harness apply -f harness.yaml`. `harness init` writes such a file.",
     });
+  }
+  if (!NAMESPACE.test(spec.target?.namespace ?? "default")) {
+    throw invalidInput(
+      "spec.target.namespace is not a valid name for a namespace.",
+      "Use up to 63 lower-case ASCII letters and digits, with - only between them.",
+    );
   }
   const { list, config } = facts.egress;
   const rules = [...config.policy.rules, ...config.policy.requestRules];
@@ -61,7 +74,7 @@ export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | u
     "A proxy on this machine": [config.upstreamProxy && isOnMachine(config.upstreamProxy.url), IN_CLUSTER],
     "The image's own command": [!agent && !spec.entrypoint && !spec.command?.length, "Write it in spec.command."],
   });
-  if (spec.restart === "always") refuseWhatNeedsTheCli(spec, facts);
+  if (spec.restart === "always") checkUnattendedPod(spec, facts);
   return { name, seed, timeoutMs, input: spec.entrypoint ? undefined : agent?.input?.text };
 }
 

@@ -137,6 +137,15 @@ describe("printed manifests", () => {
     for (const name of names) expect(name).toMatch(/^harness-[a-z0-9-]{1,44}$/);
   });
 
+  it.for(["My Agent", "agent-", "é", "x".repeat(64)])(
+    "refuse the name %s, which only an applied Job may have",
+    async (name) => {
+      await expect(printed({}, { name })).rejects.toThrow("metadata.name");
+      await expect(preview({ sandbox: { restart: "always" } }, { name })).rejects.toThrow("metadata.name");
+      await preview({}, { name });
+    },
+  );
+
   it("come from the CLI with no kubectl, as YAML that kubectl reads the same", async () => {
     const env = { NO: "no", TIME: "1:30", ESCAPE: "\x1b[2J" };
     const files = { "harness.yaml": workflow({ sandbox: { verify: false }, command: "true", env }) };
@@ -158,6 +167,7 @@ describe("printed manifests", () => {
     [{ payloads: [{ path: "a", content: ref("V") }] }, "/workspace/a holds a secret"],
     [{ secrets: ["V@a.example.com"], env: { URL: "https://value-of-v@a.example.com" } }, "URL holds the secret V"],
     [{ payloads: [{ path: "a", content: "x".repeat(150_001) }] }, "150 kB"],
+    [{ target: { namespace: "My Agents" } }, "spec.target.namespace"],
     [{ source: { repo: "git@example.com:app" } }, "can clone only from an https"],
     [
       { command: undefined, agent: { prompt: "go", maxTokens: 5, modelUrl: "http://m.example.com/v1", model: "m" } },
