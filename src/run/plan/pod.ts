@@ -36,13 +36,16 @@ export function refuseWhatPodsLack(spec: RunSpec): void {
 }
 
 /** For a pod that no CLI stays with. */
-export function checkUnattendedPod({ name = "", agent, restart, timeoutMs }: RunSpec, { terminal }: HostFacts): void {
+export function checkUnattendedPod(
+  { name = "", agent, restart, timeoutMs }: RunSpec,
+  { terminal, stdin }: HostFacts,
+): void {
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
   refuse("in a pod that runs by itself", {
     "agent.maxTokens": [agent?.maxTokens, fix],
     "agent.budgetUsd": [agent?.budgetUsd, fix],
     "agent.json": [agent?.json, fix],
-    "--attach": [terminal, fix],
+    "--attach": [terminal || stdin, fix],
     timeout: [restart === "always" && timeoutMs, fix],
   });
   if (LABEL_VALUE.test(name)) return;

@@ -1,0 +1,32 @@
+import { expect, it } from "vitest";
+import { Machine } from "../../support/machine.js";
+import { APPLY, workflow } from "../../workflow/files.js";
+import { fakeKubectl } from "./fake-kubectl.js";
+
+const POD = { metadata: { name: "pod" }, status: { containerStatuses: [{ name: "sandbox", state: { running: {} } }] } };
+
+/** `objects` are in the cluster already. */
+function deployer(spec: object = {}, objects: string[] = []) {
+  const fake = fakeKubectl(`case "$*" in
+    config*) echo {};;
+    version*) echo '{"serverVersion":{"major":"1","minor":"34"}}';;
+    *--watch*) echo '${JSON.stringify(POD)}'; sleep 60;;
+    "get persistentvolumeclaim/"*) echo '${objects.join("\n")}' | grep -x "$2"; true;;
+    get*) printf '${objects.join("\n")}';;
+    apply*) cat >applied;;
+  esac`);
+  const file = workflow({
+    command: "true",
+    sandbox: { runtime: "kubernetes", image: "box", restart: "always" },
+    ...spec,
+  });
+  const machine = new Machine({ files: { "harness.yaml": file }, env: { ...fake.env, HARNESS_POD_IMAGE: "pod" } });
+  return { ...fake, machine };
+}
+
+it("refuses --attach on a Deployment when the input is a pipe", async () => {
+  const { machine, calls } = deployer();
+  const result = await machine.harness([...APPLY, "--attach"], { input: "x\n" });
+  expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining("--attach is not supported") });
+  expect(calls()).toEqual([]);
+});
