@@ -66,8 +66,12 @@ it("keeps a Deployment's files from one apply to the next, until it is deleted",
   const output = () => user.kubectl(["logs", "deployment/harness-demo"]);
   expect(await user.apply()).toMatchObject({ code: 0, stderr: expect.stringContaining("harness-demo is running") });
   await expect.poll(output, SLOWLY).toBe("cloned\nhello from allowed.test");
-  user.describe(spec("other.test"));
+  user.describe({ ...spec("other.test"), source: { repo: server.url, destination: "/srv" } });
+  expect(await user.apply()).toMatchObject({ code: 125, stderr: expect.stringContaining("spec.source has changed") });
+  expect(await user.objects()).toContain("secret/harness-demo-git");
+  user.describe({ ...spec("other.test"), source: { repo: server.url.replace("bot:word@", "") } });
   expect((await user.apply()).code).toBe(0);
+  expect(await user.objects()).not.toContain("secret/harness-demo-git");
   await expect.poll(output, SLOWLY).toBe("cloned\nhello from allowed.test\nhello from other.test");
 
   const harness = (...args: string[]) => user.harness([...args, "--runtime", "kubernetes"]);

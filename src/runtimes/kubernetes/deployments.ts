@@ -5,7 +5,7 @@ import type { KeptSandbox, KeptSandboxes, RunContext, Sandbox } from "../runtime
 import { checkAdmission } from "./admission.js";
 import { Kubectl, listOf } from "./kubectl.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "./manifests/objects.js";
-import { CONTAINER, LABEL, selectorOf, type Workload } from "./manifests/workload.js";
+import { CONTAINER, LABEL, type Manifest, selectorOf, type Workload } from "./manifests/workload.js";
 import { type Pod, stateOf } from "./pod-status.js";
 import { PodWatch } from "./pod-watch.js";
 import type { Traces } from "./traces.js";
@@ -34,12 +34,12 @@ export class Deployments implements KeptSandboxes {
     const { name } = workload.plan.pod;
     await checkAdmission(kubectl, workload, signal);
     const find = ["get", KINDS, `--selector=${selectorOf(workload.labels)}`, "--output=name"];
-    const isNew = (await kubectl.run("look for an earlier Deployment", find)) === "";
+    const earlier = (await kubectl.run("look for an earlier Deployment", find)).split("\n").filter(Boolean);
     this.#traces.add({ kind: "deployment", name, target: kubectl.target });
     try {
-      await rollOut(kubectl, workload, signal);
+      await rollOut(kubectl, workload, earlier, signal);
     } catch (error) {
-      if (isNew) await this.#removeFrom(kubectl, name).catch((fault: Error) => notify(fault.message));
+      if (earlier.length === 0) await this.#removeFrom(kubectl, name).catch((fault: Error) => notify(fault.message));
       throw error;
     }
     const place = Object.entries(kubectl.target).map(([flag, value]) => ` --${flag} ${value}`);
@@ -86,19 +86,32 @@ export class Deployments implements KeptSandboxes {
   }
 }
 
-async function rollOut(kubectl: Kubectl, workload: Workload, signal: AbortSignal): Promise<void> {
+/** `earlier` has the objects of the last apply, as `kind/name`. */
+async function rollOut(kubectl: Kubectl, workload: Workload, earlier: string[], signal: AbortSignal): Promise<void> {
   // Each apply makes a new pod, since a Secret may have changed, and can tell it from the old one.
   const run = { [LABEL.run]: workload.plan.runId };
-  const objects = [...secretManifestsOf(workload), ...suppliesOf(workload), controllerOf(workload, run)];
+  const secrets = secretManifestsOf(workload);
+  const objects = [...secrets, ...(await suppliesToApply(kubectl, workload)), controllerOf(workload, run)];
   // A client-side apply would copy each Secret's values into an annotation.
   const apply = ["apply", "--server-side", "--force-conflicts", "--field-manager=harness", "--filename=-"];
   await kubectl.run("apply the Deployment", apply, listOf(objects));
+  const wanted = secrets.map(({ metadata }) => `secret/${metadata.name}`);
+  const stale = earlier.filter((object) => object.startsWith("secret/") && !wanted.includes(object));
+  if (stale.length > 0)
+    await kubectl.run("remove the Secrets that are no longer used", ["delete", ...stale, "--ignore-not-found"]);
   const watch = new PodWatch(kubectl, selectorOf(run));
   try {
     await watch.until(hasStarted, signal);
   } finally {
     watch.close();
   }
+}
+
+/** A claim that exists is left as it is: its user may have grown it, and none can shrink. */
+async function suppliesToApply(kubectl: Kubectl, workload: Workload): Promise<Manifest[]> {
+  const find = ["get", `persistentvolumeclaim/${workload.name}`, "--ignore-not-found", "--output=name"];
+  const hasClaim = (await kubectl.run("look for the Deployment's volume", find)) !== "";
+  return suppliesOf(workload).filter(({ kind }) => !hasClaim || kind !== "PersistentVolumeClaim");
 }
 
 /** A program that ends at once may never be seen running. */

@@ -30,3 +30,17 @@ it("refuses --attach on a Deployment when the input is a pipe", async () => {
   expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining("--attach is not supported") });
   expect(calls()).toEqual([]);
 });
+
+it("makes the claim once, and removes the Secrets that a later apply does not want", async () => {
+  const apply = async (objects: string[]) => {
+    const { machine, read, calls } = deployer({ env: { A: "1" } }, objects);
+    const { code, stderr } = await machine.harness(APPLY);
+    expect(code, stderr).toBe(0);
+    const kinds = JSON.parse(read("applied")).items.map(({ kind }) => kind);
+    return [kinds.includes("PersistentVolumeClaim"), calls().filter((call) => call.startsWith("delete"))];
+  };
+  expect(await apply([])).toEqual([true, []]);
+  expect(
+    await apply(["persistentvolumeclaim/harness-demo", "secret/harness-demo-env", "secret/harness-demo-git"]),
+  ).toEqual([false, ["delete secret/harness-demo-git --ignore-not-found"]]);
+});
