@@ -8,6 +8,7 @@ import { type Environment, type Folders, foldersOf } from "../host/environment.j
 import { PACKAGE_FILES, packagePath } from "../host/package.js";
 import { isWithin, locatorFor, realPath } from "../host/paths.js";
 import type { BindMount, PublishedPort } from "../runtimes/plan.js";
+import { requestedRuntime } from "./choose-runtime.js";
 import { checkSpec } from "./input/check-spec.js";
 import { type EgressFacts, readEgressFacts } from "./input/egress.js";
 import { findGitControls, type GitControls } from "./input/git-controls.js";
@@ -67,7 +68,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     volumes,
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
-    egress: await readEgressFacts(spec, context),
+    egress: await readEgressFacts(spec, context, requestedRuntime(spec, caller.env) === "kubernetes" ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
     git: findGitControls(isLocked(spec) ? writableSources([workspace.mount, ...volumes]) : []),
     agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),

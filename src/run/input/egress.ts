@@ -23,7 +23,12 @@ export interface EgressFacts {
   files: string[];
 }
 
-export async function readEgressFacts(spec: EgressSpec, context: ListContext): Promise<EgressFacts> {
+/** `gatewayEnv` has the proxy and trust settings of the machine that the gateway runs on. */
+export async function readEgressFacts(
+  spec: EgressSpec,
+  context: ListContext,
+  gatewayEnv = context.env,
+): Promise<EgressFacts> {
   const list = await readEgress(spec.egress ?? [], context);
   const secrets = await readSecrets(spec, context);
   const pool = subnetPool(context.env);
@@ -37,9 +42,9 @@ export async function readEgressFacts(spec: EgressSpec, context: ListContext): P
       machineAddresses: machineAddresses(),
     },
     secrets,
-    upstreamProxy: readUpstreamProxy(spec.upstreamProxy, context.env),
+    upstreamProxy: readUpstreamProxy(spec.upstreamProxy, gatewayEnv),
     uploadLimits: parseUploadLimits(spec.maxUpload ?? []),
-    extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(context.env),
+    extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(gatewayEnv),
   };
   refuseUnenforceableRequests(list, config.policy.requestRules);
   return { list, pool, config, files: caFile ? [...list.files, caFile] : list.files };

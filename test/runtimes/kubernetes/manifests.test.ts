@@ -1,3 +1,6 @@
+import { X509Certificate } from "node:crypto";
+import { join } from "node:path";
+import { rootCertificates } from "node:tls";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
@@ -90,6 +93,14 @@ describe("a pod", () => {
     const { settings } = await printed({}, { env: { HTTPS_PROXY: "http://proxy.example.com:3128" } });
     expect(settings.policy).toMatchObject({ mode: "open", pool: [], machineAddresses: [] });
     expect(settings).not.toHaveProperty("upstreamProxy");
+  });
+
+  it("adds neither this machine's NO_PROXY nor its authorities to the file's", async () => {
+    const [mine, theirs] = rootCertificates;
+    const env = { NO_PROXY: ".home.test", NODE_EXTRA_CA_CERTS: join(scratchFolder({ ca: mine }), "ca") };
+    const egress = { upstreamProxy: "http://proxy.example.com:3128", gatewayCa: "ca.pem" };
+    const { settings } = await printed({ egress }, { env, files: { "ca.pem": theirs } });
+    expect([settings.upstreamProxy.noProxy, settings.extraCa]).toEqual([[], new X509Certificate(theirs).toString()]);
   });
 
   it("gets its arguments as they were written", () => {
