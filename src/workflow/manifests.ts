@@ -10,7 +10,7 @@ import {
   namedWorkload,
   type Workload,
 } from "../runtimes/kubernetes/manifests/workload.js";
-import { clusterPlan, imagesFor } from "../runtimes/kubernetes/supported.js";
+import { clusterPlan, imageNotices, imagesFor } from "../runtimes/kubernetes/supported.js";
 import type { Preview } from "./preview.js";
 
 /** A shorter value turns up inside other text by chance. */
@@ -20,6 +20,7 @@ export interface Manifests {
   objects: Manifest[];
   /** What the user must create. */
   secrets: { name: string; keys: string[] }[];
+  notices: string[];
 }
 
 export function manifestsOf(preview: Preview, env: Environment): Manifests {
@@ -30,6 +31,7 @@ export function manifestsOf(preview: Preview, env: Environment): Manifests {
   return {
     objects: [...suppliesOf(workload), controllerOf(workload)],
     secrets: secretsOf(workload).map(({ name, values }) => ({ name, keys: Object.keys(values) })),
+    notices: [...preview.notices, ...imageNotices(plan, env)],
   };
 }
 

@@ -36,8 +36,8 @@ async function showManifests(file: string, options: LoadOptions): Promise<void> 
     ...options,
     overrides: { ...options.overrides, runtime: "kubernetes" },
   });
-  const { objects, secrets } = manifestsOf(preview, options.env);
-  for (const notice of preview.notices) notify(preview.concealer.text(notice));
+  const { objects, secrets, notices } = manifestsOf(preview, options.env);
+  for (const notice of notices) notify(preview.concealer.text(notice));
   for (const { name, keys } of secrets)
     print(printable(`# Create the Secret ${name}, with the keys: ${keys.join(", ")}`));
   for (const object of objects) print(`---\n${printableYaml(object, { forKubectl: true })}`);

@@ -5,7 +5,7 @@ import { openJob } from "./job/open.js";
 import { pruneJobs } from "./job/prune.js";
 import { Kubectl } from "./kubectl.js";
 import { attendedWorkload, namedWorkload } from "./manifests/workload.js";
-import { clusterPlan, imagesFor } from "./supported.js";
+import { clusterPlan, imageNotices, imagesFor } from "./supported.js";
 import { Traces } from "./traces.js";
 
 /** Asks no cluster: only a plan says which. */
@@ -17,6 +17,7 @@ export async function connect(env: Environment): Promise<Runtime> {
     async open(given, context) {
       const plan = clusterPlan(given);
       const images = imagesFor(plan, env);
+      for (const notice of imageNotices(plan, env)) context.notify(notice);
       const kubectl = await new Kubectl(env, plan.target).pinned();
       return plan.restart === "always"
         ? deployments.open(kubectl, namedWorkload(plan, images), context)

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { Machine } from "../../support/machine.js";
-import { APPLY, workflow } from "../../workflow/files.js";
+import { APPLY, PLAN, workflow } from "../../workflow/files.js";
 import { fakeKubectl } from "./fake-kubectl.js";
 
 const POD = { metadata: { name: "pod" }, status: { containerStatuses: [{ name: "sandbox", state: { running: {} } }] } };
@@ -44,3 +44,16 @@ it("makes the claim once, and removes the Secrets that a later apply does not wa
     await apply(["persistentvolumeclaim/harness-demo", "secret/harness-demo-env", "secret/harness-demo-git"]),
   ).toEqual([false, ["delete secret/harness-demo-git --ignore-not-found"]]);
 });
+
+it.for([[APPLY], [[...PLAN, "-o", "kubernetes"]]])(
+  "says that HARNESS_IMAGE_TAG turns verification off: %j",
+  async ([args]) => {
+    const { machine } = deployer({ sandbox: { runtime: "kubernetes", restart: "always" } });
+    expect(
+      await machine.harness(args, { env: { HARNESS_REGISTRY: "r.test/h", HARNESS_IMAGE_TAG: "9" } }),
+    ).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("HARNESS_IMAGE_TAG is set, so r.test/h:shell-9 is not verified."),
+    });
+  },
+);
