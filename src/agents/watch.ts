@@ -2,7 +2,7 @@
 import { PassThrough, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import type { Decision } from "../audit/records.js";
-import { EXIT_FAILURE } from "../errors.js";
+import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { printable, printableJson } from "../host/printable.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
@@ -81,9 +81,11 @@ export class AgentWatch {
     const error = cause ?? this.#stop?.message ?? this.#failure;
     try {
       this.#emit({ type: "result", exitCode, text, error, usage, conversation: this.#plan.conversation?.id });
-    } finally {
-      this.#concluded = true;
+    } catch (fault) {
+      // The outcome is in the log already.
+      this.#options.notify(`The listener for the agent's result failed: ${messageOf(fault)}`);
     }
+    this.#concluded = true;
   }
 
   get #failure(): string | undefined {

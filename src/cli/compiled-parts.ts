@@ -26,10 +26,10 @@ export function partLoader(): (name: string) => unknown {
 }
 
 export function scriptOf(name: string): Script {
-  const filename = join(PARTS, name);
-  const source = readFileSync(filename);
+  const source = readFileSync(join(PARTS, name));
   const wrapped = `(function(exports,require,module,__filename,__dirname){${source}\n})`;
-  return new Script(wrapped, { filename, cachedData: bytecodeOf(name, source) });
+  // The bytecode holds the name, so it must not tell where the package was built.
+  return new Script(wrapped, { filename: `harness/dist/${name}`, cachedData: bytecodeOf(name, source) });
 }
 
 /** V8 checks only the length of the source, so the file begins with a copy of it. */

@@ -3,6 +3,9 @@ import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { errnoOf } from "../errors.js";
 
+/** Linux gives it this number on every machine. */
+const FIRST_PID_NAMESPACE = "pid:[4026531836]";
+
 /** The process that a run belongs to, named so that a reused process id is not mistaken for it. */
 export interface Owner {
   /** With a mark of the machine, since two that share an engine may have the same name. */
@@ -37,6 +40,11 @@ export function isGone(owner: Owner): boolean {
   }
   const startedAt = startTimeOf(owner.pid);
   return startedAt !== "" && startedAt !== owner.startedAt;
+}
+
+/** Whether this process is outside any container, where its children outlive it and later runs can see that it is gone. */
+export function isOnBareMachine(): boolean {
+  return currentOwner().namespace === FIRST_PID_NAMESPACE;
 }
 
 /** The machine's id is confidential, and labels are not. */

@@ -115,9 +115,8 @@ class Lifecycle implements Run {
       this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
       return this.#resultOf(exitCode);
     } catch (error) {
-      exitCode = EXIT_FAILURE;
       this.#watch?.conclude(exitCode, messageOf(error));
-      throw explained(error);
+      throw error;
     } finally {
       this.#ended = true;
       signal?.removeEventListener("abort", this.cancel);

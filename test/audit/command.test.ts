@@ -10,7 +10,10 @@ function machineWith(entries = ORDINARY) {
   const machine = new Machine();
   const older = storeRun(machine.env, "kb1", { startedAt: "2020-01-01T00:00:00.000Z", name: "nightly" });
   writeLog([start(), allow(1, "old.test")], { file: older, runId: "kb1" });
-  const log = writeLog(entries, { file: storeRun(machine.env, "kc2"), runId: "kc2" });
+  const log = writeLog(entries, {
+    file: storeRun(machine.env, "kc2", { startedAt: new Date(Date.now() - 1).toISOString() }),
+    runId: "kc2",
+  });
   const audit = (...args: string[]) => machine.harness(["audit", ...args]);
   const json = async (...args: string[]) => JSON.parse((await audit(...args, "--json")).stdout);
   return { machine, log, audit, json };

@@ -20,6 +20,10 @@ it("has bytecode that this Node accepts", async () => {
   expect(await outputOf([process.execPath, "-p", rejected], { cwd: CHECKOUT })).toBe("false");
 });
 
+it("does not tell where it was built", () => {
+  expect(readFileSync(installed().bytecode).includes(CHECKOUT)).toBe(false);
+});
+
 it("runs a part as it was edited, even to the same length", async () => {
   const { source, help } = installed();
   writeFileSync(source, readFileSync(source, "utf8").replace("fizzbuzz", "buzzfizz"));

@@ -38,6 +38,6 @@ export function crowd(runtime: RuntimeName): void {
       ]);
     }
     await expect.poll(() => leftOnEngine(machine)).toEqual([]);
-    expect(processes.filter(isAlive)).toEqual([]);
+    await expect.poll(() => processes.filter(isAlive)).toEqual([]);
   });
 }

@@ -35,10 +35,10 @@ export async function gatewayPeak(machine: Machine, run: Running): Promise<numbe
 }
 
 /** Returns its id. */
-export function killJanitor({ child }: Running): number | undefined {
+export function killJanitor({ child }: Running, signal: NodeJS.Signals = "SIGKILL"): number | undefined {
   const isJanitor = (pid: number) => commandLineOf(pid).includes("\0harness-janitor\0");
   const janitor = descendantsOf(child.pid as number).find(isJanitor);
-  if (janitor) process.kill(-janitor, "SIGKILL");
+  if (janitor) process.kill(-janitor, signal);
   return janitor;
 }
 

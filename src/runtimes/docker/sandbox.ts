@@ -4,7 +4,7 @@ import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { HarnessError } from "../../errors.js";
 import { dial } from "../../host/loopback.js";
 import { once } from "../../host/once.js";
-import type { Program } from "../plan.js";
+import type { Plan, Program } from "../plan.js";
 import type { ProgramIo, RunningProgram, Sandbox } from "../runtime.js";
 import { execProgram } from "./container/exec-program.js";
 import { runProgram, type Stage } from "./container/run-program.js";
@@ -78,8 +78,7 @@ export class DockerSandbox implements Sandbox {
 
   close(): Promise<void> {
     const { context, plan } = this.#site;
-    // A kept sandbox's lock goes last, and the next run may want it at once.
-    this.#closed ??= dismantle(this.#site, context.waitForRemoval !== false || plan.keepAs !== undefined);
+    this.#closed ??= dismantle(this.#site, context.waitForRemoval !== false || holdsUserUp(plan));
     return this.#closed;
   }
 
@@ -125,6 +124,11 @@ export class DockerSandbox implements Sandbox {
         }),
     };
   }
+}
+
+/** Until they are removed, a lock holds the user's kept sandbox, a snapshot the image, and the gateway the network. */
+function holdsUserUp({ keepAs, setup, network }: Plan): boolean {
+  return [keepAs, setup, network.kind === "gateway" ? network.outerNetwork : undefined].some(Boolean);
 }
 
 function idleEnded(exitCode: number): HarnessError {

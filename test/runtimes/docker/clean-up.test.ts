@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import * as library from "../../../dist/index.js";
 import { docker, leftovers } from "../../support/engine.js";
 import { LAB_IMAGE } from "../../support/lab.js";
 import { copyPackage, Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
-import { start } from "../../support/process.js";
+import { outputOf, start } from "../../support/process.js";
 import { killJanitor, killWithJanitor, processesWith } from "../../support/processes.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { newId, openSandbox, shell } from "./direct.js";
@@ -140,6 +140,29 @@ describeInLab("what a run leaves on the engine", () => {
     const { env, workspace } = run.machine;
     const spec = { image: LAB_IMAGE, egress: ["allowed.test"], command: ["true"] };
     expect(await leftovers((await library.run(spec, { env, cwd: workspace })).runId)).toEqual([]);
+  });
+
+  it("is nothing at once when the CLI runs in a container, which would end its janitor", async () => {
+    const machine = new Machine({ runtime: "docker" });
+    const harness = [...machine.cli, ...machine.runArgs, "--egress", "allowed.test", "--", "true"];
+    await outputOf(["unshare", "--pid", "--fork", "--mount-proc", ...harness], machine.spawnOptions());
+    expect(await leftovers(machine.lastRunId())).toEqual([]);
+  });
+
+  it("is nothing at once after a set-up, whose snapshot would hold the user's image", async () => {
+    const machine = new Machine({ runtime: "docker" });
+    expect((await machine.sandbox(["--egress", "allowed.test", "--setup", "true"], "true")).code).toBe(0);
+    const id = machine.lastRunId();
+    expect([await leftovers(id), await docker("images", "-q", "-f", `label=harness.run=${id}`)]).toEqual([[], ""]);
+  });
+
+  it("has no running gateway, however long the janitor takes", async () => {
+    await using run = await startRun("allowed.test", "echo up; read _");
+    const janitor = killJanitor(run, "SIGSTOP");
+    onTestFinished(() => process.kill(-janitor, "SIGCONT"));
+    run.child.stdin.end("\n");
+    expect((await run.done).code).toBe(0);
+    await expect.poll(() => isRunning(`harness-${run.id}-gateway`)).toBe(false);
   });
 
   it("goes without running code that the sandbox could have changed", async () => {

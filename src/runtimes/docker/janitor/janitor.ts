@@ -4,6 +4,7 @@
  */
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { isOnBareMachine } from "../../../host/owner.js";
 import { packagePath } from "../../../host/package.js";
 import type { Engine } from "../engine/engine.js";
 
@@ -35,8 +36,9 @@ export function hireJanitor({ endpoint, traits }: Engine, runId: string): Janito
   });
   shell.on("error", () => {}).unref();
   shell.stdin?.on("error", () => {}).write(program);
+  const isWaiting = (): boolean => shell.pid !== undefined && shell.exitCode === null && shell.signalCode === null;
   return {
-    canTakeOver: () => traits.local && shell.pid !== undefined && shell.exitCode === null && shell.signalCode === null,
+    canTakeOver: () => traits.local && isOnBareMachine() && isWaiting(),
     takeOver: () => shell.stdin?.end(),
     dismiss: () => shell.stdin?.end(DISMISSED),
   };
