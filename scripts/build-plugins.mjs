@@ -20,15 +20,18 @@ export const leanDockerode = {
   },
 };
 
-/** Few allowlists have a pattern that needs minimatch, so it is loaded when one does. */
-export const withLateMinimatch = {
-  name: "late-minimatch",
+/** Few allowlists have a pattern that needs minimatch, and the log is first written once the sandbox is up. */
+const STAND_INS = {
+  minimatch: 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }',
+  pino: 'export default { destination: (options) => require("pino").destination(options) };',
+};
+
+export const loadedOnFirstUse = {
+  name: "loaded-on-first-use",
   setup(bundler) {
-    bundler.onResolve({ filter: /^minimatch$/ }, ({ path, namespace, kind }) =>
+    bundler.onResolve({ filter: /^(minimatch|pino)$/ }, ({ path, namespace, kind }) =>
       kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
     );
-    bundler.onLoad({ filter: /./, namespace: "late" }, () => ({
-      contents: 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }',
-    }));
+    bundler.onLoad({ filter: /./, namespace: "late" }, ({ path }) => ({ contents: STAND_INS[path] }));
   },
 };

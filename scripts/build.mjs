@@ -5,7 +5,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
-import { leanDockerode, withLateMinimatch } from "./build-plugins.mjs";
+import { leanDockerode, loadedOnFirstUse } from "./build-plugins.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const require = createRequire(import.meta.url);
@@ -58,7 +58,7 @@ async function buildParts(entryPoints, known = new Set()) {
     return { path: `./${name}.cjs`, external: true };
   };
   const parts = { name: "parts", setup: (bundler) => bundler.onResolve({ filter: /./ }, setApart) };
-  const result = await build({ ...common, entryPoints, plugins: [leanDockerode, withLateMinimatch, parts] });
+  const result = await build({ ...common, entryPoints, plugins: [leanDockerode, loadedOnFirstUse, parts] });
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 

@@ -1,5 +1,6 @@
 import pino from "pino";
 import { causeOf, HarnessError } from "../errors.js";
+import { once } from "../host/once.js";
 import { type LogFile, openLogFile } from "./log-file.js";
 import { type AuditEntry, type AuditRecord, hashLine, seal } from "./records.js";
 import { Tally } from "./tally.js";
@@ -10,7 +11,10 @@ export class AuditLog {
   readonly tally = new Tally();
   readonly #runId: string;
   readonly #target: LogFile;
-  readonly #destination: ReturnType<typeof pino.destination>;
+  // pino's own listener ignores a broken pipe. With no listener at all, a failed write throws.
+  readonly #destination = once(() =>
+    pino.destination({ dest: this.#target.descriptor, sync: true }).removeAllListeners("error"),
+  );
   #seq: number;
   #head: string;
   #written = 0;
@@ -32,9 +36,8 @@ export class AuditLog {
     this.#target = target;
     this.#seq = target.chain.seq;
     this.#head = target.chain.head;
-    this.#destination = pino.destination({ dest: target.descriptor, sync: true });
-    // pino's own listener ignores a broken pipe. With no listener at all, a failed write throws.
-    this.#destination.removeAllListeners("error");
+    // This loads pino while the run waits for its sandbox.
+    setImmediate(() => this.#closed || this.#destination());
   }
 
   /** The hash of the last line. Whoever keeps it can tell later whether the log was rewritten. */
@@ -73,7 +76,7 @@ export class AuditLog {
   #write(text: string): void {
     try {
       this.#target.checkUntouched(this.#written);
-      this.#destination.write(text);
+      this.#destination().write(text);
       this.#written += Buffer.byteLength(text);
     } catch (error) {
       this.#failure = cannotWrite(this.file, error);

@@ -1,6 +1,6 @@
-/** The first call begins the work, and every call gets its outcome. */
-export function once<Result>(work: () => Promise<Result>): () => Promise<Result> {
-  let outcome: Promise<Result> | undefined;
+/** The first call does the work, or begins it, and every call gets its outcome. */
+export function once<Outcome extends object>(work: () => Outcome): () => Outcome {
+  let outcome: Outcome | undefined;
   return () => {
     outcome ??= work();
     return outcome;
