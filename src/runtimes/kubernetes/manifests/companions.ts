@@ -8,7 +8,8 @@ import { CARRIED, CLONE, COPY_FILES, DATA, KEEP, RECEIVE_FILES, TOOLS } from "./
 import { gatewaySecret, gitSecret } from "./secrets.js";
 import { CONTAINER, carriedFiles, dataFolders, type Workload } from "./workload.js";
 
-export const GATEWAY_PROGRAM = ["node", "/gateway.cjs"];
+/** Dockerfile.gateway explains the flag. */
+export const GATEWAY_PROGRAM = ["node", "--max-semi-space-size=16", "/gateway.cjs"];
 
 const DATA_MOUNT = { name: "data", mountPath: DATA };
 const TOOLS_MOUNT = { name: "tools", mountPath: TOOLS };
