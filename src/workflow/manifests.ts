@@ -2,6 +2,7 @@
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { checkUnattendedPod } from "../run/plan/pod.js";
+import { imageNotices } from "../runtimes/images/obtain.js";
 import { controllerOf, suppliesOf } from "../runtimes/kubernetes/manifests/objects.js";
 import { secretsOf } from "../runtimes/kubernetes/manifests/secrets.js";
 import {
@@ -10,7 +11,7 @@ import {
   namedWorkload,
   type Workload,
 } from "../runtimes/kubernetes/manifests/workload.js";
-import { clusterPlan, imageNotices, imagesFor } from "../runtimes/kubernetes/supported.js";
+import { clusterPlan, imagesFor } from "../runtimes/kubernetes/supported.js";
 import type { Preview } from "./preview.js";
 
 /** A shorter value turns up inside other text by chance. */
@@ -31,7 +32,7 @@ export function manifestsOf(preview: Preview, env: Environment): Manifests {
   return {
     objects: [...suppliesOf(workload), controllerOf(workload)],
     secrets: secretsOf(workload).map(({ name, values }) => ({ name, keys: Object.keys(values) })),
-    notices: [...preview.notices, ...imageNotices(plan, env)],
+    notices: [...preview.notices, ...imageNotices(plan.software, env)],
   };
 }
 

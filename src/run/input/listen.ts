@@ -1,7 +1,7 @@
 import { lookup } from "node:dns/promises";
-import { networkInterfaces } from "node:os";
 import { isLoopback } from "../../../gateway/policy/target.js";
 import type { UpstreamProxy } from "../../../gateway/protocol/config.js";
+import { machineAddresses } from "../../egress/machine.js";
 import { invalidInput } from "../../errors.js";
 
 export interface Listen {
@@ -37,7 +37,5 @@ async function addressesOf(host: string): Promise<string[]> {
 }
 
 function isOfThisMachine(address: string): boolean {
-  return (
-    isLoopback(address) || Object.values(networkInterfaces()).some((own) => own?.some((one) => one.address === address))
-  );
+  return isLoopback(address) || machineAddresses().includes(address);
 }

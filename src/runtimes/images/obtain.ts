@@ -19,7 +19,7 @@ export async function obtainImage(software: Software, store: ImageStore, context
 
   const name = publishedName(software.agent, registry, version);
   const image = `${name.repository}:${name.tag}`;
-  if (version) context.notify(`HARNESS_IMAGE_TAG is set, so ${image} is not verified.`);
+  for (const notice of imageNotices(software, context.env)) context.notify(notice);
   return software.verify && !version ? verifiedImage(name, store, context) : pullIfAbsent(image, store, context);
 }
 
@@ -33,6 +33,12 @@ export function imageNameOf(software: Software, env: SoftwareContext["env"]): st
   }
   const [shell, own] = recipesFor(software.agent, env);
   return (own ?? shell).tag;
+}
+
+/** For an image from a registry: HARNESS_IMAGE_TAG turns verification off on every runtime, and never in silence. */
+export function imageNotices(software: Software, env: SoftwareContext["env"]): string[] {
+  if (software.kind !== "agent" || !env.HARNESS_IMAGE_TAG?.trim()) return [];
+  return [`HARNESS_IMAGE_TAG is set, so ${imageNameOf(software, env)} is not verified.`];
 }
 
 async function pullIfAbsent(image: string, store: ImageStore, context: SoftwareContext): Promise<string> {

@@ -1,11 +1,12 @@
 import type { Environment } from "../../host/environment.js";
+import { imageNotices } from "../images/obtain.js";
 import type { Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
 import { openJob } from "./job/open.js";
 import { pruneJobs } from "./job/prune.js";
 import { Kubectl } from "./kubectl.js";
 import { attendedWorkload, namedWorkload } from "./manifests/workload.js";
-import { clusterPlan, imageNotices, imagesFor } from "./supported.js";
+import { clusterPlan, imagesFor } from "./supported.js";
 import { Traces } from "./traces.js";
 
 /** Asks no cluster: only a plan says which. */
@@ -17,7 +18,7 @@ export async function connect(env: Environment): Promise<Runtime> {
     async open(given, context) {
       const plan = clusterPlan(given);
       const images = imagesFor(plan, env);
-      for (const notice of imageNotices(plan, env)) context.notify(notice);
+      for (const notice of imageNotices(plan.software, env)) context.notify(notice);
       const kubectl = await new Kubectl(env, plan.target).pinned();
       return plan.restart === "always"
         ? deployments.open(kubectl, namedWorkload(plan, images), context)

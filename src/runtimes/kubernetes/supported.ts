@@ -42,9 +42,3 @@ export function imagesFor({ software }: Pick<Plan, "software">, env: Environment
   }
   return { sandbox: imageNameOf(software, env), pod };
 }
-
-/** HARNESS_IMAGE_TAG turns verification off on every runtime, and never in silence. */
-export function imageNotices({ software }: Pick<Plan, "software">, env: Environment): string[] {
-  if (software.kind !== "agent" || !env.HARNESS_IMAGE_TAG?.trim()) return [];
-  return [`HARNESS_IMAGE_TAG is set, so ${imageNameOf(software, env)} is not verified.`];
-}
