@@ -11,11 +11,14 @@ export function surveyOf(engine: Engine): EngineSurvey {
   return {
     async findImage(software, context) {
       const name = imageNameOf(software, context.env);
-      return { name, present: (await new EngineStore(engine, context).inspect(name)) !== undefined };
+      const image = await engine.attempt(`look for ${name}`, new EngineStore(engine, context).inspect(name));
+      return { name, present: image !== undefined };
     },
-    gatewayImage: (context) => obtainGatewayImage(new EngineStore(engine, context), context),
+    gatewayImage: (context) =>
+      engine.attempt("provide the gateway's image", obtainGatewayImage(new EngineStore(engine, context), context)),
     async freeSubnet(pool) {
-      const subnet = chooseSubnet(pool.ranges, [...subnetsOf(await engine.docker.listNetworks()), ...hostRoutes()], 0);
+      const networks = await engine.attempt("list its networks", engine.docker.listNetworks());
+      const subnet = chooseSubnet(pool.ranges, [...subnetsOf(networks), ...hostRoutes()], 0);
       if (!subnet) throw poolIsFull(pool);
       return subnet.cidr;
     },

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, readFileSync } from "node:fs";
-import { connect as connectSocket, createServer as createSocketServer } from "node:net";
+import { createServer as createHttpServer } from "node:http";
+import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { createServer } from "node:tls";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -13,6 +14,7 @@ import { labFile } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
 import { scratchFolder } from "../../support/scratch.js";
+import { Relay } from "./relay.js";
 
 const idOf = (name: string) => createHash("sha256").update(name).digest("hex");
 const context = (name: string, Host: string) => ({
@@ -64,6 +66,19 @@ describe("registry logins", () => {
   });
 });
 
+describe("a socket that is not an engine's", () => {
+  it.each([
+    ["<html>", "something else answers there"],
+    ["null", "cannot run a sandbox"],
+  ])("is refused when it answers %s", async (body, cause) => {
+    const path = join(scratchFolder(), "other.sock");
+    const server = createHttpServer((_request, response) => response.end(body)).listen(path);
+    onTestFinished(() => void server.close());
+    const result = await new Machine({ runtime: "docker", env: { DOCKER_HOST: `unix://${path}` } }).sandbox([], "true");
+    expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining(cause) });
+  });
+});
+
 describeInLab("an engine behind TLS", () => {
   it("carries a locked run, found through a context, and is refused when its certificate is not trusted", async () => {
     const [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map((name) => readFileSync(labFile(name)));
@@ -89,49 +104,11 @@ describeInLab("an engine behind TLS", () => {
   });
 });
 
-describeInLab("an engine that is reached through a relay", () => {
-  /** `edit` may change what the CLI sends. */
-  async function relayedMachine(edit = (text: string) => text) {
-    const path = join(scratchFolder(), "engine.sock");
-    const clients = [];
-    const server = createSocketServer({ allowHalfOpen: true }, (client) => {
-      const engine = connectSocket({ path: labFile("docker.sock"), allowHalfOpen: true });
-      clients.push(client, engine);
-      client
-        .on("data", (bytes) => engine.write(edit(bytes.toString("latin1")), "latin1"))
-        .on("end", () => engine.end());
-      engine.on("error", () => client.destroy()).pipe(client.on("error", () => engine.destroy()));
-    }).listen(path);
-    const cut = () => {
-      server.close();
-      for (const client of clients) client.destroy();
-    };
-    onTestFinished(cut);
-    return { cut, machine: new Machine({ runtime: "docker", env: { DOCKER_HOST: `unix://${path}` } }) };
-  }
-
-  it("gets no sandbox if it does not seal the network", async () => {
-    const { machine } = await relayedMachine((text) => text.replace("inhibit_ipv4", "unknown_ipv4"));
+describeInLab("an engine that does not seal the network", () => {
+  it("gets no sandbox", async () => {
+    const { machine } = new Relay({ edit: (text) => text.replace("inhibit_ipv4", "unknown_ipv4") });
     const result = await machine.sandbox(["--egress", "allowed.test"], "echo ran");
     expect(result).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining("did not seal") });
-    expect(await leftovers(machine.lastRunId())).toEqual([]);
-  });
-
-  it("ends the run with the cause when it is lost, and prune removes the rest", async () => {
-    const { machine, cut } = await relayedMachine();
-    await using running = machine.start([
-      ...machine.runArgs,
-      "--egress",
-      "allowed.test",
-      "--",
-      "sh",
-      "-c",
-      "echo up; sleep 600",
-    ]);
-    await running.waitFor(/^up/);
-    cut();
-    expect(await running.done).toMatchObject({ code: 125, stderr: expect.stringContaining("stopped answering") });
-    await new Machine({ runtime: "docker" }).harness(["prune"]);
     expect(await leftovers(machine.lastRunId())).toEqual([]);
   });
 });

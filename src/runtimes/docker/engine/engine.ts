@@ -1,11 +1,12 @@
 /** The engine's API through dockerode, with our own calls where its helpers leak or corrupt data. */
+import type { Agent, ClientRequest } from "node:http";
 import type { Socket } from "node:net";
 import { promisify } from "node:util";
 import Dockerode from "dockerode";
-import { HarnessError, messageOf } from "../../../errors.js";
+import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
 import type { ClientConfig } from "./client-config.js";
 import type { Endpoint } from "./endpoint.js";
-import { agentFor, type EngineTraits, ping } from "./greeting.js";
+import { agentFor, CONNECTION_CUT, type EngineTraits, ping } from "./greeting.js";
 
 /** A session must never detach, and the engine holds back any key that begins this sequence, as it would Ctrl-P. */
 export const DETACH_KEYS = "ctrl-^,ctrl-@,ctrl-_,ctrl-],ctrl-^,ctrl-@";
@@ -86,9 +87,21 @@ export class Engine {
 
   /** The agent makes every connection. The other settings displace those that dockerode takes from `process.env`. */
   #client(version: string): Dockerode {
-    const settings = { agent: agentFor(this.endpoint), host: "docker", port: 80, pathPrefix: "/", timeout: 0 };
+    const agent = failingCutAnswers(agentFor(this.endpoint));
+    const settings = { agent, host: "docker", port: 80, pathPrefix: "/", timeout: 0 };
     return new Dockerode({ ...settings, protocol: "http", version });
   }
+}
+
+/** dockerode hears only of a request's faults, so a call whose answer breaks off would never settle. */
+function failingCutAnswers(agent: Agent): Agent {
+  const { addRequest } = agent as Agent & { addRequest(request: ClientRequest, options: object): void };
+  return Object.assign(agent, {
+    addRequest(request: ClientRequest, options: object): void {
+      request.on("response", (answer) => answer.on("error", (error) => request.emit("error", error)));
+      addRequest.call(agent, request, options);
+    },
+  });
 }
 
 function dial<Answer>({ modem }: Dockerode, request: Request): Promise<Answer> {
@@ -102,6 +115,7 @@ export function statusOf(error: unknown): number | undefined {
 
 /** The engine's own words, without dockerode's guess at what the status means. */
 export function engineMessage(error: unknown): string {
+  if (errnoOf(error) === "ECONNRESET") return CONNECTION_CUT;
   const message = messageOf(error).trim();
   // Without words of the engine's own, the status is all there is to tell.
   return message.replace(/^\(HTTP code \d+\) .*? - +(?=\S)/, "");

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { Agent, type AgentOptions, get, type IncomingMessage } from "node:http";
 import { connect, type Socket } from "node:net";
 import { hostname, release } from "node:os";
-import { text } from "node:stream/consumers";
+import { json } from "node:stream/consumers";
 import { connect as connectTls } from "node:tls";
 import { inspect } from "node:util";
 import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
@@ -15,6 +15,9 @@ const INFO_TIMEOUT_MS = 60_000;
 /** Docker 20.10, the oldest engine on which the sealed network is known to hold. */
 const OLDEST_API = 41;
 const NEWEST_API = 47;
+
+/** Node's own words for this are "aborted" and "socket hang up". */
+export const CONNECTION_CUT = "the connection was cut";
 
 export interface EngineTraits extends RuntimeFacts {
   podman: boolean;
@@ -50,7 +53,7 @@ export async function ping(endpoint: Endpoint): Promise<IncomingMessage> {
 }
 
 export async function learnTraits(endpoint: Endpoint, { headers }: IncomingMessage): Promise<EngineTraits> {
-  const info: EngineInfo = JSON.parse(await text(await ask(endpoint, "/info", INFO_TIMEOUT_MS)));
+  const info = await infoOf(endpoint);
   const podman = "libpod-api-version" in headers;
   const description = `${podman ? "Podman" : "Docker"} ${info.ServerVersion}`;
   const api = Math.min(Number(String(headers["api-version"]).split(".")[1]), NEWEST_API);
@@ -62,6 +65,15 @@ export async function learnTraits(endpoint: Endpoint, { headers }: IncomingMessa
   const rootless = info.SecurityOptions?.includes("name=rootless") ?? false;
   const local = endpoint.kind === "socket" && info.Name === hostname() && info.KernelVersion === release();
   return { name: "docker", description, rootless, bridgesToMachine: local && !rootless && !podman, podman, local, api };
+}
+
+async function infoOf(endpoint: Endpoint): Promise<EngineInfo> {
+  const answer = await ask(endpoint, "/info", INFO_TIMEOUT_MS);
+  try {
+    return { ...((await json(answer)) as EngineInfo) };
+  } catch (error) {
+    throw unreachable(endpoint, error instanceof SyntaxError ? new Error("something else answers there") : error);
+  }
 }
 
 async function ask(endpoint: Endpoint, path: string, timeoutMs: number): Promise<IncomingMessage> {
@@ -80,6 +92,7 @@ function unreachable(endpoint: Endpoint, error: unknown): HarnessError {
   const causes: Record<string, string> = {
     ENOENT: "there is no such socket",
     ECONNREFUSED: "nothing listens there",
+    ECONNRESET: CONNECTION_CUT,
     EACCES: "permission is denied",
     ABORT_ERR: "it does not answer",
   };

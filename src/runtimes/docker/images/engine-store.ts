@@ -75,7 +75,8 @@ export class EngineStore implements ImageStore {
       }
     } catch (cause) {
       this.#context.signal.throwIfAborted();
-      throw new HarnessError("unavailable", `Cannot ${step}: ${engineMessage(cause)}`, { fix, cause });
+      const loss = await this.#engine.loss();
+      throw loss ?? new HarnessError("unavailable", `Cannot ${step}: ${engineMessage(cause)}`, { fix, cause });
     }
   }
 }
