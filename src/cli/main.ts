@@ -1,5 +1,6 @@
+import { once } from "node:events";
 import { CommanderError } from "commander";
-import { causeOf, EXIT_FAILURE, errnoOf } from "../errors.js";
+import { causeOf, EXIT_FAILURE, errnoOf, HarnessError } from "../errors.js";
 import { prepareArguments } from "./arguments.js";
 import { reportError } from "./output.js";
 import { parserFor } from "./program.js";
@@ -22,7 +23,15 @@ process.stdout
     });
   });
 
-main(process.argv.slice(2)).catch((error: unknown) => {
+/** Once nothing more can happen, Node exits with 0, even in the middle of a command. */
+async function stalled(): Promise<never> {
+  await once(process, "beforeExit");
+  throw new HarnessError("unavailable", "The command could not finish: what it was waiting for is gone.", {
+    fix: "Try again. `harness prune` removes what a run left behind.",
+  });
+}
+
+Promise.race([main(process.argv.slice(2)), stalled()]).catch((error: unknown) => {
   if (!(error instanceof CommanderError)) reportError(error);
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : EXIT_FAILURE;
 });

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { HarnessError } from "../../../errors.js";
+import { EXIT_FAILURE, HarnessError } from "../../../errors.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
@@ -75,7 +75,7 @@ async function exitCodeOf(watch: PodWatch): Promise<number> {
   try {
     const pod = await watch.until((seen) => stateOf(seen, CONTAINER.sandbox).terminated, timeout);
     if (watch.fault) throw watch.fault;
-    return stateOf(pod, CONTAINER.sandbox).terminated?.exitCode ?? 0;
+    return stateOf(pod, CONTAINER.sandbox).terminated?.exitCode ?? EXIT_FAILURE;
   } catch (error) {
     throw timeout.aborted ? new HarnessError("sandbox-failed", "The connection to the sandbox was lost.") : error;
   }
