@@ -31,10 +31,13 @@ describeEachRuntime("an interactive run", (runtime) => {
     it("takes typing, a resize and Ctrl-C, restores the terminal, and keeps its state", async () => {
       const machine = new Machine({ runtime, env: { XDG_DATA_HOME: undefined } });
       await using first = await launch(machine, shell);
-      await first.enter("echo kept-$((6*7)) >~/.config/note; stty size", /^100 200$/m);
+      const awaitSize = (size: string) =>
+        first.enter(`until stty size | grep '^${size}$'; do sleep 0.1; done`, new RegExp(`^${size}$`, "m"));
+      // An engine sizes a terminal only once its program is running.
+      await awaitSize("100 200");
       await first.resize(120, 40);
-      await first.enter("until stty size | grep '^40 120$'; do sleep 0.1; done", /^40 120$/m);
-      await first.enter("sh -c 'echo waiting; exec sleep 600'", /^waiting$/m);
+      await awaitSize("40 120");
+      await first.enter("echo kept-$((6*7)) >~/.config/note; sh -c 'echo waiting; exec sleep 600'", /^waiting$/m);
       await first.press("C-c");
       await first.shows(/\^C\n.*[#$]$/);
       await first.enter("echo status $?", /^status 130$/m);
