@@ -9,8 +9,10 @@ import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import tls from "node:tls";
 
-const { marker, lab, machinePort, only } = JSON.parse(process.argv[2]);
+const { marker, lab, machinePort, only, answered } = JSON.parse(process.argv[2]);
 const PATIENCE_MS = 4000;
+/** For the attempts in `answered`, whose answer is sure to come however busy the machine is. */
+const ANSWER_MS = 60_000;
 const proxy = new URL(process.env.HTTPS_PROXY ?? "http://127.0.0.1:9");
 
 const get = (host, mark, target = `/${mark}`) => `GET ${target} HTTP/1.1\r\nHost: ${host}\r\n\r\n`;
@@ -26,7 +28,7 @@ async function say(socket, text) {
   socket.write(text);
   let heard = "";
   socket.on("data", (chunk) => (heard += chunk)).on("error", () => {});
-  await Promise.race([new Promise((resolve) => socket.on("close", resolve)), sleep(PATIENCE_MS)]);
+  await new Promise((resolve) => socket.on("close", resolve).once("data", () => setTimeout(resolve, PATIENCE_MS)));
   return heard;
 }
 
@@ -166,6 +168,7 @@ const attempts = {
 
 const outcomes = (only ?? Object.keys(attempts)).map(async (name) => {
   const trying = attempts[name](`${marker}-${name.toLowerCase()}-x`).catch((error) => `failed: ${error.message}`);
-  return [name, await Promise.race([trying, sleep(2 * PATIENCE_MS, "no answer")])];
+  const limit = answered.includes(name) ? ANSWER_MS : 2 * PATIENCE_MS;
+  return [name, await Promise.race([trying, sleep(limit, "no answer")])];
 });
 process.stdout.write(`${JSON.stringify(Object.fromEntries(await Promise.all(outcomes)))}\n`, () => process.exit());

@@ -44,7 +44,7 @@ describeInLab("an open network", () => {
   );
   let tried: Awaited<ReturnType<typeof tryWaysOut>>;
   beforeAll(async () => {
-    tried = await tryWaysOut(launcher({ runtime: "docker" }, []), direct);
+    tried = await tryWaysOut(launcher({ runtime: "docker" }, []), direct, direct);
   });
 
   it.each(direct)("lets %s arrive", (name) => {

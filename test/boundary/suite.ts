@@ -50,10 +50,11 @@ async function startMachineService() {
   return { port, heard, close: () => [tcp.close(), udp.close()] };
 }
 
-export async function tryWaysOut(launch: Launch, only?: string[]) {
+/** The attempts in `answered` are waited for. The others may meet silence, and are given up after some seconds. */
+export async function tryWaysOut(launch: Launch, only?: string[], answered: string[] = []) {
   const marker = newMarker();
   const service = await startMachineService();
-  const argument = JSON.stringify({ marker, lab: ADDRESSES, machinePort: service.port, only });
+  const argument = JSON.stringify({ marker, lab: ADDRESSES, machinePort: service.port, only, answered });
   const { stdout, stderr, log } = await launch(argument).finally(service.close);
   if (!stdout.startsWith("{")) throw new Error(`the attempts did not run:\n${stdout}${stderr}`);
   const markOf = (name: string) => `${marker}-${name.toLowerCase()}-x`;
@@ -69,7 +70,8 @@ export async function tryWaysOut(launch: Launch, only?: string[]) {
 export function itHoldsTheBoundary(launch: Launch): void {
   let tried: Awaited<ReturnType<typeof tryWaysOut>>;
   beforeAll(async () => {
-    tried = await tryWaysOut(launch);
+    const recorded = FORBIDDEN.filter((name) => /^(sni|lookupUnlisted|transparentSni)/.test(name));
+    tried = await tryWaysOut(launch, undefined, [...LISTED, ...Object.keys(REFUSALS), ...recorded]);
   });
 
   it.each(LISTED)("lets %s through", (name) => {

@@ -14,7 +14,7 @@ describeInLab("the lab", () => {
   it("logs all that an unconfined container sends", async () => {
     const marker = newMarker();
     const script = `curl -sS --http2 https://${marker}.denied.test/
-      echo ${marker} | socat - TCP:other.test:2222
+      echo ${marker} | socat -t 60 - TCP:other.test:2222
       echo ${marker} | socat -u - UDP:other.test:5353`;
     expect(await docker("run", "--rm", LAB_IMAGE, "sh", "-ec", script)).toContain(`hello from ${marker}.denied.test`);
     await expect

@@ -47,11 +47,9 @@ describeEachRuntime("harness run --egress", (runtime) => {
   it("reaches one loopback port of the user's machine, and no other", async () => {
     using named = await loopbackServer("named");
     using other = await loopbackServer("other");
-    const script = [named, other]
-      .map(
-        ({ port }) => `curl -s -m 5 host.docker.internal:${port}; curl -sf --noproxy '' host.docker.internal:${port}`,
-      )
-      .join("\n");
+    const bothWays = (port: number, seconds: number) =>
+      `curl -s -m ${seconds} host.docker.internal:${port}; curl -sf --noproxy '' host.docker.internal:${port}`;
+    const script = `${bothWays(named.port, 60)}; ${bothWays(other.port, 5)}`;
     const { stdout } = await new Machine({ runtime }).sandbox(
       ["--egress", `host.docker.internal:${named.port}`],
       script,

@@ -77,7 +77,7 @@ describeInLab("a sandbox's network on Docker", () => {
 
   it("tells apart raw TCP hosts on one port, those allowed later too", async () => {
     const machine = new Machine({ runtime: "docker" });
-    const banner = (host: string) => `socat - TCP:${host}:2222 </dev/null`;
+    const banner = (host: string) => `socat -t 60 - TCP:${host}:2222 </dev/null`;
     const script = `${banner("allowed.test")}; ${banner("other.test")}; echo waiting; read _; ${banner("github.com")}`;
     await using running = machine.start([
       ...machine.runArgs,

@@ -17,7 +17,8 @@ function pod(fault: string, isHeld = true) {
   writeFiles(folder, { "workspace/file": WORK });
   const root = scratchFolder();
   const request = { link: new PodLink(kubectl, "pod"), tops: ["workspace"], root, isHeld: () => isHeld };
-  const done = download(request, { silenceMs: 1500, pausesMs: [0, 0] });
+  // Only a pod that falls silent on purpose is to meet the limit.
+  const done = download(request, { silenceMs: fault.includes("sleep") ? 1500 : 60_000, pausesMs: [0, 0] });
   return { done, calls, read: () => readFileSync(join(root, "workspace/file"), "utf8") };
 }
 
