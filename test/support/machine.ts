@@ -12,6 +12,8 @@ export interface MachineOptions {
   runtime?: RuntimeName;
   /** Runs the CLI as the lab's ordinary user, not as root. */
   ordinaryUser?: boolean;
+  /** Only CLIs under the same host name take a dead run's things for abandoned, and remove them. Needs root. */
+  hostName?: string;
   /** Written into the workspace. */
   files?: Files;
   env?: NodeJS.ProcessEnv;
@@ -38,10 +40,11 @@ export class Machine {
   /** `harness run` with the image that this runtime needs: `machine.harness([...machine.runArgs, "--", "true"])`. */
   readonly runArgs: string[];
 
-  constructor({ runtime, ordinaryUser = false, files = {}, env }: MachineOptions = {}) {
+  constructor({ runtime, ordinaryUser = false, hostName, files = {}, env }: MachineOptions = {}) {
     const node = ordinaryUser ? labFile("bin/node") : process.execPath;
     this.#user = ordinaryUser ? LAB_USER : {};
     this.cli = [node, join(ordinaryUser ? copyPackage(join(this.#root, "package")) : CHECKOUT, "dist/cli.cjs")];
+    if (hostName) this.cli.unshift("unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostName);
     this.runArgs = runtime === "docker" ? ["run", "--image", LAB_IMAGE] : ["run"];
     this.env = {
       PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,

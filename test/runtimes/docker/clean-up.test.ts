@@ -12,8 +12,8 @@ import { killJanitor, killWithJanitor, processesWith } from "../../support/proce
 import { scratchFolder } from "../../support/scratch.js";
 import { newId, openSandbox, shell } from "./direct.js";
 
-async function startRun(egress: string, script = "echo up; sleep 600") {
-  const machine = new Machine({ runtime: "docker" });
+async function startRun(egress: string, script = "echo up; sleep 600", hostName?: string) {
+  const machine = new Machine({ runtime: "docker", hostName });
   const running = machine.start([...machine.runArgs, "--egress", egress, "--", "sh", "-c", script]);
   await running.waitFor(/^up/);
   return { ...running, machine, id: machine.lastRunId() };
@@ -113,12 +113,14 @@ describeInLab("what a run leaves on the engine", () => {
   });
 
   it("has no network after SIGKILL of its janitor too, and goes with the next run or prune", async () => {
-    await using live = await startRun("allowed.test", "echo up; read _; curl -sS https://allowed.test");
-    await using first = await startRun("allowed.test");
+    // Other tests' runs must not do the removing, and their deaths must not get in prune's way.
+    const hostName = newId();
+    await using live = await startRun("allowed.test", "echo up; read _; curl -sS https://allowed.test", hostName);
+    await using first = await startRun("allowed.test", undefined, hostName);
     killWithJanitor(first);
     await expect.poll(() => isRunning(`harness-${first.id}-gateway`)).toBe(false);
 
-    await using second = await startRun("none");
+    await using second = await startRun("none", undefined, hostName);
     await expect.poll(() => leftovers(first.id)).toEqual([]);
     killWithJanitor(second);
     await second.done;

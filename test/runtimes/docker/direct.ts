@@ -1,6 +1,11 @@
 // Drives the runtime with a plan of the test's own, for what no command line can ask.
 import { randomBytes } from "node:crypto";
 import { PassThrough, Readable } from "node:stream";
+import { findEndpoint } from "../../../src/runtimes/docker/engine/endpoint.js";
+import { Engine } from "../../../src/runtimes/docker/engine/engine.js";
+import { learnTraits, ping } from "../../../src/runtimes/docker/engine/greeting.js";
+import { LABEL } from "../../../src/runtimes/docker/labels.js";
+import { prune } from "../../../src/runtimes/docker/prune.js";
 import { connect } from "../../../src/runtimes/docker/runtime.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
 import type { ProgramIo, RunningProgram } from "../../../src/runtimes/runtime.js";
@@ -48,6 +53,13 @@ export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortCo
     exec: (program: Program, input?: string) => collect((io) => sandbox.exec(program, io), input),
     [Symbol.asyncDispose]: () => sandbox.close(),
   };
+}
+
+/** Prunes as if this run were dead, and no other: those of other tests may be dying meanwhile. */
+export async function pruneRun(runId: string) {
+  const endpoint = findEndpoint(new Machine().env, {});
+  const engine = new Engine(endpoint, await learnTraits(endpoint, await ping(endpoint)), {});
+  return prune(engine, (labels) => labels?.[LABEL.run] === runId);
 }
 
 /** A promise of the result, which also shows the program and its output so far. */

@@ -3,7 +3,7 @@ import { currentOwner } from "../../../src/host/owner.js";
 import { docker, leftovers } from "../../support/engine.js";
 import { describeInLab } from "../../support/needs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { newId, openSandbox, shell } from "./direct.js";
+import { newId, openSandbox, pruneRun, shell } from "./direct.js";
 
 const snapshotsOf = (label: string) => docker("images", "--quiet", "--filter", `label=${label}`);
 
@@ -80,7 +80,7 @@ describeInLab("a kept sandbox", () => {
     await first.start("main");
     await expect(openSandbox({ keepAs })).rejects.toThrow(`in use by run ${first.runId}`);
     await first.sandbox.close();
-    await first.runtime.prune(() => {});
+    await pruneRun(first.runId);
     const listed = async () => (await first.runtime.kept.list()).filter(({ name }) => name === keepAs);
     expect(await listed()).toMatchObject([{ image: "lab-base", running: false }]);
 
