@@ -1,7 +1,5 @@
 // The launcher's flags and variables, through the built CLI with the shell agent.
-import { once } from "node:events";
 import { appendFileSync, chmodSync, existsSync, symlinkSync } from "node:fs";
-import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { VERSION } from "../../src/host/package.js";
@@ -19,14 +17,6 @@ const PERSONAL = {
   "../home/.claude/CLAUDE.md": "claude\n",
 };
 const SHELL = ["-a", "shell", "--image", LAB_IMAGE];
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 it("lists the agents", async () => {
   const machine = new Machine();
@@ -122,7 +112,7 @@ describeEachRuntime("a one-shot run", (runtime) => {
 
 describeInLab("on Docker", () => {
   it("says how to start a local model that does not answer", async () => {
-    const flags = ["--model-url", `localhost:${await freePort()}`, "-p", "task"];
+    const flags = ["--model-url", "localhost:9", "-p", "task"];
     const { code, stderr } = await new Machine().harness(flags);
     expect([code, stderr]).toEqual([125, expect.stringMatching(/No model server.*LM Studio.*-e FILE/s)]);
   });
@@ -138,7 +128,7 @@ describeInLab("on Docker", () => {
 
   it("publishes a port, closes a silent pipe, and mounts the home folder when told to", async () => {
     const machine = new Machine({ files: { "../home/page": "served" } });
-    const port = await freePort();
+    const port = 18461;
     const script = `cat; node -e 'http.createServer((_, out) => out.end(fs.readFileSync("page"))).listen(8000)'`;
     const flags = ["--mount-entire-home", "--port", `127.0.0.1:${port}:8000/tcp`, "-p", script];
     await using running = machine.start([...SHELL, ...flags], { cwd: machine.home });

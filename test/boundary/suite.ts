@@ -43,8 +43,9 @@ async function startMachineService() {
   const tcp = net.createServer((socket) =>
     socket.on("error", () => {}).on("data", (data) => hear(data) && socket.end()),
   );
-  await once(tcp.listen(0), "listening");
-  const { port } = tcp.address() as net.AddressInfo;
+  // A port that the kernel picks for TCP may be in use for UDP.
+  const port = 18430;
+  await once(tcp.listen(port), "listening");
   const udp = dgram.createSocket("udp4", hear);
   await once(udp.bind(port), "listening");
   return { port, heard, close: () => [tcp.close(), udp.close()] };

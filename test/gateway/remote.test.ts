@@ -60,9 +60,8 @@ describeGateway("the bundled gateway, over its stdin and stdout", () => {
   });
 
   it("answers 502 when the machine's port is closed", async () => {
-    const server = echoServer();
-    const { authority, tunnel } = await withMachineServer(server);
-    server.close();
+    const authority = "host.docker.internal:1";
+    const { tunnel } = await startBundle({ rules: [authority] });
     expect((await tunnel(authority)).head).toMatch(/502 .*ECONNREFUSED/);
   });
 

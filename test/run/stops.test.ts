@@ -58,11 +58,9 @@ describeEachRuntime("the library", (runtime) => {
     const flood =
       "net.createServer((c) => { c.write(Buffer.alloc(64e6)); setTimeout(process.exit, 1500) }).listen(8000, () => console.log())";
     const host = `import { run } from ${JSON.stringify(join(CHECKOUT, "dist/index.js"))};
-      import { connect, createServer } from "node:net";
+      import { connect } from "node:net";
       import { PassThrough } from "node:stream";
-      const probe = createServer().listen(0);
-      const { port } = probe.address();
-      probe.close();
+      const port = ${{ docker: 18451, bubblewrap: 18452 }[runtime]};
       const stdout = new PassThrough().once("data", () => connect(port, "127.0.0.1").on("error", () => {}).pause().unref());
       const spec = ${JSON.stringify({ image, egress: [], command: ["node", "-e", flood] })};
       console.log((await run({ ...spec, ports: ["127.0.0.1:" + port + ":8000"] }, { stdout })).status);`;
