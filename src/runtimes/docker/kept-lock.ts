@@ -10,9 +10,8 @@ import { isAbandoned, LABEL, nameInRun, runLabels } from "./labels.js";
 import { removeVolume } from "./remove.js";
 
 const CONTAINER_NAME = /^[a-zA-Z0-9][\w.-]{1,199}$/;
-/** Two runs that claim at once both step back, each for a random time. */
-const ATTEMPTS = 6;
-const STEP_BACK_MS = 200;
+const MAX_LOOKS = 15;
+const PAUSE_MS = 100;
 
 export async function lockKept(engine: Engine, name: string, runId: string): Promise<Dockerode.Volume> {
   if (!CONTAINER_NAME.test(name)) {
@@ -21,25 +20,31 @@ export async function lockKept(engine: Engine, name: string, runId: string): Pro
     });
   }
   const claim = engine.docker.getVolume(nameInRun(runId, "lock"));
-  let rival: string | undefined;
-  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    await sleep(attempt && Math.random() * STEP_BACK_MS);
-    await engine.docker.createVolume({ Name: claim.name, Labels: runLabels(runId, name) });
-    let isWon = false;
-    try {
-      rival = (await claimants(engine, name)).find((claimant) => claimant !== runId);
-      isWon = rival === undefined;
-    } finally {
-      if (!isWon) await removeVolume(claim);
-    }
-    if (isWon) return claim;
+  await engine.docker.createVolume({ Name: claim.name, Labels: runLabels(runId, name) });
+  try {
+    await outlastRivals(engine, name, runId);
+    return claim;
+  } catch (error) {
+    await removeVolume(claim);
+    throw error;
   }
-  throw new HarnessError("unavailable", `The sandbox ${name} is in use by run ${rival}.`, {
-    fix: "Close it there first, or use another name.",
-  });
 }
 
-async function claimants(engine: Engine, name: string): Promise<(string | undefined)[]> {
+/** Of runs that claim at once, the one with the lowest id waits and the others give way. A holder never does. */
+async function outlastRivals(engine: Engine, name: string, runId: string): Promise<void> {
+  for (let looks = 1; ; looks++) {
+    const [rival] = (await claimants(engine, name)).filter((claimant) => claimant !== runId).sort();
+    if (rival === undefined) return;
+    if (rival < runId || looks === MAX_LOOKS) {
+      throw new HarnessError("unavailable", `The sandbox ${name} is in use by run ${rival}.`, {
+        fix: "Close it there first, or use another name.",
+      });
+    }
+    await sleep(PAUSE_MS);
+  }
+}
+
+async function claimants(engine: Engine, name: string): Promise<string[]> {
   const { Volumes } = await engine.docker.listVolumes({ filters: { label: [`${LABEL.kept}=${name}`] } });
-  return (Volumes ?? []).filter(({ Labels }) => !isAbandoned(Labels)).map(({ Labels }) => Labels[LABEL.run]);
+  return (Volumes ?? []).filter(({ Labels }) => !isAbandoned(Labels)).map(({ Labels }) => Labels[LABEL.run] ?? "");
 }
