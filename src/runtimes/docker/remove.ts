@@ -30,14 +30,20 @@ export async function removeVolume(volume: Dockerode.Volume): Promise<void> {
   await tolerating([404], volume.remove());
 }
 
-/** Removes the chosen snapshots, and resolves to their tags. The newest go first, as each lies on the one before. */
-export async function removeSnapshots(engine: Engine, chosen: (labels: Labels) => boolean): Promise<string[]> {
+/** The tags of the chosen snapshots, in the order of removal: the newest first, as each lies on the one before. */
+export async function findSnapshots(engine: Engine, chosen: (labels: Labels) => boolean): Promise<string[]> {
   const images = await engine.docker.listImages({ filters: { label: [LABEL.savedAt] } });
-  const tags = images
+  return images
     .filter((image) => chosen(image.Labels))
     .sort((one, other) => Number(other.Labels[LABEL.savedAt]) - Number(one.Labels[LABEL.savedAt]))
     .flatMap((image) => image.RepoTags ?? [])
     .filter((tag) => tag.replace(/^(localhost|docker\.io\/library)\//, "").startsWith(`${SNAPSHOTS}:`));
-  for (const tag of tags) await tolerating([404], engine.docker.getImage(tag).remove({ noprune: true }));
-  return tags;
+}
+
+export async function removeSnapshot(engine: Engine, tag: string): Promise<void> {
+  await tolerating([404], engine.docker.getImage(tag).remove({ noprune: true }));
+}
+
+export async function removeSnapshots(engine: Engine, chosen: (labels: Labels) => boolean): Promise<void> {
+  for (const tag of await findSnapshots(engine, chosen)) await removeSnapshot(engine, tag);
 }

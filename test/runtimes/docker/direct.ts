@@ -56,10 +56,10 @@ export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortCo
 }
 
 /** Prunes as if this run were dead, and no other: those of other tests may be dying meanwhile. */
-export async function pruneRun(runId: string) {
+export async function pruneRun(runId: string, hasDied = () => true) {
   const endpoint = findEndpoint(new Machine().env, {});
   const engine = new Engine(endpoint, await learnTraits(endpoint, await ping(endpoint)), {});
-  return prune(engine, (labels) => labels?.[LABEL.run] === runId);
+  return prune(engine, (labels) => labels?.[LABEL.run] === runId && hasDied());
 }
 
 /** A promise of the result, which also shows the program and its output so far. */
