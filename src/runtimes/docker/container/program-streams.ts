@@ -5,6 +5,7 @@ import type { Program } from "../../plan.js";
 import type { ProgramIo } from "../../runtime.js";
 import { lendTerminal } from "../../terminal.js";
 import { readFrames, readUnframed } from "../engine/frames.js";
+import { receiveAll } from "../engine/hijacked.js";
 import { explainInit } from "./init-failure.js";
 
 export interface Attachment {
@@ -18,13 +19,14 @@ export async function carryStreams({ socket, resize }: Attachment, program: Prog
   const restore = program.terminal
     ? lendTerminal(io, ({ rows, columns }) => resize({ h: rows, w: columns }).catch(() => {}))
     : undefined;
+  const received = receiveAll(socket);
   const stopInput = program.stdin ? feed(io.stdin, socket, program.terminal) : undefined;
   try {
-    for await (const { stream, bytes } of explainInit(program.terminal ? readUnframed(socket) : readFrames(socket))) {
+    for await (const { stream, bytes } of explainInit(
+      program.terminal ? readUnframed(received) : readFrames(received),
+    )) {
       await write(io[stream], bytes);
     }
-  } catch {
-    // The engine resets the connection of a program that ends with input unread. The exit status tells the rest.
   } finally {
     stopInput?.();
     restore?.();
