@@ -10,6 +10,7 @@ import { EXIT_KILLED } from "../../../errors.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { DETACH_KEYS, type Engine, tolerating } from "../engine/engine.js";
+import { confirmOutputEnd } from "./cut-output.js";
 import { carryStreams } from "./program-streams.js";
 
 const POLL_MS = 1;
@@ -74,8 +75,14 @@ export async function execProgram(
     await finished((await engine.startExec(sender, false)).resume(), { writable: false });
     return (await exitCodeOf(sender)) === 0;
   };
+  const exitCode = async (): Promise<number> => {
+    await carried;
+    const code = await statusOf(exec);
+    await confirmOutputEnd(engine, async () => code === undefined);
+    return code ?? exitCodeOf(exec);
+  };
   return {
-    exited: carried.then(() => exitCodeOf(exec)),
+    exited: exitCode(),
     async signal(name: NodeJS.Signals): Promise<void> {
       for (let attempt = 0; attempt < MAX_SIGNAL_ATTEMPTS; attempt++) {
         if ((await statusOf(exec)) !== undefined) return;

@@ -5,6 +5,7 @@ import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { tolerating } from "../engine/engine.js";
 import type { Site } from "../site.js";
+import { confirmOutputEnd } from "./cut-output.js";
 import { carryStreams } from "./program-streams.js";
 
 /** A container whose program has yet to run. */
@@ -48,9 +49,13 @@ export async function runProgram(
     return code;
   };
   const exited = exitCode();
+  // Its failure is told once the output is written and the terminal restored.
+  exited.catch(() => {});
+  const isRunning = async (): Promise<boolean> =>
+    (await tolerating([404], container.inspect()))?.State.Running === true;
   return {
     outputEnded: carried,
-    exited: Promise.allSettled([exited, carried]).then(() => exited),
+    exited: carried.then(() => confirmOutputEnd(site.engine, isRunning)).then(() => exited),
     async signal(signal: NodeJS.Signals): Promise<void> {
       await tolerating([404, 409], container.kill({ signal }));
     },

@@ -1,5 +1,7 @@
 /** Without a terminal, the engine sends stdout and stderr over one stream, in frames. dockerode's reader has no backpressure. */
 
+import { CONNECTION_CUT } from "./greeting.js";
+
 const HEADER_BYTES = 8;
 const STDOUT = 1;
 
@@ -8,7 +10,7 @@ export interface Output {
   bytes: Buffer;
 }
 
-/** Yields each part of a frame as it arrives, so nothing is copied or held back. */
+/** Yields each part of a frame as it arrives, so nothing is copied or held back. Throws if one is cut short. */
 export async function* readFrames(source: AsyncIterable<Buffer>): AsyncGenerator<Output> {
   let header = Buffer.alloc(0);
   let stream: Output["stream"] = "stdout";
@@ -29,6 +31,7 @@ export async function* readFrames(source: AsyncIterable<Buffer>): AsyncGenerator
       header = Buffer.alloc(0);
     }
   }
+  if (remaining > 0 || header.length > 0) throw new Error(CONNECTION_CUT);
 }
 
 /** With a terminal there is one stream, and no frames. */
