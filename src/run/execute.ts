@@ -4,8 +4,9 @@ import { EXIT_FAILURE, EXIT_LIMIT, HarnessError } from "../errors.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import type { Enclosure } from "./enclosure.js";
 import type { Journal } from "./journal.js";
+import { stopWhenClosed } from "./lost-streams.js";
 import type { SettledOptions } from "./options.js";
-import { cancellation, type Stopper } from "./stopper.js";
+import type { Stopper } from "./stopper.js";
 
 export interface Execution {
   enclosure: Enclosure;
@@ -54,10 +55,9 @@ export function armStops({ stopper, options }: Execution, timeoutMs: number | un
   const message = `The run reached its time limit of ${Number(timeoutMs) / 1000} s.`;
   const timer =
     timeoutMs && setTimeout(() => stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message }), timeoutMs);
-  const outputClosed = (): void => stopper.end(cancellation("SIGPIPE"), "SIGKILL");
-  options.stdout.on("error", outputClosed);
+  const releaseOutput = stopWhenClosed(options.stdout, stopper);
   return () => {
     clearTimeout(timer);
-    options.stdout.off("error", outputClosed);
+    releaseOutput();
   };
 }

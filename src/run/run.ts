@@ -7,6 +7,7 @@ import { type Enclosure, openEnclosure, openJournal } from "./enclosure.js";
 import { armStops, runMain, runSetup, watchAgent } from "./execute.js";
 import { checkKeys } from "./input/check-spec.js";
 import type { Journal } from "./journal.js";
+import { requireWholeInput } from "./lost-streams.js";
 import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
 import { createResultFile, type ResultFile, type RunPhase, type RunResult, type RunStatus } from "./result-file.js";
@@ -183,6 +184,7 @@ class Lifecycle implements Run {
       progress.enter("execute");
       if (agent && !spec.entrypoint) this.#watch = await watchAgent(execution, agent);
       const exitCode = await runMain(execution, this.#watch);
+      requireWholeInput(options.stdin);
       progress.enter("complete");
       return exitCode;
     } finally {

@@ -4,6 +4,7 @@ import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import type { Enclosure } from "../run/enclosure.js";
 import { checkTimeout, checkVariables } from "../run/input/check-spec.js";
 import { checkShapes, type Shapes } from "../run/input/shapes.js";
+import { isClosed, requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
 import { cancellation, Stopper } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";
 
@@ -56,7 +57,9 @@ export async function exec(
   const input = typeof stdin === "string" || stdin instanceof Uint8Array ? Readable.from([Buffer.from(stdin)]) : stdin;
   const io = { stdin: input, stdout: options.stdout ?? stdout, stderr: options.stderr ?? stderr };
 
+  if (isClosed(io.stdout)) throw invalidInput("The stream given as stdout is closed.", "Give an open one, or none.");
   const stopper = new Stopper();
+  const releaseOutput = stopWhenClosed(io.stdout, stopper);
   const timer =
     timeoutMs && setTimeout(() => stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT }, "SIGKILL"), timeoutMs);
   const abort = (): void => stopper.end(cancellation("SIGKILL"), "SIGKILL");
@@ -67,8 +70,9 @@ export async function exec(
   signal?.addEventListener("abort", abort);
   ended.addEventListener("abort", lose);
   try {
-    const exitCode = await stopper.attend(() => sandbox.exec(program, io), lost);
+    const exitCode = await stopper.attend(() => sandbox.exec(program, io), lost).finally(releaseOutput);
     signal?.throwIfAborted();
+    if (!stopper.stop) requireWholeInput(input);
     return {
       exitCode: stopper.stop?.exitCode ?? exitCode,
       stdout: stdout.text(),

@@ -26,8 +26,10 @@ export function feedInput(source: Readable | undefined, pipe: Socket): () => voi
  */
 export function copyOutput(pipe: Socket, destination: Writable): () => Promise<void> {
   let written = Promise.resolve();
+  let abandonWrite = (): void => {};
   const copy = (chunk: Buffer): void => {
     written = new Promise((resolve) => {
+      abandonWrite = resolve;
       const hasRoom = destination.write(chunk, (error) => {
         if (error) breakPipe();
         else if (!hasRoom) pipe.resume();
@@ -38,7 +40,12 @@ export function copyOutput(pipe: Socket, destination: Writable): () => Promise<v
   };
   // The program gets SIGPIPE, as it would if it wrote there itself.
   const breakPipe = (): void => void pipe.destroy();
-  destination.on("error", breakPipe);
+  // A stream that is destroyed may never answer the write that it holds.
+  const giveUp = (): void => {
+    breakPipe();
+    abandonWrite();
+  };
+  destination.on("error", giveUp).on("close", giveUp);
   pipe.on("data", copy).on("error", breakPipe);
   return async () => {
     const limit = pipe.bytesRead + pipe.readableLength + PIPE_CAPACITY;
@@ -52,6 +59,6 @@ export function copyOutput(pipe: Socket, destination: Writable): () => Promise<v
     }
     pipe.off("data", copy).resume();
     await written;
-    destination.off("error", breakPipe);
+    destination.off("error", giveUp).off("close", giveUp);
   };
 }

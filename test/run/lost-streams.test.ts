@@ -1,0 +1,61 @@
+// A caller's stream that goes away in the middle of a run, or of a session's command.
+import { createWriteStream } from "node:fs";
+import { PassThrough, Writable } from "node:stream";
+import { describe, expect, it } from "vitest";
+import { run, Sandboxes } from "../../dist/index.js";
+import { LAB_IMAGE } from "../support/lab.js";
+import { Machine } from "../support/machine.js";
+import { describeEachRuntime } from "../support/needs.js";
+
+/** As a full PassThrough does when it is destroyed, it never answers the write that it holds. */
+function destroyedInWrite(): Writable {
+  const stream = new Writable({ write: () => void setImmediate(() => stream.destroy()) });
+  return stream;
+}
+
+describeEachRuntime("a caller's stream", (runtime) => {
+  const image = runtime === "docker" ? LAB_IMAGE : undefined;
+  const place = () => {
+    const { workspace, env } = new Machine({ runtime });
+    return { cwd: workspace, env };
+  };
+  const inRun = (script: string, streams) => run({ image, command: ["sh", "-c", script] }, { ...place(), ...streams });
+  const inSession = async (script: string, streams) => {
+    await using sandboxes = new Sandboxes({ image }, place());
+    return await (await sandboxes.open("one")).exec(script, streams);
+  };
+
+  describe.each([
+    ["a run", inRun],
+    ["a session", inSession],
+  ])("in %s", (_name, execute) => {
+    it("kills the program when stdout is destroyed", async () => {
+      expect(await execute("echo up; sleep 600", { stdout: destroyedInWrite() })).toMatchObject({ exitCode: 141 });
+    });
+
+    it("is no success when the last write to stdout fails", async () => {
+      const stdout = createWriteStream("/dev/full", { autoClose: false }).on("error", () => {});
+      expect(await execute("echo all", { stdout })).toMatchObject({ exitCode: 141 });
+      stdout.destroy();
+    });
+
+    it("does not hold the program up when stderr is destroyed", async () => {
+      expect(await execute("echo up >&2; exit 3", { stderr: destroyedInWrite() })).toMatchObject({ exitCode: 3 });
+    });
+
+    it("is no success when stdin fails half-way", async () => {
+      const stdin = new PassThrough();
+      stdin.write("half");
+      const stdout = new PassThrough().on("data", () => stdin.destroy(new Error("the download broke off")));
+      await expect(execute("cat", { stdin, stdout })).rejects.toMatchObject({
+        code: "unavailable",
+        message: expect.stringContaining("the download broke off"),
+      });
+    });
+  });
+
+  it("starts nothing when stdout is destroyed already", async () => {
+    expect(await inRun("sleep 600", { stdout: new PassThrough().destroy() })).toMatchObject({ exitCode: 141 });
+    await expect(inSession("sleep 600", { stdout: new PassThrough().destroy() })).rejects.toThrow("stdout is closed");
+  });
+});
