@@ -4,6 +4,7 @@ import { finished } from "node:stream/promises";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
+import { pipeInput } from "../host/pipes.js";
 import { printable, printableJson } from "../host/printable.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { findAgent } from "./catalog.js";
@@ -124,7 +125,8 @@ function withInput(input: AgentPlan["input"], stdin: Readable | undefined): Read
   const joined = new PassThrough();
   if (!stdin || !input.thenStdin) return joined.end(input.text);
   joined.write(`${input.text}\n\n`);
-  return stdin.on("error", () => joined.end()).pipe(joined);
+  pipeInput(stdin, joined);
+  return joined;
 }
 
 /** On a terminal only lines and tabs keep their effect. A file or a pipe gets the text as it is. */

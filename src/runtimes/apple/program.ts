@@ -1,5 +1,6 @@
 import { type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
+import { pipeInput, pipeOutput } from "../../host/pipes.js";
 import { exitCodeAfter } from "../../host/signals.js";
 import type { Program } from "../plan.js";
 import type { ProgramIo, RunningProgram } from "../runtime.js";
@@ -26,9 +27,10 @@ export async function launch(
   const child = spawn(cli.file, args, { env: { ...cli.env, ...inherited }, stdio, detached: !program.terminal });
   await once(child, "spawn");
   // A program need not read its input.
-  if (child.stdin) input?.pipe(child.stdin).on("error", () => {});
-  child.stdout?.pipe(io.stdout, { end: false });
-  child.stderr?.pipe(io.stderr, { end: false });
+  child.stdin?.on("error", () => {});
+  if (input && child.stdin) pipeInput(input, child.stdin);
+  if (child.stdout) pipeOutput(child.stdout, io.stdout);
+  if (child.stderr) pipeOutput(child.stderr, io.stderr);
 
   const exited = once(child, "close").then(([code, signal]) => code ?? exitCodeAfter(signal));
   return {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EXIT_FAILURE, HarnessError } from "../../../errors.js";
+import { pipeInput, pipeOutput } from "../../../host/pipes.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
@@ -90,7 +91,7 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
   await once(child.stdout, "readable");
   if (child.stdout.read(1) === null) throw kubectlFailure("attach to the sandbox", await ended);
   child.stdout.pipe(stdout);
-  if (program.stdin && io.stdin) io.stdin.pipe(child.stdin);
+  if (program.stdin && io.stdin) pipeInput(io.stdin, child.stdin);
   else child.stdin.end();
   const exited = Promise.all([deliver(stdout, io.stdout), deliver(stderr, io.stderr)]).then(() => {
     io.stdin?.unpipe(child.stdin);
@@ -101,10 +102,8 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
   return { exited };
 }
 
-/** Once nobody reads the output, the rest is dropped, so that its end is still reached. */
 async function deliver(output: Readable, destination: Writable): Promise<void> {
-  destination.on("unpipe", (source) => source === output && output.resume());
-  output.pipe(destination, { end: false });
+  pipeOutput(output, destination);
   await once(output, "end");
 }
 
