@@ -48,7 +48,7 @@ export class AgentWatch {
     this.stopped = this.#stopping.promise;
     const context = { local: plan.model?.local ?? false, usedBefore: plan.conversation?.used ?? NO_USAGE };
     this.#transcript = new Transcript(findAgent(plan.agent).reader?.(context), plan.limits, {
-      event: (event) => this.#emit(event),
+      event: (event) => this.#relay(event),
       stray: (line) => writeText(io.stderr, line),
       stop: (stop) => this.#halt(stop),
     });
@@ -112,6 +112,16 @@ export class AgentWatch {
     if (this.#concluded || this.#plan.output === "direct") return;
     if (this.#plan.output === "events") this.#user.stdout.write(`${printableJson(event)}\n`);
     this.#options.onEvent?.(event);
+  }
+
+  /** This runs within a runtime's write, where a throw would leave the output hanging. */
+  #relay(event: AgentEvent): void {
+    try {
+      this.#emit(event);
+    } catch (fault) {
+      const message = `The listener for the agent's events failed: ${messageOf(fault)}`;
+      this.#halt({ exitCode: EXIT_FAILURE, message });
+    }
   }
 
   #halt(stop: Stop): void {
