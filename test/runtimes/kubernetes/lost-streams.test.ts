@@ -42,3 +42,8 @@ it("drops what the program writes to a stderr that is destroyed already", async 
   const stderr = new PassThrough().destroy();
   expect(await runInCluster("head -c 5000000 /dev/zero >&2; exit 3", { stderr })).toMatchObject({ exitCode: 3 });
 });
+
+it("fails when the connection is lost with stdout complete, but not stderr", async () => {
+  const cutOff = 'printf %s000 "$mark"; printf half >&2; kill $$';
+  await expect(runInCluster(cutOff, {})).rejects.toThrow("The connection to the sandbox was lost.");
+});

@@ -78,8 +78,14 @@ async function exitCodeOf(watch: PodWatch): Promise<number> {
     if (watch.fault) throw watch.fault;
     return stateOf(pod, CONTAINER.sandbox).terminated?.exitCode ?? EXIT_FAILURE;
   } catch (error) {
-    throw timeout.aborted ? new HarnessError("sandbox-failed", "The connection to the sandbox was lost.") : error;
+    throw timeout.aborted ? connectionLost() : error;
   }
+}
+
+function connectionLost(): HarnessError {
+  return new HarnessError("sandbox-failed", "The connection to the sandbox was lost.", {
+    fix: "Check your connection to the cluster, and its health.",
+  });
 }
 
 async function attachStreams({ link, watch, signal }: Site, program: Program, io: ProgramIo): Promise<Attached> {
@@ -97,6 +103,7 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
     io.stdin?.unpipe(child.stdin);
     // A pod that is being deleted ends its program too, and that is no exit of the program's own.
     if (watch.fault) throw watch.fault;
+    if (stdout.exitCode !== undefined && stderr.exitCode === undefined) throw connectionLost();
     return stdout.exitCode ?? exitCodeOf(watch);
   });
   return { exited };
