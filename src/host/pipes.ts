@@ -20,3 +20,16 @@ export function pipeOutput(output: Readable, destination: Writable): void {
   };
   output.pipe(destination.on("unpipe", drop), { end: false });
 }
+
+/** Calls `listener` when `output` fails or closes. Returns the function that stops listening. */
+export function whenGone(output: Writable, listener: () => void): () => void {
+  // Many programs may share one stream, and Node would take their listeners for a leak.
+  const makeRoom = (count: number): unknown =>
+    output.setMaxListeners(output.getMaxListeners() && output.getMaxListeners() + count);
+  makeRoom(1);
+  output.on("error", listener).on("close", listener);
+  return () => {
+    output.off("error", listener).off("close", listener);
+    makeRoom(-1);
+  };
+}

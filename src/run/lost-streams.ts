@@ -1,6 +1,7 @@
 /** What it means for a program when one of its caller's streams goes away. Runs and sessions share it. */
 import type { Readable, Writable } from "node:stream";
 import { causeOf, HarnessError } from "../errors.js";
+import { whenGone } from "../host/pipes.js";
 import { cancellation, type Stopper } from "./stopper.js";
 
 export function isClosed(output: Writable): boolean {
@@ -10,12 +11,12 @@ export function isClosed(output: Writable): boolean {
 /** Kills the program when nobody reads its output any more. Returns the function to call once it has ended. */
 export function stopWhenClosed(stdout: Writable, stopper: Stopper): () => void {
   const stop = (): void => stopper.end(cancellation("SIGPIPE"), "SIGKILL");
-  stdout.on("error", stop).on("close", stop);
+  const release = whenGone(stdout, stop);
   if (isClosed(stdout)) stop();
   return () => {
     // A file whose last write has failed tells its listeners only once it is closed.
     if (isClosed(stdout)) stop();
-    else stdout.off("error", stop).off("close", stop);
+    else release();
   };
 }
 

@@ -1,7 +1,7 @@
 // A caller's stream that goes away in the middle of a run, or of a session's command.
 import { createWriteStream } from "node:fs";
 import { PassThrough, Writable } from "node:stream";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { run, Sandboxes } from "../../dist/index.js";
 import { LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
@@ -52,6 +52,22 @@ describeEachRuntime("a caller's stream", (runtime) => {
         message: expect.stringContaining("the download broke off"),
       });
     });
+  });
+
+  it("is shared by many commands at once without a warning from Node", async () => {
+    const warnings = [];
+    const note = (warning: Error) => warnings.push(warning.message);
+    process.on("warning", note);
+    onTestFinished(() => void process.off("warning", note));
+    await using sandboxes = new Sandboxes({ image }, place());
+    const session = await sandboxes.open("one");
+    const log = new PassThrough().resume();
+    const meeting = "echo up; touch up.$$; until [ $(ls up.* | wc -l) = 12 ]; do sleep 0.1; done";
+    await Promise.all(
+      Array.from({ length: 12 }, (_, at) => session.exec(meeting.replace("$$", at), { stdout: log, stderr: log })),
+    );
+    expect(warnings).toEqual([]);
+    expect([log.listenerCount("close"), log.getMaxListeners()]).toEqual([0, 10]);
   });
 
   it("starts nothing when stdout is destroyed already", async () => {

@@ -2,6 +2,7 @@
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { whenGone } from "../../host/pipes.js";
 
 /** The most that a pipe can be made to hold without privileges. */
 const PIPE_CAPACITY = 1 << 20;
@@ -41,11 +42,10 @@ export function copyOutput(pipe: Socket, destination: Writable): () => Promise<v
   // The program gets SIGPIPE, as it would if it wrote there itself.
   const breakPipe = (): void => void pipe.destroy();
   // A stream that is destroyed may never answer the write that it holds.
-  const giveUp = (): void => {
+  const release = whenGone(destination, () => {
     breakPipe();
     abandonWrite();
-  };
-  destination.on("error", giveUp).on("close", giveUp);
+  });
   pipe.on("data", copy).on("error", breakPipe);
   return async () => {
     const limit = pipe.bytesRead + pipe.readableLength + PIPE_CAPACITY;
@@ -59,6 +59,6 @@ export function copyOutput(pipe: Socket, destination: Writable): () => Promise<v
     }
     pipe.off("data", copy).resume();
     await written;
-    destination.off("error", giveUp).off("close", giveUp);
+    release();
   };
 }

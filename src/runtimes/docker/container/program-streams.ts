@@ -1,6 +1,8 @@
 /** Joins the user's streams to a program's, as `docker run` does. */
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
+import { deferred } from "../../../host/deferred.js";
+import { whenGone } from "../../../host/pipes.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo } from "../../runtime.js";
 import { lendTerminal } from "../../terminal.js";
@@ -19,14 +21,10 @@ export async function carryStreams({ socket, resize }: Attachment, program: Prog
   const restore = program.terminal
     ? lendTerminal(io, ({ rows, columns }) => resize({ h: rows, w: columns }).catch(() => {}))
     : undefined;
-  const received = receiveAll(socket);
+  const outputs = explainInit((program.terminal ? readUnframed : readFrames)(receiveAll(socket)));
   const stopInput = program.stdin ? feed(io.stdin, socket, program.terminal) : undefined;
   try {
-    for await (const { stream, bytes } of explainInit(
-      program.terminal ? readUnframed(received) : readFrames(received),
-    )) {
-      await write(io[stream], bytes);
-    }
+    for await (const { stream, bytes } of outputs) await write(io[stream], bytes);
   } finally {
     stopInput?.();
     restore?.();
@@ -42,12 +40,10 @@ function feed(input: Readable | undefined, socket: Socket, terminal: boolean): (
 }
 
 /** Waits for the sink, which holds the program back. Once a sink has failed, its share of the output is dropped. */
-function write(sink: Writable, bytes: Buffer): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      sink.off("close", done);
-      resolve();
-    };
-    sink.on("close", done).write(bytes, done);
-  });
+async function write(sink: Writable, bytes: Buffer): Promise<void> {
+  const { promise: taken, resolve } = deferred<unknown>();
+  const release = whenGone(sink, () => resolve(undefined));
+  sink.write(bytes, resolve);
+  await taken;
+  release();
 }
