@@ -73,6 +73,14 @@ it("fails, keeps the work and removes the Job when its time limit cannot stop th
   expect(await user.objects()).toEqual([]);
 });
 
+it("runs nothing in a workspace whose upload was cut between two files", async () => {
+  await using user = await ClusterUser.with({ command: "echo ran" });
+  const oneEntry = '*" attach "*--container=files*) head -c 512 | $real "$@"; cat >/dev/null';
+  const refusal = { code: 125, stdout: "", stderr: expect.stringContaining("only a part of the workspace") };
+  expect(await applyThrough(user, oneEntry)).toMatchObject(refusal);
+  expect(await user.objects()).toEqual([]);
+});
+
 it("keeps the work when the first copy of it is cut", async () => {
   await using user = await ClusterUser.with({ command: "head -c 500000 /dev/zero >work" });
   const cut =

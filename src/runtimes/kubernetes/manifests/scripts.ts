@@ -54,7 +54,12 @@ while test "$1" != --; do mkdir -p "${DATA}$1"; shift; done
 shift
 `;
 
-export const RECEIVE_FILES = `${PREPARE}exec tini-static -- timeout --foreground ${PATIENCE_SECONDS} tar -x -p --no-same-owner -C ${DATA}
+/** Ends the archive that a pod is sent, because tar takes one that stops between two files for whole. */
+export const LAST_ENTRY = ".sent";
+
+export const RECEIVE_FILES = `${PREPARE}exec tini-static -- timeout --foreground ${PATIENCE_SECONDS} sh -ec '
+tar -x -p --no-same-owner -C ${DATA}
+rm ${DATA}/${LAST_ENTRY} 2>/dev/null || { echo "The pod got only a part of the workspace." >&2; exit 1; }'
 `;
 
 /** Then KEY PATH MODE for each file. A repository or an earlier sandbox may have left links, and none is followed. */
