@@ -1,25 +1,15 @@
-import { createHash } from "node:crypto";
-import { once } from "node:events";
-import { chmodSync, readFileSync } from "node:fs";
-import { createServer as createHttpServer } from "node:http";
-import { connect as connectSocket } from "node:net";
+import { chmodSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
-import { createServer } from "node:tls";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { join as joinStreams } from "../../../src/host/loopback.js";
 import { loginFor, registryOf } from "../../../src/runtimes/docker/images/logins.js";
 import { connect } from "../../../src/runtimes/docker/runtime.js";
 import { leftovers } from "../../support/engine.js";
-import { labFile } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
 import { scratchFolder } from "../../support/scratch.js";
+import { context } from "./contexts.js";
 import { Relay } from "./relay.js";
-
-const idOf = (name: string) => createHash("sha256").update(name).digest("hex");
-const context = (name: string, Host: string) => ({
-  [`contexts/meta/${idOf(name)}/meta.json`]: JSON.stringify({ Name: name, Endpoints: { docker: { Host } } }),
-});
 
 describe("finding the engine", () => {
   const nowhere = scratchFolder();
@@ -72,35 +62,10 @@ describe("a socket that is not an engine's", () => {
     ["null", "cannot run a sandbox"],
   ])("is refused when it answers %s", async (body, cause) => {
     const path = join(scratchFolder(), "other.sock");
-    const server = createHttpServer((_request, response) => response.end(body)).listen(path);
+    const server = createServer((_request, response) => response.end(body)).listen(path);
     onTestFinished(() => void server.close());
     const result = await new Machine({ runtime: "docker", env: { DOCKER_HOST: `unix://${path}` } }).sandbox([], "true");
     expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining(cause) });
-  });
-});
-
-describeInLab("an engine behind TLS", () => {
-  it("carries a locked run, found through a context, and is refused when its certificate is not trusted", async () => {
-    const [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map((name) => readFileSync(labFile(name)));
-    const server = createServer({ key, cert, allowHalfOpen: true }, (client) =>
-      joinStreams(client, connectSocket({ path: labFile("docker.sock"), allowHalfOpen: true })),
-    ).listen(0, "127.0.0.1");
-    onTestFinished(() => void server.close());
-    await once(server, "listening");
-    const address = `tcp://localhost:${server.address().port}`;
-    const DOCKER_CONFIG = scratchFolder({
-      ...context("far", address),
-      [`contexts/tls/${idOf("far")}/docker/ca.pem`]: ca,
-    });
-    const env = { DOCKER_CONFIG, DOCKER_HOST: "", DOCKER_CONTEXT: "far", NODE_EXTRA_CA_CERTS: "" };
-    const machine = new Machine({ runtime: "docker", env });
-
-    const run = await machine.sandbox(["--egress", "allowed.test"], "cat; curl -sS https://allowed.test", {
-      input: "in ",
-    });
-    expect(run.stdout).toContain("in hello from allowed.test");
-    const untrusted = await machine.sandbox([], "true", { env: { DOCKER_HOST: address, DOCKER_TLS_VERIFY: "1" } });
-    expect(untrusted).toMatchObject({ code: 125, stderr: expect.stringContaining("certificate") });
   });
 });
 

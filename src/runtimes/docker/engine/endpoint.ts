@@ -60,12 +60,13 @@ function parseEndpoint(address: string, tls: TlsSettings | undefined): Endpoint 
       fix: "Run harness on the engine's machine: the workspace is mounted from there.",
     });
   }
-  if (scheme !== "tcp" || !URL.canParse(`tcp://${rest}`)) {
+  const tcpAddress = `tcp://${rest.replace(/^(?=[:/]|$)/, "localhost")}`;
+  if (scheme !== "tcp" || !URL.canParse(tcpAddress)) {
     throw new HarnessError("unavailable", `"${address}" is not the address of a Docker engine.`, {
       fix: "Set DOCKER_HOST to unix://PATH or tcp://HOST:PORT.",
     });
   }
-  const url = new URL(`tcp://${rest}`);
-  const host = url.hostname.replace(/^\[|\]$/g, "") || "localhost";
+  const url = new URL(tcpAddress);
+  const host = url.hostname.replace(/^\[|\]$/g, "");
   return { kind: "tcp", address, host, port: Number(url.port || (tls ? 2376 : 2375)), tls };
 }

@@ -85,10 +85,10 @@ export class Engine {
     return socket.on("error", () => {});
   }
 
-  /** The agent makes every connection. The other settings displace those that dockerode takes from `process.env`. */
+  /** The agent makes every connection, so the host is only a name for the requests. */
   #client(version: string): Dockerode {
     const agent = failingCutAnswers(agentFor(this.endpoint));
-    const settings = { agent, host: "docker", port: 80, pathPrefix: "/", timeout: 0 };
+    const settings = { agent, host: "docker", port: 80, pathPrefix: "/" };
     return new Dockerode({ ...settings, protocol: "http", version });
   }
 }
