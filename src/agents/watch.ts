@@ -1,10 +1,11 @@
 /** Stands between a one-shot agent and the user: feeds it its prompt, translates its events, and judges its end. */
-import { PassThrough, type Readable, type Writable } from "node:stream";
+import { PassThrough, type Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
-import { pipeInput } from "../host/pipes.js";
+import { Outlet } from "../host/outlet.js";
+import { pipeInput } from "../host/pipe-input.js";
 import { printable, printableJson } from "../host/printable.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { findAgent } from "./catalog.js";
@@ -33,7 +34,8 @@ export class AgentWatch {
   /** Resolves when the agent must be killed. The caller tells the user its message. */
   readonly stopped: Promise<Stop>;
   readonly #plan: AgentPlan;
-  readonly #user: ProgramIo;
+  readonly #stdout: Outlet;
+  readonly #stderr: Outlet;
   readonly #options: WatchOptions;
   readonly #transcript: Transcript;
   readonly #lines: LineSink | undefined;
@@ -43,13 +45,14 @@ export class AgentWatch {
 
   constructor(plan: AgentPlan, io: ProgramIo, options: WatchOptions) {
     this.#plan = plan;
-    this.#user = io;
+    this.#stdout = new Outlet(io.stdout);
+    this.#stderr = new Outlet(io.stderr);
     this.#options = options;
     this.stopped = this.#stopping.promise;
     const context = { local: plan.model?.local ?? false, usedBefore: plan.conversation?.used ?? NO_USAGE };
     this.#transcript = new Transcript(findAgent(plan.agent).reader?.(context), plan.limits, {
       event: (event) => this.#relay(event),
-      stray: (line) => writeText(io.stderr, line),
+      stray: (line) => writeText(this.#stderr, line),
       stop: (stop) => this.#halt(stop),
     });
     this.#lines = plan.output === "direct" ? undefined : this.#readLines();
@@ -71,13 +74,14 @@ export class AgentWatch {
     const { lastText: text, usage } = this.#transcript;
     const failure = this.#failure;
     if (failure && !this.#stop) this.#options.notify(`${this.#plan.agent} failed: ${printable(failure)}`);
-    if (this.#plan.output === "answer" && text) writeText(this.#user.stdout, text);
+    if (this.#plan.output === "answer" && text) writeText(this.#stdout, text);
     if (this.#plan.conversation) recordUsage(this.#plan.conversation, usage);
+    await this.#flush();
     return this.#stop?.exitCode ?? (programExitCode || (failure ? 1 : 0));
   }
 
   /** Gives the last event, once the whole run has ended. `cause` is why harness itself ended it. */
-  conclude(exitCode: number, cause?: string): void {
+  async conclude(exitCode: number, cause?: string): Promise<void> {
     const { lastText: text, usage } = this.#transcript;
     const error = cause ?? this.#stop?.message ?? this.#failure;
     try {
@@ -87,6 +91,14 @@ export class AgentWatch {
       this.#options.notify(`The listener for the agent's result failed: ${messageOf(fault)}`);
     }
     this.#concluded = true;
+    if (this.#plan.output !== "events") return;
+    const taken = await this.#stdout.flush();
+    if (!taken && exitCode === 0) this.#options.notify("stdout did not take the agent's result.");
+  }
+
+  async #flush(): Promise<void> {
+    await this.#stdout.flush();
+    await this.#stderr.flush();
   }
 
   get #failure(): string | undefined {
@@ -97,7 +109,7 @@ export class AgentWatch {
     return new LineSink({
       line: (line) => this.#transcript.add(line),
       tooLong: () => this.#dropLine(),
-      ready: () => drained(this.#user.stdout).then(() => drained(this.#user.stderr)),
+      ready: () => this.#flush(),
     });
   }
 
@@ -110,7 +122,7 @@ export class AgentWatch {
 
   #emit(event: AgentEvent): void {
     if (this.#concluded || this.#plan.output === "direct") return;
-    if (this.#plan.output === "events") this.#user.stdout.write(`${printableJson(event)}\n`);
+    if (this.#plan.output === "events") this.#stdout.write(`${printableJson(event)}\n`);
     this.#options.onEvent?.(event);
   }
 
@@ -140,19 +152,8 @@ function withInput(input: AgentPlan["input"], stdin: Readable | undefined): Read
 }
 
 /** On a terminal only lines and tabs keep their effect. A file or a pipe gets the text as it is. */
-function writeText(stream: Writable, text: string): void {
-  const isTerminal = "isTTY" in stream && stream.isTTY === true;
+function writeText(outlet: Outlet, text: string): void {
+  const isTerminal = "isTTY" in outlet.stream && outlet.stream.isTTY === true;
   const shown = isTerminal ? text.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable) : text;
-  stream.write(shown.endsWith("\n") ? shown : `${shown}\n`);
-}
-
-async function drained(stream: Writable): Promise<void> {
-  if (!stream.writableNeedDrain) return;
-  await new Promise<void>((resolve) => {
-    const proceed = (): void => {
-      stream.off("drain", proceed).off("close", proceed);
-      resolve();
-    };
-    stream.on("drain", proceed).on("close", proceed);
-  });
+  outlet.write(shown.endsWith("\n") ? shown : `${shown}\n`);
 }

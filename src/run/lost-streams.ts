@@ -1,12 +1,8 @@
 /** What it means for a program when one of its caller's streams goes away. Runs and sessions share it. */
 import type { Readable, Writable } from "node:stream";
 import { causeOf, HarnessError } from "../errors.js";
-import { whenGone } from "../host/pipes.js";
+import { isClosed, whenGone } from "../host/outlet.js";
 import { cancellation, type Stopper } from "./stopper.js";
-
-export function isClosed(output: Writable): boolean {
-  return output.destroyed || Boolean(output.errored);
-}
 
 /** Kills the program when nobody reads its output any more. Returns the function to call once it has ended. */
 export function stopWhenClosed(stdout: Writable, stopper: Stopper): () => void {

@@ -113,10 +113,10 @@ class Lifecycle implements Run {
     try {
       this.#enter("load");
       exitCode = await this.#recorded(source);
-      this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
+      await this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
       return this.#resultOf(exitCode);
     } catch (error) {
-      this.#watch?.conclude(exitCode, messageOf(error));
+      await this.#watch?.conclude(exitCode, messageOf(error));
       throw error;
     } finally {
       this.#ended = true;

@@ -1,10 +1,11 @@
 import { posix } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
+import { isClosed } from "../host/outlet.js";
 import type { Enclosure } from "../run/enclosure.js";
 import { checkTimeout, checkVariables } from "../run/input/check-spec.js";
 import { checkShapes, type Shapes } from "../run/input/shapes.js";
-import { isClosed, requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
+import { requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
 import { cancellation, Stopper } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";
 

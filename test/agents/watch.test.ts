@@ -35,7 +35,7 @@ function watching(request, { isTTY = false } = {}) {
   const end = async (output: (string | Buffer)[], programCode = 0) => {
     for (const chunk of output) watch.io.stdout.write(chunk);
     const code = await watch.finish(programCode);
-    watch.conclude(code);
+    await watch.conclude(code);
     const events =
       planned.output === "events"
         ? seen.stdout

@@ -1,17 +1,11 @@
 // A caller's stream that goes away in the middle of a run, or of a session's command.
-import { createWriteStream } from "node:fs";
-import { PassThrough, Writable } from "node:stream";
+import { PassThrough } from "node:stream";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { run, Sandboxes } from "../../dist/index.js";
 import { LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeEachRuntime } from "../support/needs.js";
-
-/** As a full PassThrough does when it is destroyed, it never answers the write that it holds. */
-function destroyedInWrite(): Writable {
-  const stream = new Writable({ write: () => void setImmediate(() => stream.destroy()) });
-  return stream;
-}
+import { destroyedInWrite, fullDisk, slowSink } from "../support/sinks.js";
 
 describeEachRuntime("a caller's stream", (runtime) => {
   const image = runtime === "docker" ? LAB_IMAGE : undefined;
@@ -33,10 +27,21 @@ describeEachRuntime("a caller's stream", (runtime) => {
       expect(await execute("echo up; sleep 600", { stdout: destroyedInWrite() })).toMatchObject({ exitCode: 141 });
     });
 
-    it("is no success when the last write to stdout fails", async () => {
-      const stdout = createWriteStream("/dev/full", { autoClose: false }).on("error", () => {});
-      expect(await execute("echo all", { stdout })).toMatchObject({ exitCode: 141 });
-      stdout.destroy();
+    it.each(["echo all", "yes"])("is no success when stdout fails under `%s`", async (script) => {
+      expect(await execute(script, { stdout: fullDisk() })).toMatchObject({ exitCode: 141 });
+    });
+
+    it.each(["before the start", "at its first write"])("goes on when stderr fails %s", async (when) => {
+      const stderr = fullDisk();
+      if (when === "before the start") await new Promise((resolve) => stderr.write("x", resolve));
+      const script = "trap '' PIPE; echo a >&2; sleep 0.3; echo b >&2; exit 3";
+      expect(await execute(script, { stderr })).toMatchObject({ exitCode: 3 });
+    });
+
+    it("has taken all output when the call settles", async () => {
+      const [stdout, stderr] = [slowSink(), slowSink()];
+      await execute("echo out; echo err >&2", { stdout, stderr });
+      expect([stdout.taken, stderr.taken]).toEqual(["out\n", "err\n"]);
     });
 
     it("does not hold the program up when stderr is destroyed", async () => {
@@ -51,6 +56,32 @@ describeEachRuntime("a caller's stream", (runtime) => {
         code: "unavailable",
         message: expect.stringContaining("the download broke off"),
       });
+    });
+  });
+
+  describe("under an agent's events", () => {
+    const inAgent = (prompt: string, streams) =>
+      run({ image, agent: { name: "shell", prompt, json: true } }, { ...place(), ...streams });
+
+    it("has taken the result when the call settles", async () => {
+      const stdout = slowSink();
+      await inAgent("echo a", { stdout });
+      expect(stdout.taken).toMatch(/"type":"result","exitCode":0.*\n$/);
+    });
+
+    it("kills the agent when stdout fails", async () => {
+      expect(await inAgent("yes", { stdout: fullDisk() })).toMatchObject({ exitCode: 141 });
+    });
+
+    it("is no success when the agent's last words are lost", async () => {
+      expect(await inAgent("echo last", { stdout: slowSink(/last/) })).toMatchObject({ exitCode: 141 });
+    });
+
+    it("is said to have lost the result, which comes after the outcome", async () => {
+      const notices = [];
+      const streams = { stdout: slowSink(/"result"/), onNotice: (notice) => notices.push(notice) };
+      expect(await inAgent("echo a", streams)).toMatchObject({ exitCode: 0 });
+      expect(notices).toContainEqual(expect.stringContaining("did not take the agent's result"));
     });
   });
 

@@ -1,6 +1,7 @@
 import { type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
-import { pipeInput, pipeOutput } from "../../host/pipes.js";
+import { deliver } from "../../host/outlet.js";
+import { pipeInput } from "../../host/pipe-input.js";
 import { exitCodeAfter } from "../../host/signals.js";
 import type { Program } from "../plan.js";
 import type { ProgramIo, RunningProgram } from "../runtime.js";
@@ -29,10 +30,11 @@ export async function launch(
   // A program need not read its input.
   child.stdin?.on("error", () => {});
   if (input && child.stdin) pipeInput(input, child.stdin);
-  if (child.stdout) pipeOutput(child.stdout, io.stdout);
-  if (child.stderr) pipeOutput(child.stderr, io.stderr);
+  const deliveries = (["stdout", "stderr"] as const).map((name) => child[name] && deliver(child[name], io[name]));
 
-  const exited = once(child, "close").then(([code, signal]) => code ?? exitCodeAfter(signal));
+  const exited = Promise.all([once(child, "close"), ...deliveries]).then(
+    ([[code, signal]]) => code ?? exitCodeAfter(signal),
+  );
   return {
     exited,
     async signal(signal: NodeJS.Signals): Promise<void> {

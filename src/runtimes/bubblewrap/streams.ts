@@ -2,7 +2,7 @@
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { whenGone } from "../../host/pipes.js";
+import { isClosed, whenGone } from "../../host/outlet.js";
 
 /** The most that a pipe can be made to hold without privileges. */
 const PIPE_CAPACITY = 1 << 20;
@@ -47,6 +47,7 @@ export function copyOutput(pipe: Socket, destination: Writable): () => Promise<v
     abandonWrite();
   });
   pipe.on("data", copy).on("error", breakPipe);
+  if (isClosed(destination)) breakPipe();
   return async () => {
     const limit = pipe.bytesRead + pipe.readableLength + PIPE_CAPACITY;
     const delivered = (): number => pipe.bytesRead - pipe.readableLength;

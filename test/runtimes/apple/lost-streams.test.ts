@@ -5,6 +5,7 @@ import { expect, it } from "vitest";
 import { run } from "../../../dist/index.js";
 import { Machine } from "../../support/machine.js";
 import { scratchFolder } from "../../support/scratch.js";
+import { fullDisk, slowSink } from "../../support/sinks.js";
 
 /** A `container` whose `run` is `script`. */
 function runOnMac(script: string, streams) {
@@ -23,4 +24,16 @@ it("ends the program's input when stdin is destroyed", async () => {
 it("drops what the program writes to a stderr that is destroyed", async () => {
   const stderr = new PassThrough().on("data", () => stderr.destroy());
   expect(await runOnMac("head -c 5000000 /dev/zero >&2; exit 3", { stderr })).toMatchObject({ exitCode: 3 });
+});
+
+it("drops what the program writes to a stderr that has failed", async () => {
+  const stderr = fullDisk();
+  await new Promise((resolve) => stderr.write("x", resolve));
+  expect(await runOnMac("head -c 5000000 /dev/zero >&2; exit 3", { stderr })).toMatchObject({ exitCode: 3 });
+});
+
+it("settles once the caller has taken all output", async () => {
+  const [stdout, stderr] = [slowSink(), slowSink()];
+  await runOnMac("echo out; echo err >&2", { stdout, stderr });
+  expect([stdout.taken, stderr.taken]).toEqual(["out\n", "err\n"]);
 });

@@ -2,6 +2,7 @@ import { PassThrough } from "node:stream";
 import { expect, it } from "vitest";
 import { applyWorkflow } from "../../../dist/index.js";
 import { Machine } from "../../support/machine.js";
+import { fullDisk, slowSink } from "../../support/sinks.js";
 import { workflow } from "../../workflow/files.js";
 import { fakeKubectl } from "./fake-kubectl.js";
 
@@ -46,4 +47,16 @@ it("drops what the program writes to a stderr that is destroyed already", async 
 it("fails when the connection is lost with stdout complete, but not stderr", async () => {
   const cutOff = 'printf %s000 "$mark"; printf half >&2; kill $$';
   await expect(runInCluster(cutOff, {})).rejects.toThrow("The connection to the sandbox was lost.");
+});
+
+it("drops what the program writes to a stderr that has failed", async () => {
+  const stderr = fullDisk();
+  await new Promise((resolve) => stderr.write("x", resolve));
+  expect(await runInCluster("head -c 5000000 /dev/zero >&2; exit 3", { stderr })).toMatchObject({ exitCode: 3 });
+});
+
+it("settles once the caller has taken all output", async () => {
+  const [stdout, stderr] = [slowSink(), slowSink()];
+  await runInCluster("echo out; echo err >&2", { stdout, stderr });
+  expect([stdout.taken, stderr.taken]).toEqual(["out\n", "err\n"]);
 });

@@ -1,8 +1,7 @@
 /** Joins the user's streams to a program's, as `docker run` does. */
 import type { Socket } from "node:net";
-import type { Readable, Writable } from "node:stream";
-import { deferred } from "../../../host/deferred.js";
-import { whenGone } from "../../../host/pipes.js";
+import type { Readable } from "node:stream";
+import { Outlet } from "../../../host/outlet.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo } from "../../runtime.js";
 import { lendTerminal } from "../../terminal.js";
@@ -23,8 +22,12 @@ export async function carryStreams({ socket, resize }: Attachment, program: Prog
     : undefined;
   const outputs = explainInit((program.terminal ? readUnframed : readFrames)(receiveAll(socket)));
   const stopInput = program.stdin ? feed(io.stdin, socket, program.terminal) : undefined;
+  const outlets = { stdout: new Outlet(io.stdout), stderr: new Outlet(io.stderr) };
   try {
-    for await (const { stream, bytes } of outputs) await write(io[stream], bytes);
+    for await (const { stream, bytes } of outputs) {
+      outlets[stream].write(bytes);
+      await outlets[stream].flush();
+    }
   } finally {
     stopInput?.();
     restore?.();
@@ -37,13 +40,4 @@ function feed(input: Readable | undefined, socket: Socket, terminal: boolean): (
   if (!input || input.destroyed) end();
   input?.on("error", end).on("close", end).pipe(socket, { end: !terminal });
   return () => input?.off("error", end).off("close", end).unpipe(socket).pause();
-}
-
-/** Waits for the sink, which holds the program back. Once a sink has failed, its share of the output is dropped. */
-async function write(sink: Writable, bytes: Buffer): Promise<void> {
-  const { promise: taken, resolve } = deferred<unknown>();
-  const release = whenGone(sink, () => resolve(undefined));
-  sink.write(bytes, resolve);
-  await taken;
-  release();
 }

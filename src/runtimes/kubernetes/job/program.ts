@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EXIT_FAILURE, HarnessError } from "../../../errors.js";
-import { pipeInput, pipeOutput } from "../../../host/pipes.js";
+import { deliver } from "../../../host/outlet.js";
+import { pipeInput } from "../../../host/pipe-input.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
@@ -107,11 +107,6 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
     return stdout.exitCode ?? exitCodeOf(watch);
   });
   return { exited };
-}
-
-async function deliver(output: Readable, destination: Writable): Promise<void> {
-  pipeOutput(output, destination);
-  await once(output, "end");
 }
 
 function attachTerminal({ link, watch, signal }: Site, io: ProgramIo): Attached {
