@@ -8,6 +8,7 @@ import { locatorFor } from "../host/paths.js";
 import { checkSpec } from "./input/check-spec.js";
 import { readEgressFacts } from "./input/egress.js";
 import { readListen, refuseOwnParent } from "./input/listen.js";
+import { idleCapNotices } from "./input/upload-limits.js";
 import { Journal } from "./journal.js";
 import { Oversight } from "./live/oversight.js";
 import { type RunOptions, withDefaults } from "./options.js";
@@ -42,7 +43,7 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
     throw invalidInput("A gateway cannot open a whole machine.", `Name its ports, as in ${MACHINE_HOST}:1234.`);
   }
   if (config.upstreamProxy) await refuseOwnParent({ address, port }, config.upstreamProxy);
-  for (const warning of list.warnings) options.onNotice(warning);
+  for (const warning of [...list.warnings, ...idleCapNotices(config)]) options.onNotice(warning);
   if (config.policy.mode === "learn") options.onNotice(LEARN_NOTICE);
 
   const [id, folders] = [newRunId(), foldersOf(options.env)];

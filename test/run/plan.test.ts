@@ -49,6 +49,21 @@ it("refuses a cap that no gateway would count", async () => {
   await expect(planned({ maxUpload: ["1MB"] })).rejects.toThrow(/--max-upload needs a gateway/);
 });
 
+it.each([
+  ["api.a.test", { egress: ["api.a.test"] }, false],
+  ["API.a.test", { egress: [".a.test:8443"] }, false],
+  ["10.1.2.3", { egress: ["10.1.0.0/16:5432"] }, false],
+  ["[2001:db8::1]", { egress: ["[2001:db8::1]"] }, false],
+  ["api.a.test", { allowRequests: ["GET api.a.test/**"] }, false],
+  ["api.a.test", { setup: "true", setupEgress: ["api.a.test"] }, false],
+  ["api.a.test", { egressMode: "ask" }, false],
+  ["pai.a.test", { egress: ["api.a.test"] }, true],
+  ["a.test", { egress: ["api.a.test"] }, true],
+])("says whether a cap on %s is idle under %j: %s", async (host, spec, idle) => {
+  const { notices } = await planned({ egress: [], ...spec, maxUpload: [`${host}=1MB`] });
+  expect(notices).toEqual(idle ? [expect.stringContaining(`names ${host}, which no entry allows`)] : []);
+});
+
 it("refuses an option that it does not know, rather than leave the network open", async () => {
   await expect(planned({ egres: ["a.test"] })).rejects.toMatchObject({ fix: 'Did you mean "egress"?' });
   await expect(planned({ egress: null })).rejects.toThrow(/"egress" must be a list/);

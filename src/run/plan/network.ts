@@ -6,6 +6,7 @@ import { HarnessError, invalidInput } from "../../errors.js";
 import type { GatewayNetwork, NetworkPlan } from "../../runtimes/plan.js";
 import type { RuntimeFacts } from "../../runtimes/runtime.js";
 import type { HostFacts } from "../facts.js";
+import { idleCapNotices } from "../input/upload-limits.js";
 import { isLocked, type RunSpec } from "../spec.js";
 
 /** LM Studio's, for a run that names no model server. */
@@ -135,8 +136,9 @@ function tcpPorts({ ports }: HostFacts): HostFacts["ports"] {
   });
 }
 
-function gatewayNotices({ spec, facts, model, lacksKey }: Situation, { policy, secrets }: GatewayConfig): string[] {
-  const notices: string[] = [];
+function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: GatewayConfig): string[] {
+  const { policy, secrets } = gateway;
+  const notices = idleCapNotices(gateway, facts.setupList.rules);
   if (policy.mode === "learn") notices.push(LEARN_NOTICE);
   // The key that the agent is told to get would settle the rest.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
