@@ -34,7 +34,7 @@ const REVIEWS: readonly Review[] = [
   {
     level: "warning",
     applies: ({ text }) => text === MACHINE_HOST,
-    message: `this opens every port of your machine, unlogged. ${MACHINE_HOST}:PORT is tighter.`,
+    message: `on Docker for Linux this opens every port of your machine, unlogged; elsewhere, only the model's. ${MACHINE_HOST}:PORT is exact.`,
   },
   {
     level: "warning",
