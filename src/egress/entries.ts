@@ -11,6 +11,9 @@ export interface Entry {
 }
 
 const SHOWN_LENGTH = 80;
+const PATH_START = /^(\.{0,2}|~)\/\w/;
+/** No top-level domain has one of these names. */
+const FILE_NAME = /^([\w-]+\/.*|\w[\w.-]*)\.(txt|list|lst|conf|cfg)$/i;
 
 /** Splits at commas and white space, and drops `#` comments and the invisible marks that pasting leaves. */
 export function splitEntries(text: string, file?: string): Entry[] {
@@ -20,6 +23,12 @@ export function splitEntries(text: string, file?: string): Entry[] {
     for (const word of content.split(/[\s,]+/)) if (word) entries.push({ text: word, file, line: index + 1 });
   }
   return entries;
+}
+
+/** Without its @, `allowlist.txt` would pass for a host. */
+export function refuseFileName(text: string): void {
+  if (!PATH_START.test(text) && !FILE_NAME.test(text)) return;
+  throw new EntryError("it looks like a file", `To read the entries of a file, write @${shown(text)}.`);
 }
 
 export function isWildcardAllow({ effect, kind }: Rule): boolean {

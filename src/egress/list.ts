@@ -7,7 +7,7 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor, realPath } from "../host/paths.js";
 import { printable } from "../host/printable.js";
 import { readTextFile } from "../host/text-file.js";
-import { blame, type Entry, isWildcardAllow, splitEntries } from "./entries.js";
+import { blame, type Entry, isWildcardAllow, refuseFileName, splitEntries } from "./entries.js";
 import { npmRegistries } from "./npm-config.js";
 import { findPreset, presetNames } from "./presets.js";
 import { providersWithCredentials } from "./providers.js";
@@ -131,6 +131,7 @@ class ListReader {
   }
 
   async #addWritten(text: string): Promise<void> {
+    refuseFileName(text);
     const rule = this.#add(text);
     if (!isWildcardAllow(rule)) return;
     this.#suffixes ??= await import("./public-suffix.js");

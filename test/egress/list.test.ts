@@ -36,6 +36,17 @@ describe("a list file", () => {
     });
   });
 
+  it.each(["allowlist.txt", "Hosts.LIST", "cfg/allow.conf", "./hosts", "../hosts", "~/hosts", "/etc/hosts"])(
+    "that is named as %s is refused, with the @ that it lacks",
+    async (path) => {
+      await expect(read([path]).list).rejects.toMatchObject({ fix: expect.stringContaining(`write @${path}.`) });
+    },
+  );
+
+  it("is not seen in a host that has a port", async () => {
+    expect((await read(["wiki.conf:443"]).list).rules).toEqual(["wiki.conf"]);
+  });
+
   it("with no entries allows nothing, and says so", async () => {
     const list = await read(["@list"], { list: "# later\n" }).list;
     expect(list).toMatchObject({ rules: [], localOnly: false, warnings: [expect.stringContaining("allows nothing")] });
