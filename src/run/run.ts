@@ -185,7 +185,7 @@ class Lifecycle implements Run {
       if (agent && !spec.entrypoint) this.#watch = await watchAgent(execution, agent);
       const exitCode = await runMain(execution, this.#watch);
       requireWholeInput(options.stdin);
-      progress.enter("complete");
+      if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
       return exitCode;
     } finally {
       disarm();

@@ -81,7 +81,7 @@ describeUnless(lacksBubblewrap(), "--result-file", () => {
   });
 
   it.each<[NodeJS.Signals, object]>([
-    ["SIGTERM", { status: "cancelled", exitCode: 143 }],
+    ["SIGTERM", { status: "cancelled", phase: "execute", exitCode: 143 }],
     ["SIGKILL", { status: "failed", phase: "execute", exitCode: 125 }],
   ])("exists from the start, and after %s says %j", async (signal, expected) => {
     const machine = newMachine();
