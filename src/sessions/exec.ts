@@ -4,6 +4,7 @@ import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { isClosed } from "../host/outlet.js";
 import type { Enclosure } from "../run/enclosure.js";
 import { checkTimeout, checkVariables } from "../run/input/check-spec.js";
+import { checkSize } from "../run/input/program-size.js";
 import { checkShapes, type Shapes } from "../run/input/shapes.js";
 import { requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
 import { cancellation, Stopper } from "../run/stopper.js";
@@ -51,7 +52,7 @@ export async function exec(
 ): Promise<ExecResult> {
   checkShapes("A command", options, SHAPES);
   const { stdin, timeoutMs, signal, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = options;
-  const program = programFor(command, options, base);
+  const program = checkSize(programFor(command, options, base));
   checkTimeout(timeoutMs);
   for (const reason of [ended, signal]) reason?.throwIfAborted();
   const [stdout, stderr] = [new Collector(maxOutputBytes), new Collector(maxOutputBytes)];

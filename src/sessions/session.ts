@@ -1,7 +1,7 @@
 import { EventEmitter, setMaxListeners } from "node:events";
 import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, EXIT_LIMIT, HarnessError } from "../errors.js";
+import { EXIT_FAILURE, EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
 import { type Enclosure, openEnclosure, openJournal } from "../run/enclosure.js";
 import { type Execution, runSetup } from "../run/execute.js";
 import type { Journal } from "../run/journal.js";
@@ -103,6 +103,7 @@ class OpenSession extends EventEmitter implements Session {
     this.#journal = journal;
     // Every command under way listens for the end.
     setMaxListeners(0, this.#ending.signal);
+    this.on("newListener", checkEvent);
     journal.onRecord((record) => record.type === "decision" && this.emit("decision", record));
     // The cause reaches the caller through `exec`, and a fault in the clean-up through `close`.
     enclosure.failed.then((cause) => this.#end(cause)).catch(() => {});
@@ -142,6 +143,12 @@ class OpenSession extends EventEmitter implements Session {
     this.#request.onClose(this.#closed);
     return this.#closed;
   }
+}
+
+/** Node's helpers for events listen for `error` too. */
+function checkEvent(event: unknown): void {
+  if (event === "decision" || event === "error") return;
+  throw invalidInput(`A session has no event "${String(event)}".`, 'Its only event is "decision".');
 }
 
 function closedError(name: string): HarnessError {

@@ -69,6 +69,11 @@ it("refuses an option that it does not know, rather than leave the network open"
   await expect(planned({ egress: null })).rejects.toThrow(/"egress" must be a list/);
 });
 
+it.each(["command", "setup"])("refuses a %s that the kernel would not start", async (key) => {
+  const long = "x".repeat(131_072);
+  await expect(planned({ [key]: key === "setup" ? long : [long] })).rejects.toThrow(/command is too long/);
+});
+
 it("runs as the invoking user, and as uid 0 on a rootless engine", async () => {
   const invoker = { uid: 1234, gid: 99 };
   expect((await planned({}, LINUX, { invoker })).plan.user).toEqual(invoker);

@@ -97,6 +97,20 @@ describeEachRuntime("a session", (runtime) => {
     expect(await machine.harness(["audit", "verify", session.name])).toMatchObject({ code: 0 });
   });
 
+  it("refuses a mistaken call with its fix, and stays open", async () => {
+    await using sandboxes = sandboxesOn(new Machine({ runtime }));
+    const session = await sandboxes.open("mistaken");
+    const refusal = (fix: string) => ({ code: "invalid-input", fix: expect.stringContaining(fix) });
+    const longest = "x".repeat(131_071);
+
+    await expect(session.allow(["other.test"])).rejects.toMatchObject(refusal("...entries"));
+    expect(() => session.on("decison", () => {})).toThrow('no event "decison"');
+    await expect(session.exec(["true", `${longest}x`])).rejects.toMatchObject(refusal("stdin"));
+    await expect(session.exec("true", { env: { A: longest } })).rejects.toMatchObject(refusal("stdin"));
+    await expect(session.exec(["true", ...Array(16).fill(longest)])).rejects.toMatchObject(refusal("stdin"));
+    expect(await session.exec(["true", ...Array(15).fill(longest)])).toMatchObject({ exitCode: 0, stderr: "" });
+  });
+
   it("mounts extra workspaces, and a read-only one cannot be written by any path", async () => {
     const [machine, docs] = [
       new Machine({ runtime, files: { "deep/cold/x": "" } }),
@@ -177,7 +191,12 @@ describe("Sandboxes", () => {
   it("refuses an option that is mistyped, misplaced or without effect", async () => {
     expect(() => new Sandboxes({ egres: [] })).toThrow(/no option "egres"/);
     expect(() => new Sandboxes({}, { egress: [] })).toThrow(/no option "egress"/);
-    expect(() => new Sandboxes({ timeoutMs: 5 })).toThrow(/no option "timeoutMs"/);
+    expect(() => new Sandboxes({ timeoutMs: 5 })).toThrow(
+      expect.objectContaining({
+        message: 'Sandboxes has no option "timeoutMs".',
+        fix: 'Did you mean "defaultTimeoutMs"?',
+      }),
+    );
     expect(() => new Sandboxes({ keepAs: "kept" })).toThrow(/no option "keepAs"/);
     const opening = (spec) => sandboxesOn(new Machine(), spec).open("one");
     await expect(opening({ extraWorkspaces: () => [{ path: "a", readonly: true }] })).rejects.toThrow(/"readonly"/);

@@ -21,12 +21,21 @@ export function checkShapes(
   for (const key of [...Object.keys(given), ...required]) {
     const shape = Object.hasOwn(shapes, key) && shapes[key];
     if (!shape) {
-      throw invalidInput(`${subject} has no option "${key}".`, `Did you mean "${closest(key, Object.keys(shapes))}"?`);
+      throw invalidInput(
+        `${subject} has no option "${key}".`,
+        `Did you mean "${likeliest(key, Object.keys(shapes))}"?`,
+      );
     }
     if ((given[key] !== undefined || required.includes(key)) && !fits(given[key], shape)) {
       throw invalidInput(`The option "${key}" must be ${NAMES[shape] ?? `a ${shape}`}.`);
     }
   }
+}
+
+/** By spelling alone, `timeoutMs` is nearer to `ports` than to `defaultTimeoutMs`. */
+function likeliest(key: string, known: string[]): string {
+  const longer = known.filter((name) => name.toLowerCase().includes(key.toLowerCase()));
+  return closest(key, longer.length > 0 ? longer : known);
 }
 
 function fits(value: unknown, shape: Shape): boolean {

@@ -76,6 +76,9 @@ export class LiveRules {
         fix: "Start it with --egress LIST.",
       });
     }
+    if (entries.some((entry) => typeof entry !== "string")) {
+      throw invalidInput("An entry must be a string.", "Give each as an argument, as in allow(...entries).");
+    }
     const { rules, localOnly } = await readEgress(entries, this.#context);
     if (localOnly || rules.includes(MACHINE_HOST)) {
       throw invalidInput(

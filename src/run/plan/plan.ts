@@ -7,6 +7,7 @@ import { isWithin } from "../../host/paths.js";
 import type { Mount, Plan, Program, SandboxFile } from "../../runtimes/plan.js";
 import type { RuntimeFacts } from "../../runtimes/runtime.js";
 import type { HostFacts } from "../facts.js";
+import { checkSize } from "../input/program-size.js";
 import { withPlaceholders } from "../input/secrets.js";
 import { isLocked, type RunSpec } from "../spec.js";
 import { planMounts } from "./mounts.js";
@@ -50,8 +51,8 @@ export function plan(spec: RunSpec, facts: HostFacts, runtime: RuntimeFacts): Pl
         ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
       ],
       network,
-      setup: spec.setup === undefined ? undefined : planSetup(spec.setup, spec.workdir),
-      main: planMain(spec, facts, variables, agent),
+      setup: spec.setup === undefined ? undefined : checkSize(planSetup(spec.setup, spec.workdir)),
+      main: checkSize(planMain(spec, facts, variables, agent)),
       keepAs: spec.keepAs,
       target: spec.target,
       restart: spec.restart,
