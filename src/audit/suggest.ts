@@ -27,6 +27,8 @@ export interface Suggestion {
   refused: { entry: string; count: number }[];
   /** The traffic of destinations beyond the cap. */
   others: Totals;
+  /** How many of the runs had no gateway, so that nothing is known of their traffic. */
+  unwatchedRuns: number;
 }
 
 export interface SuggestedEntry extends Pick<Totals, "allowed" | "bytesUp"> {
@@ -38,7 +40,7 @@ type PresetFinder = (host: string, port?: number) => string | undefined;
 
 /** What lets the runs happen again. It holds no wildcard but those inside presets. */
 export async function suggest(sources: LogSource[], { presets = true }: SuggestOptions = {}): Promise<Suggestion> {
-  const { tally, withoutSetup, rules } = await gather(sources);
+  const { tally, withoutSetup, rules, unwatchedRuns } = await gather(sources);
   const reached = reachedOf(tally.destinations).sort((one, other) => one.host.localeCompare(other.host));
   const limited = rules.limitedAmong(reached);
   const open = reached.filter((destination) => !limited.has(destination));
@@ -55,14 +57,23 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
     limited: [...limited].map(({ host, port }) => ({ host, port })),
     refused: onlyRefused(tally.destinations),
     others: tally.others,
+    unwatchedRuns,
   };
 }
 
-async function gather(sources: LogSource[]): Promise<{ tally: Tally; withoutSetup: Tally; rules: RulesSeen }> {
+interface Gathered extends Pick<Suggestion, "unwatchedRuns"> {
+  tally: Tally;
+  withoutSetup: Tally;
+  rules: RulesSeen;
+}
+
+async function gather(sources: LogSource[]): Promise<Gathered> {
   const [tally, withoutSetup, rules] = [new Tally(), new Tally(), new RulesSeen()];
+  let unwatchedRuns = 0;
   for (const source of sources) {
     const { problems } = await verifyLog(source, {
       onRecord(record) {
+        if (record.type === "start" && record.network !== "gateway") unwatchedRuns++;
         tally.add(record);
         rules.add(record);
         if (!rules.allowedForSetup(record)) withoutSetup.add(record);
@@ -75,7 +86,7 @@ async function gather(sources: LogSource[]): Promise<{ tally: Tally; withoutSetu
       });
     }
   }
-  return { tally, withoutSetup, rules };
+  return { tally, withoutSetup, rules, unwatchedRuns };
 }
 
 function entriesFor(reached: Destination[], presetFor: PresetFinder): SuggestedEntry[] {
