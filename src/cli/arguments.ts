@@ -34,3 +34,9 @@ function spelledOut(word: string): string {
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
+
+/** Other flags read `-` as a standard stream, so here it must not quietly name a file. */
+export function outputFile(value: string): string {
+  if (value !== "-") return value;
+  throw invalidInput('"-" is not the name of a file.', "Name one. For --audit-log, /dev/stdout works too.");
+}

@@ -3,7 +3,7 @@ import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../errors.js";
 import { parseDuration } from "../run/input/quantities.js";
 import type { EgressSpec, RunSpec } from "../run/spec.js";
-import { collect } from "./arguments.js";
+import { collect, outputFile } from "./arguments.js";
 
 /** For a flag that looks repeatable. commander would drop the earlier value in silence. */
 function onlyOnce(flag: string, fix: string): (value: string, earlier?: string) => string {
@@ -63,8 +63,8 @@ export function addRunFlags(command: Command, { forWorkflow = false } = {}): Com
     .option("--timeout <duration>", "end the run after this long, as in 90s or 2h", parseDuration)
     .optionsGroup("Output:")
     .option("--name <name>", "a name by which other commands find the run")
-    .option("--audit-log <file>", "write the audit log here")
-    .option("--result-file <file>", "write the outcome as JSON to this new file")
+    .option("--audit-log <file>", "write the audit log here", outputFile)
+    .option("--result-file <file>", "write the outcome as JSON to this new file", outputFile)
     .option("-q, --quiet", "print no summary");
 }
 

@@ -1,5 +1,6 @@
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../../errors.js";
+import { outputFile } from "../arguments.js";
 import { notify } from "../output.js";
 import { addGatewayFlags, egressSpecOf } from "../run-flags.js";
 
@@ -9,7 +10,7 @@ export function configure(command: Command): void {
   addGatewayFlags(command.usage("--listen HOST:PORT [options]"))
     .requiredOption("--listen <host:port>", "where to take proxy connections")
     .optionsGroup("Output:")
-    .option("--audit-log <file>", "write the audit log here; /dev/stdout works")
+    .option("--audit-log <file>", "write the audit log here; /dev/stdout works", outputFile)
     .option("-q, --quiet", "print no summary")
     .action(async (flags: OptionValues) => {
       const { egress, listen, auditLog, quiet } = flags;

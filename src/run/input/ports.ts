@@ -11,7 +11,7 @@ export function parsePublishedPort(text: string): PublishedPort {
   const [hostPort, sandboxPort] = [parsePort(host), parsePort(sandbox)];
   if (hostPort === undefined || sandboxPort === undefined || (hostAddress !== undefined && !isIP(hostAddress))) {
     throw invalidInput(
-      `--port ${text} is not [IP:]HOST:CONTAINER[/PROTO].`,
+      `--port ${text} is not [IP:]HOST:SANDBOX[/PROTO].`,
       "Use ports from 1 to 65535, as in 8080:80, 127.0.0.1:8080:80 or [::1]:5353:53/udp.",
     );
   }

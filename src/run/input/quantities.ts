@@ -8,7 +8,7 @@ export function parseDuration(text: string): number {
   const written = /^[\d.]+$/.test(compact) ? `${compact}s` : compact;
   const parts = [...written.matchAll(/(\d+(?:\.\d+)?)(ms|[smhdw])/gy)];
   if (written === "" || parts.map(([part]) => part).join("") !== written) {
-    throw invalidInput(`"${text}" is not a length of time.`, "Write it like 90s, 10m, 1h30m or 30d.");
+    throw invalidInput(`"${text}" is not a length of time.`, "Write it like 90s, 10m, 1h30m or 7d.");
   }
   return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (MILLISECONDS[unit] ?? 0), 0));
 }

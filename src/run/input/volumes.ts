@@ -12,7 +12,7 @@ const OPTIONS: readonly string[] = ["ro", "rw", "z", "Z", "cached", "delegated",
 export function parseVolume(text: string): Volume {
   const [source, target, list, ...rest] = text.split(":");
   if (!source || !target || rest.length > 0) {
-    throw invalidInput(`-v ${text} is not HOST:CONTAINER[:OPTIONS].`, "Write it like ./data:/data or ./data:/data:ro.");
+    throw invalidInput(`-v ${text} is not HOST:SANDBOX[:OPTS].`, "Write it like ./data:/data or ./data:/data:ro.");
   }
   const options = list?.split(",").map((option) => option.trim()) ?? [];
   return { source, target, readOnly: options.includes("ro"), options: options.filter((name) => !/^r[ow]$/.test(name)) };
