@@ -3,6 +3,9 @@ import { type HostPattern, parseHostPattern, parseRange } from "./host-pattern.j
 import { MACHINE_HOST } from "./spec.js";
 import { formatTarget, parsePort, TLS_PORT } from "./target.js";
 
+/** What a list file is called. No top-level domain has one of these names, but a private one may. */
+export const FILE_ENDING = /\.(txt|list|lst|conf|cfg)$/i;
+
 /** One allowlist entry. */
 export interface Rule extends HostPattern {
   /** The canonical spelling: two entries mean the same exactly when their texts are equal. */
@@ -49,9 +52,9 @@ export function entryFor(host: string, port: number = TLS_PORT): string {
   return port === TLS_PORT && !needsPort(host) ? entry.slice(0, entry.lastIndexOf(":")) : entry;
 }
 
-/** Without a port, these words mean far more than one host's port 443. */
+/** Without a port, these words mean something other than one host's port 443. */
 function needsPort(host: string): boolean {
-  return host === MACHINE_HOST || WORDS.includes(host);
+  return host === MACHINE_HOST || WORDS.includes(host) || FILE_ENDING.test(host);
 }
 
 function formatPattern({ kind, host }: HostPattern): string {

@@ -1,5 +1,6 @@
 /** The words of a list, and how to blame one. */
 import { EntryError, type Rule } from "../../gateway/policy/index.js";
+import { FILE_ENDING } from "../../gateway/policy/rule.js";
 import { invalidInput } from "../errors.js";
 import { printable } from "../host/printable.js";
 
@@ -12,8 +13,8 @@ export interface Entry {
 
 const SHOWN_LENGTH = 80;
 const PATH_START = /^(\.{0,2}|~)\/\w/;
-/** No top-level domain has one of these names. */
-const FILE_NAME = /^([\w-]+\/.*|\w[\w.-]*)\.(txt|list|lst|conf|cfg)$/i;
+/** A name, or a path whose first part is no host. */
+const RELATIVE_PATH = /^([\w-]+\/.*|\w[\w.-]*)$/;
 
 /** Splits at commas and white space, and drops `#` comments and the invisible marks that pasting leaves. */
 export function splitEntries(text: string, file?: string): Entry[] {
@@ -27,7 +28,8 @@ export function splitEntries(text: string, file?: string): Entry[] {
 
 /** Without its @, `allowlist.txt` would pass for a host. */
 export function refuseFileName(text: string): void {
-  if (!PATH_START.test(text) && !FILE_NAME.test(text)) return;
+  const isFileName = PATH_START.test(text) || (RELATIVE_PATH.test(text) && FILE_ENDING.test(text));
+  if (!isFileName) return;
   throw new EntryError("it looks like a file", `To read the entries of a file, write @${shown(text)}.`);
 }
 

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { entryFor } from "../../gateway/policy/index.js";
 import { readEgress, readRequestRules } from "../../src/egress/list.js";
 import { type Files, scratchFolder } from "../support/scratch.js";
 
@@ -43,8 +44,8 @@ describe("a list file", () => {
     },
   );
 
-  it("is not seen in a host that has a port", async () => {
-    expect((await read(["wiki.conf:443"]).list).rules).toEqual(["wiki.conf"]);
+  it("is not seen in such a host with a port, which is how advice and logs write it", async () => {
+    expect((await read([entryFor("wiki.conf")]).list).rules).toEqual(["wiki.conf:443"]);
   });
 
   it("with no entries allows nothing, and says so", async () => {
