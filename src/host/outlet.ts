@@ -36,10 +36,13 @@ export class Outlet {
 
   /** The stream's `error` event is still to come, and must not end the process. */
   #fail(): void {
-    if (!this.#failed) whenGone(this.stream, () => {});
+    // Node revives `process.stderr` after each fault, so one stream may fail many programs.
+    if (!this.stream.listeners("error").includes(ignore)) whenGone(this.stream, ignore);
     this.#failed = true;
   }
 }
+
+function ignore(): void {}
 
 /** Resolves when `output` has ended, and all of it is taken or dropped. `destination` stays open. */
 export function deliver(output: Readable, destination: Writable): Promise<void> {
