@@ -74,6 +74,14 @@ describe("local mode", () => {
     expect(env).toMatchObject({ ANTHROPIC_API_KEY: "", ANTHROPIC_AUTH_TOKEN: "local" });
   });
 
+  it.each(MODEL_AGENTS)("hands %s the key of a server that wants one", (name) => {
+    const { program, files } = plan({ name, local: true }, { variables: { HARNESS_MODEL_KEY: "its-key" } });
+    const env = { HARNESS_MODEL_KEY: "its-key", ...program.env };
+    if (name === "claude") return expect(env.ANTHROPIC_AUTH_TOKEN).toBe("its-key");
+    expect(env.HARNESS_MODEL_KEY).toBe("its-key");
+    expect(files.map(({ content }) => content).join()).toContain("HARNESS_MODEL_KEY");
+  });
+
   it("needs no model for the shell", () => {
     expect(plan({ name: "shell" }).model).toBeUndefined();
     expect(plan({ name: "shell" }, { variables: {} }).notices).toEqual([]);
