@@ -76,6 +76,7 @@ describe("local mode", () => {
 
   it.each(MODEL_AGENTS)("hands %s the key of a server that wants one", (name) => {
     const { program, files } = plan({ name, local: true }, { variables: { HARNESS_MODEL_KEY: "its-key" } });
+    // A run lays the agent's variables over those of the env files.
     const env = { HARNESS_MODEL_KEY: "its-key", ...program.env };
     if (name === "claude") return expect(env.ANTHROPIC_AUTH_TOKEN).toBe("its-key");
     expect(env.HARNESS_MODEL_KEY).toBe("its-key");

@@ -1,12 +1,13 @@
 // Each way to name an engine that listens on TCP.
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync } from "node:fs";
+import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import { expect, it, onTestFinished } from "vitest";
 import { join } from "../../../src/host/loopback.js";
 import { leftovers } from "../../support/engine.js";
-import { labFile } from "../../support/lab.js";
+import { LAB_IMAGE, labFile } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
 import { outputOf } from "../../support/process.js";
@@ -37,6 +38,22 @@ async function expectLockedRun(env) {
 describeInLab("an engine on TCP", () => {
   it.each(["tcp://127.0.0.1:PORT", " localhost:PORT ", "tcp://:PORT"])("carries a locked run from %j", async (host) => {
     await expectLockedRun({ DOCKER_HOST: host.replace("PORT", await portOf()) });
+  });
+
+  it("reaches a local model in a locked run, and an open run is told so", async () => {
+    const model = createHttpServer((_request, response) => response.end("a reply")).listen(0, "127.0.0.1");
+    onTestFinished(() => void model.close());
+    await once(model, "listening");
+    const { port } = model.address();
+    const bin = scratchFolder({ pi: `#!/bin/sh\ncurl -sS -m 5 http://host.docker.internal:${port}\n` });
+    chmodSync(`${bin}/pi`, 0o755);
+    const machine = machineWith({ DOCKER_HOST: `tcp://127.0.0.1:${await portOf()}` });
+    const flags = ["--image", LAB_IMAGE, "-v", `${bin}/pi:/usr/local/bin/pi`, "--model-url", `localhost:${port}`];
+    const ask = (...more: string[]) => machine.harness([...flags, ...more, "-p", "hi"]);
+
+    expect((await ask()).stderr).toContain("With --egress, harness relays it.");
+    const { stdout, stderr } = await ask("--egress", "none");
+    expect(stdout + stderr).toContain("a reply");
   });
 });
 

@@ -67,6 +67,9 @@ async function wireOpen(site: Site, plan: OpenNetwork): Promise<Wiring> {
   if (local && plan.machinePorts.length > 0) {
     site.context.notify("On this engine, a server on your machine must listen on all addresses, or use --egress.");
   }
+  if (site.engine.endpoint.kind === "tcp" && plan.machinePorts.length > 0) {
+    site.context.notify("An engine on TCP may have no way to your machine's model. With --egress, harness relays it.");
+  }
   return unlocked(site, plan.ports, { ExtraHosts: machineAlias(site) });
 }
 
