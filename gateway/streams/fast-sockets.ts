@@ -10,13 +10,19 @@ import type { Wire } from "./wire.js";
 
 /** A stalled tunnel holds a copy of at most one read, so reads are large only while sockets are few. */
 const FEW_SOCKETS = 128;
+/** With the kernel's two copies of it, a read of this size still fits a core's own cache. */
+const LARGE_READ = 384 * 1024;
+/**
+ * A large allocation begins 16 bytes into a page, and AMD's Zen 3 copies from the start of a kernel page to such an
+ * address several times slower. Skipping this much puts reads in the middle of a page.
+ */
+const TO_MID_PAGE = 2048 - 16;
 const KEEP_ALIVE_MS = 60_000;
 /** For a parent proxy, the only host that is dialled by name. Node's own 250 ms is too short for a distant one. */
 const NEXT_ADDRESS_MS = 2000;
 
 export class FastSockets {
-  /** With the kernel's two copies of it, a read of this size still fits a core's own cache. */
-  readonly #large = Buffer.allocUnsafeSlow(384 * 1024);
+  readonly #large = Buffer.allocUnsafeSlow(TO_MID_PAGE + LARGE_READ).subarray(TO_MID_PAGE);
   readonly #medium = this.#large.subarray(0, 64 * 1024);
   readonly #small = this.#large.subarray(0, 16 * 1024);
   readonly #open = new Roster<Wire>();
