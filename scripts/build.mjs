@@ -28,7 +28,7 @@ const common = {
 };
 
 /** What these files import on demand becomes a part. Only plain data, interfaces and HarnessError cross there. */
-const SEAMS = ["src/cli/", "src/run/choose-runtime.ts", "src/runtimes/bubblewrap/open.ts"];
+const SEAMS = ["src/cli/", "src/plan/choose-runtime.ts", "src/runtimes/bubblewrap/open.ts"];
 
 const fromRoot = (path) => relative(".", path).replaceAll(sep, "/");
 
@@ -97,7 +97,7 @@ function buildPrograms() {
     gateway: "gateway/main.ts",
     starter: "src/runtimes/bubblewrap/starter/main.ts",
     janitor: "src/runtimes/docker/janitor/main.ts",
-    probe: "src/run/doctor/probe/main.ts",
+    probe: "src/doctor/probe/main.ts",
   };
   return build({ ...common, entryPoints, plugins: [leanDockerode] });
 }

@@ -4,8 +4,9 @@ import { join, posix } from "node:path";
 
 const contracts = ["gateway/policy/", "gateway/protocol/"];
 const base = ["src/errors.", "src/host/", ...contracts];
-const parts = ["src/runtimes/", "src/agents/", "src/audit/", "src/egress/", ...base];
-const frontEnds = ["src/workflow/", "src/sessions/", "src/run/", ...parts];
+const parts = ["src/runtimes/", "src/images/", "src/agents/", "src/audit/", "src/egress/", ...base];
+const core = ["src/run/", "src/plan/", "src/spec/", ...parts];
+const frontEnds = ["src/workflow/", "src/sessions/", "src/doctor/", ...core];
 
 /** What each place may import besides itself. The first prefix that fits a file applies. */
 const mayImport = {
@@ -17,10 +18,14 @@ const mayImport = {
   "src/egress/": base,
   "src/audit/": ["src/egress/", ...base],
   "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/audit/records.", "src/egress/", ...base],
-  "src/runtimes/": ["gateway/index.", ...base],
-  "src/run/": ["gateway/index.", ...parts],
-  "src/workflow/": ["src/run/", ...parts],
-  "src/sessions/": ["src/run/", ...parts],
+  "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
+  "src/runtimes/": ["gateway/index.", "src/images/", ...base],
+  "src/spec/": ["src/runtimes/plan.", "src/agents/", "src/egress/", ...base],
+  "src/plan/": ["src/spec/", ...parts],
+  "src/run/": ["gateway/index.", ...core],
+  "src/doctor/": core,
+  "src/workflow/": ["src/doctor/", ...core],
+  "src/sessions/": core,
   "src/cli/": frontEnds,
   "src/index.": frontEnds,
 };

@@ -1,7 +1,7 @@
 import type { Command, OptionValues } from "commander";
 import type { AgentRequest } from "../agents/request.js";
 import { invalidInput } from "../errors.js";
-import { isAmount } from "../run/input/quantities.js";
+import { isAmount } from "../spec/quantities.js";
 
 export function addAgentFlags(command: Command): Command {
   return command

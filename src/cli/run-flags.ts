@@ -1,8 +1,8 @@
 /** The flags that every way of starting a sandbox shares, and the `RunSpec` that they say. */
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../errors.js";
-import { parseDuration } from "../run/input/quantities.js";
-import type { EgressSpec, RunSpec } from "../run/spec.js";
+import { parseDuration } from "../spec/quantities.js";
+import type { EgressSpec, RunSpec } from "../spec/spec.js";
 import { collect, outputFile } from "./arguments.js";
 
 /** For a flag that looks repeatable. commander would drop the earlier value in silence. */

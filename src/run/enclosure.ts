@@ -2,15 +2,15 @@ import { existsSync } from "node:fs";
 import { runFolder } from "../audit/store.js";
 import { createFolder } from "../host/create-folder.js";
 import { realPath } from "../host/paths.js";
+import type { HostFacts } from "../plan/facts.js";
 import type { Plan } from "../runtimes/plan.js";
 import type { Runtime, Sandbox } from "../runtimes/runtime.js";
-import type { HostFacts } from "./facts.js";
+import type { RunSpec } from "../spec/spec.js";
 import { Journal } from "./journal.js";
 import { Oversight } from "./live/oversight.js";
 import type { LiveRules } from "./live/rules.js";
 import type { SettledOptions } from "./options.js";
 import { publishPort } from "./published-ports.js";
-import type { RunSpec } from "./spec.js";
 
 export interface EnclosureRequest {
   plan: Plan;

@@ -8,7 +8,7 @@ import { deferred } from "../host/deferred.js";
 import type { Folders } from "../host/environment.js";
 import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";
-import { withoutCredentials } from "./input/upstream-proxy.js";
+import { withoutCredentials } from "../plan/input/upstream-proxy.js";
 
 export interface Opening extends Pick<StartEntry, "runtime" | "network" | "image"> {
   gateway?: GatewayConfig;

@@ -1,10 +1,10 @@
+import { chooseRuntime } from "../plan/choose-runtime.js";
+import { gatherFacts, type HostFacts } from "../plan/facts.js";
+import { type PlannedRun, plan } from "../plan/plan.js";
 import type { Runtime } from "../runtimes/runtime.js";
-import { chooseRuntime } from "./choose-runtime.js";
-import { gatherFacts, type HostFacts } from "./facts.js";
+import type { RunSpec } from "../spec/spec.js";
 import type { SettledOptions } from "./options.js";
-import { type PlannedRun, plan } from "./plan/plan.js";
 import type { RunPhase } from "./result-file.js";
-import type { RunSpec } from "./spec.js";
 
 /** Where a run has got to, for its result. */
 export interface Progress {

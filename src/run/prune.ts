@@ -1,8 +1,8 @@
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
+import { tryRuntime } from "../plan/choose-runtime.js";
 import type { RuntimeName } from "../runtimes/plan.js";
 import type { Leftover } from "../runtimes/runtime.js";
-import { tryRuntime } from "./choose-runtime.js";
 
 /** The shape of `leftovers` in `harness prune --json`. */
 export interface Pruned extends Leftover {

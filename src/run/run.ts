@@ -3,15 +3,15 @@ import { newRunId } from "../audit/store.js";
 import { EXIT_FAILURE, explained, HarnessError, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { locatorFor } from "../host/paths.js";
+import { checkKeys } from "../spec/check-spec.js";
+import type { RunSpec } from "../spec/spec.js";
 import { type Enclosure, openEnclosure, openJournal } from "./enclosure.js";
 import { armStops, runMain, runSetup, watchAgent } from "./execute.js";
-import { checkKeys } from "./input/check-spec.js";
 import type { Journal } from "./journal.js";
 import { requireWholeInput } from "./lost-streams.js";
 import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
 import { createResultFile, type ResultFile, type RunPhase, type RunResult, type RunStatus } from "./result-file.js";
-import type { RunSpec } from "./spec.js";
 import { cancellation, Stopper } from "./stopper.js";
 
 /** A run that has begun. */

@@ -5,15 +5,15 @@ import { EXIT_FAILURE, HarnessError, invalidInput, messageOf } from "../errors.j
 import { deferred } from "../host/deferred.js";
 import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import { checkSpec } from "./input/check-spec.js";
-import { readEgressFacts } from "./input/egress.js";
-import { readListen, refuseOwnParent } from "./input/listen.js";
-import { idleCapNotices } from "./input/upload-limits.js";
+import { readEgressFacts } from "../plan/input/egress.js";
+import { idleCapNotices } from "../plan/input/upload-limits.js";
+import { LEARN_NOTICE } from "../plan/network.js";
+import { checkSpec } from "../spec/check-spec.js";
+import type { EgressSpec } from "../spec/spec.js";
 import { Journal } from "./journal.js";
+import { readListen, refuseOwnParent } from "./listen.js";
 import { Oversight } from "./live/oversight.js";
 import { type RunOptions, withDefaults } from "./options.js";
-import { LEARN_NOTICE } from "./plan/network.js";
-import type { EgressSpec } from "./spec.js";
 
 export interface GatewaySpec extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "gatewayNetwork"> {
   egress: string[];

@@ -2,13 +2,13 @@ import { posix } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { isClosed } from "../host/outlet.js";
+import { checkSize } from "../plan/input/program-size.js";
 import type { Enclosure } from "../run/enclosure.js";
-import { checkTimeout, checkVariables } from "../run/input/check-spec.js";
-import { checkSize } from "../run/input/program-size.js";
-import { checkShapes, type Shapes } from "../run/input/shapes.js";
 import { requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
 import { cancellation, Stopper } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";
+import { checkTimeout, checkVariables } from "../spec/check-spec.js";
+import { checkShapes, type Shapes } from "../spec/shapes.js";
 
 const DEFAULT_MAX_OUTPUT_BYTES = 10_000_000;
 

@@ -2,9 +2,9 @@ import { basename, isAbsolute, posix, relative, resolve } from "node:path";
 import { invalidInput } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
 import { isWithin, realPath } from "../host/paths.js";
-import { checkShapes, type Shapes } from "../run/input/shapes.js";
-import type { Volume } from "../run/spec.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
+import { checkShapes, type Shapes } from "../spec/shapes.js";
+import type { Volume } from "../spec/spec.js";
 
 export interface ExtraWorkspace {
   /** An absolute path must exist. A relative one lies in the workspace, and is created. */

@@ -1,11 +1,11 @@
 import { explained, HarnessError, invalidInput } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
 import { locatorFor, realPath } from "../host/paths.js";
-import { requestedRuntime, tryRuntime } from "../run/choose-runtime.js";
-import { checkSpec, checkTimeout } from "../run/input/check-spec.js";
-import { checkShapes, type Shapes } from "../run/input/shapes.js";
+import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
-import type { RunSpec } from "../run/spec.js";
+import { checkSpec, checkTimeout } from "../spec/check-spec.js";
+import { checkShapes, type Shapes } from "../spec/shapes.js";
+import type { RunSpec } from "../spec/spec.js";
 import { type ExtraWorkspace, mountExtras } from "./extra-workspaces.js";
 import { sandboxName } from "./name.js";
 import { openSession, type Session } from "./session.js";

@@ -7,8 +7,8 @@ import { type Execution, runSetup } from "../run/execute.js";
 import type { Journal } from "../run/journal.js";
 import type { SettledOptions } from "../run/options.js";
 import { preflight, type ReadyRun } from "../run/preflight.js";
-import type { RunSpec } from "../run/spec.js";
 import { cancellation, type Stop, Stopper } from "../run/stopper.js";
+import type { RunSpec } from "../spec/spec.js";
 import { type ExecOptions, type ExecResult, exec } from "./exec.js";
 
 /** An open sandbox. `await using` closes it. */

@@ -1,7 +1,7 @@
 import { invalidInput } from "../errors.js";
 import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import { type Progress, type Run, startRunFrom } from "../run/run.js";
-import type { RunSpec } from "../run/spec.js";
+import type { RunSpec } from "../spec/spec.js";
 import { Concealer } from "./concealer.js";
 import type { LoadOptions } from "./load.js";
 import type { Overrides } from "./overrides.js";

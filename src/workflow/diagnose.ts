@@ -1,5 +1,5 @@
-import { check } from "../run/doctor/check.js";
-import { type Diagnosis, diagnose } from "../run/doctor/diagnose.js";
+import { check } from "../doctor/check.js";
+import { type Diagnosis, diagnose } from "../doctor/diagnose.js";
 import { type RunOptions, withDefaults } from "../run/options.js";
 import { WorkflowLoader } from "./load.js";
 import { findOnRemote } from "./source/clone.js";

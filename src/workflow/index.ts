@@ -1,10 +1,10 @@
 /** Workflow files as the library offers them. */
 import { invalidInput } from "../errors.js";
-import { checkKeys } from "../run/input/check-spec.js";
-import { checkShapes, type Shapes } from "../run/input/shapes.js";
 import { OPTION_SHAPES, type RunOptions } from "../run/options.js";
 import type { RunResult } from "../run/result-file.js";
 import type { Run } from "../run/run.js";
+import { checkKeys } from "../spec/check-spec.js";
+import { checkShapes, type Shapes } from "../spec/shapes.js";
 import { startRunFromFile } from "./apply.js";
 import type { Overrides } from "./overrides.js";
 

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { listRuns, type StoredRun } from "../audit/store.js";
 import { HarnessError, invalidInput } from "../errors.js";
 import { type Environment, type Folders, foldersOf } from "../host/environment.js";
-import { requestedRuntime, tryRuntime } from "../run/choose-runtime.js";
-import type { RunSpec } from "../run/spec.js";
+import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import type { KeptSandbox, KeptSandboxes } from "../runtimes/runtime.js";
+import type { RunSpec } from "../spec/spec.js";
 import { Checkout, keepsClonesHere } from "./source/checkouts.js";
 
 /** The shape of `harness get --json`. */

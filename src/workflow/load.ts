@@ -1,10 +1,10 @@
 import { dirname } from "node:path";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import { requestedRuntime } from "../run/choose-runtime.js";
-import { refuseWhatPodsLack } from "../run/plan/pod.js";
-import type { LoadedSpec, RunSpec } from "../run/spec.js";
+import { requestedRuntime } from "../plan/choose-runtime.js";
+import { refuseWhatPodsLack } from "../plan/pod.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { Concealer } from "./concealer.js";
 import { WorkflowDocument } from "./file/document.js";
 import { toRunSpec } from "./file/to-spec.js";

@@ -1,8 +1,8 @@
 /** `harness plan -o kubernetes`: manifests that run by themselves, and are fit for a repository. */
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import { checkUnattendedPod } from "../run/plan/pod.js";
-import { imageNotices } from "../runtimes/images/obtain.js";
+import { imageNotices } from "../images/obtain.js";
+import { checkUnattendedPod } from "../plan/pod.js";
 import { controllerOf, suppliesOf } from "../runtimes/kubernetes/manifests/objects.js";
 import { secretsOf } from "../runtimes/kubernetes/manifests/secrets.js";
 import {

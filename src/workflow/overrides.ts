@@ -4,7 +4,7 @@ import { invalidInput } from "../errors.js";
 import { readEnvFiles } from "../host/env-file.js";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import type { RunSpec } from "../run/spec.js";
+import type { RunSpec } from "../spec/spec.js";
 
 export interface Overrides {
   /** What flags say. A key that is `undefined` says nothing. Relative paths start at the caller's folder. */

@@ -1,9 +1,9 @@
 /** What `harness plan` shows. Fields are picked one by one, so that nothing added to a plan can leak through it. */
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
-import { withoutCredentials } from "../run/input/upstream-proxy.js";
-import type { RunSpec } from "../run/spec.js";
+import { withoutCredentials } from "../plan/input/upstream-proxy.js";
 import type { Mount, NetworkPlan, PublishedPort, RuntimeName } from "../runtimes/plan.js";
+import type { RunSpec } from "../spec/spec.js";
 import type { Concealer } from "./concealer.js";
 import type { Preview } from "./preview.js";
 

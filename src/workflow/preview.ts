@@ -1,10 +1,10 @@
 import { newRunId } from "../audit/store.js";
 import { HarnessError } from "../errors.js";
-import { refuseEngineOptions, requestedRuntime } from "../run/choose-runtime.js";
-import { gatherFacts, type HostFacts } from "../run/facts.js";
-import { type PlannedRun, plan } from "../run/plan/plan.js";
-import type { RunSpec } from "../run/spec.js";
+import { refuseEngineOptions, requestedRuntime } from "../plan/choose-runtime.js";
+import { gatherFacts, type HostFacts } from "../plan/facts.js";
+import { type PlannedRun, plan } from "../plan/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
+import type { RunSpec } from "../spec/spec.js";
 import type { Concealer } from "./concealer.js";
 import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
 import { type Placement, place } from "./source/placement.js";

@@ -2,10 +2,10 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { withExtraCa } from "../../src/runtimes/images/extra-ca.js";
-import { PINNED_BASE } from "../../src/runtimes/images/pins.js";
-import { recipesFor } from "../../src/runtimes/images/recipes.js";
-import type { ImageRecipe } from "../../src/runtimes/images/store.js";
+import { withExtraCa } from "../../src/images/extra-ca.js";
+import { PINNED_BASE } from "../../src/images/pins.js";
+import { recipesFor } from "../../src/images/recipes.js";
+import type { ImageRecipe } from "../../src/images/store.js";
 import { docker, hasImage } from "../support/engine.js";
 import { CHECKOUT, LAB_IMAGE, labFile, outsideLab } from "../support/lab.js";
 import { outputOf } from "../support/process.js";

@@ -1,7 +1,7 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { pinOf } from "../../src/runtimes/images/pins.js";
+import { pinOf } from "../../src/images/pins.js";
 import { outsideLab } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { pinOf } from "../../src/runtimes/images/pins.js";
+import { pinOf } from "../../src/images/pins.js";
 import { loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
 import { docker } from "../support/engine.js";
 import { describeInLab } from "../support/needs.js";

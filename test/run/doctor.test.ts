@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { diagnose } from "../../src/run/doctor/diagnose.js";
-import { judge } from "../../src/run/doctor/protections.js";
-import { startReceivers } from "../../src/run/doctor/receivers.js";
+import { diagnose } from "../../src/doctor/diagnose.js";
+import { judge } from "../../src/doctor/protections.js";
+import { startReceivers } from "../../src/doctor/receivers.js";
 import { ADDRESSES, CHECKOUT } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeEachRuntime, describeInLab, describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";

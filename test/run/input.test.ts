@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { parsePublishedPort } from "../../src/run/input/ports.js";
-import { parseDuration, parseSize } from "../../src/run/input/quantities.js";
-import { parseUploadLimits } from "../../src/run/input/upload-limits.js";
-import { readUpstreamProxy } from "../../src/run/input/upstream-proxy.js";
+import { parseUploadLimits } from "../../src/plan/input/upload-limits.js";
+import { readUpstreamProxy } from "../../src/plan/input/upstream-proxy.js";
+import { parsePublishedPort } from "../../src/spec/ports.js";
+import { parseDuration, parseSize } from "../../src/spec/quantities.js";
 
 it.each([
   ["90", 90_000],

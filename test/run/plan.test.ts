@@ -1,7 +1,7 @@
 // Choices that depend on engines which the lab does not have.
 import { describe, expect, it } from "vitest";
-import { gatherFacts } from "../../src/run/facts.js";
-import { plan } from "../../src/run/plan/plan.js";
+import { gatherFacts } from "../../src/plan/facts.js";
+import { plan } from "../../src/plan/plan.js";
 import { scratchFolder } from "../support/scratch.js";
 
 const LINUX = { name: "docker", description: "Docker", bridgesToMachine: true, rootless: false };

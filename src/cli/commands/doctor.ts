@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import type { Check } from "../../doctor/check.js";
+import { type Diagnosis, diagnose } from "../../doctor/diagnose.js";
 import { exitCodeAfter } from "../../host/signals.js";
-import type { Check } from "../../run/doctor/check.js";
-import { type Diagnosis, diagnose } from "../../run/doctor/diagnose.js";
 import { notify, print, printJson, table } from "../output.js";
 
 export const EXAMPLES = ["harness doctor", "harness doctor -f harness.yaml"];

@@ -4,8 +4,8 @@ import { formatTime } from "../../audit/wording.js";
 import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import { printable } from "../../host/printable.js";
-import { parseDuration } from "../../run/input/quantities.js";
 import { type Pruned, pruneLeftovers } from "../../run/prune.js";
+import { parseDuration } from "../../spec/quantities.js";
 import { notify, print, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness prune", "harness prune --older-than 30d"];

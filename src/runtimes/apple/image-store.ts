@@ -1,9 +1,9 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { SoftwareContext } from "../images/context.js";
-import { repositoryOf } from "../images/reference.js";
-import type { ImageRecipe, ImageStore, StoredImage } from "../images/store.js";
+import type { SoftwareContext } from "../../images/context.js";
+import { repositoryOf } from "../../images/reference.js";
+import type { ImageRecipe, ImageStore, StoredImage } from "../../images/store.js";
 import type { ContainerCli } from "./container-cli.js";
 
 /** Without it a pull fetches every platform of the image. */

@@ -1,7 +1,7 @@
 /** Apple's `container`: a virtual machine for each sandbox, on an open network only. docs/apple.md lists its limits. */
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import type { Environment } from "../../host/environment.js";
-import { obtainImage } from "../images/obtain.js";
+import { obtainImage } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
 import type { Leftover, RunContext, Runtime, Sandbox } from "../runtime.js";
 import { ContainerCli } from "./container-cli.js";

@@ -1,6 +1,6 @@
 import { HarnessError } from "../../errors.js";
 import { isWithin } from "../../host/paths.js";
-import { hostAgent } from "../images/host-agent.js";
+import { hostAgent } from "../../images/host-agent.js";
 import type { Plan } from "../plan.js";
 import type { RunContext } from "../runtime.js";
 import { type Shown, SYSTEM_PATH } from "./system-folders.js";

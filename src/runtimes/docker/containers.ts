@@ -2,7 +2,7 @@
 import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/once.js";
-import { obtainImage } from "../images/obtain.js";
+import { obtainImage } from "../../images/obtain.js";
 import type { Plan, Program } from "../plan.js";
 import { hasShell, withHeadStart } from "./container/head-start.js";
 import { type Stage, startContainer } from "./container/run-program.js";

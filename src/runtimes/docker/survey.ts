@@ -1,4 +1,4 @@
-import { imageNameOf } from "../images/obtain.js";
+import { imageNameOf } from "../../images/obtain.js";
 import type { EngineSurvey } from "../runtime.js";
 import type { Engine } from "./engine/engine.js";
 import { EngineStore } from "./images/engine-store.js";

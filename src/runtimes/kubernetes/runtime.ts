@@ -1,5 +1,5 @@
 import type { Environment } from "../../host/environment.js";
-import { imageNotices } from "../images/obtain.js";
+import { imageNotices } from "../../images/obtain.js";
 import type { Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
 import { openJob } from "./job/open.js";

@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import type { AgentRequest } from "../../agents/request.js";
 import { splitEntries } from "../../egress/entries.js";
-import { volumeOf } from "../../run/input/volumes.js";
-import type { RunSpec, Volume } from "../../run/spec.js";
+import { volumeOf } from "../../plan/input/volumes.js";
+import type { RunSpec, Volume } from "../../spec/spec.js";
 import type { WorkflowFile } from "./schema.js";
 
 type Locate = (path: string) => string;

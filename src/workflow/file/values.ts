@@ -3,7 +3,7 @@
  * 1.1 and a variable can stand for a number. The `type` in each `meta` tells editors what may be typed.
  */
 import { z } from "zod";
-import { isAmount, parseDuration } from "../../run/input/quantities.js";
+import { isAmount, parseDuration } from "../../spec/quantities.js";
 
 export const anyText = z.string().meta({ type: ["string", "number", "boolean"] });
 export const text = anyText.refine((value) => value.trim() !== "", "is empty");

@@ -1,9 +1,10 @@
 /** Clones with the user's own git, so their logins, proxies and URL rewrites apply and the sandbox needs none. */
+
+import type { Finding } from "../../doctor/check.js";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
 import { printable } from "../../host/printable.js";
-import type { Finding } from "../../run/doctor/check.js";
 import { runTool, type ToolResult } from "../../runtimes/tool.js";
 import type { Source } from "./source.js";
 

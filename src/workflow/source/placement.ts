@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
 import { isWithin } from "../../host/paths.js";
-import { requestedRuntime } from "../../run/choose-runtime.js";
-import { volumeOf } from "../../run/input/volumes.js";
-import type { LoadedSpec, RunSpec } from "../../run/spec.js";
+import { requestedRuntime } from "../../plan/choose-runtime.js";
+import { volumeOf } from "../../plan/input/volumes.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../../runtimes/plan.js";
+import type { LoadedSpec, RunSpec } from "../../spec/spec.js";
 import { Checkout } from "./checkouts.js";
 import type { Source } from "./source.js";
 

@@ -1,8 +1,8 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { hostAgent } from "../../../src/runtimes/images/host-agent.js";
-import { PINNED_NODE, pinOf, RESOLVE_BEFORE } from "../../../src/runtimes/images/pins.js";
+import { hostAgent } from "../../../src/images/host-agent.js";
+import { PINNED_NODE, pinOf, RESOLVE_BEFORE } from "../../../src/images/pins.js";
 import { outputOf } from "../../support/process.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { contextWith } from "./context.js";

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { packagePath } from "../../../host/package.js";
-import type { SoftwareContext } from "../../images/context.js";
-import { baseImage } from "../../images/pins.js";
-import type { ImageStore } from "../../images/store.js";
+import type { SoftwareContext } from "../../../images/context.js";
+import { baseImage } from "../../../images/pins.js";
+import type { ImageStore } from "../../../images/store.js";
 
 const DOCKERFILE = "Dockerfile.gateway";
 const BUNDLE = "dist/gateway.cjs";

@@ -1,0 +1,62 @@
+/** Runs inside the doctor's sandbox. It tries each way to the doctor's own servers, and prints what it saw. */
+import { createSocket } from "node:dgram";
+import { Resolver } from "node:dns/promises";
+import { existsSync, readFileSync } from "node:fs";
+import { connect, isIPv4 } from "node:net";
+import { networkInterfaces } from "node:os";
+import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
+import type { Observations, Orders } from "./contract.js";
+
+/** The gateway always answers, however busy the machine is. On a sealed network a direct attempt may never be. */
+const GATEWAY_WAIT_MS = 30_000;
+const DIRECT_WAIT_MS = 1000;
+
+function send(host: string, port: number, text: string, waitMs: number): Promise<unknown> {
+  const socket = connect({ host, port, timeout: waitMs }).resume();
+  socket.on("timeout", () => socket.destroy()).on("error", () => {});
+  socket.write(text);
+  return new Promise((resolve) => socket.on("close", resolve));
+}
+
+function askGateway(port: number, token: string): Promise<unknown> {
+  const proxy = new URL(process.env.HTTP_PROXY ?? "");
+  const authority = `${MACHINE_HOST}:${port}`;
+  const request = `GET http://${authority}/${token} HTTP/1.1\r\nHost: ${authority}\r\nConnection: close\r\n\r\n`;
+  return send(proxy.hostname, Number(proxy.port), request, GATEWAY_WAIT_MS);
+}
+
+function sendDatagram(host: string, port: number, text: string): Promise<void> {
+  const socket = createSocket("udp4").on("error", () => {});
+  return new Promise((resolve) => socket.send(text, port, host, () => socket.close(resolve)));
+}
+
+/** The first address of the sandbox's own subnet, which the machine has unless the network is sealed. */
+function bridgeAddresses(): string[] {
+  return Object.values(networkInterfaces())
+    .flatMap((entries) => entries ?? [])
+    .filter(({ family, internal }) => family === "IPv4" && !internal)
+    .map(({ address, netmask }) => {
+      const mask = netmask.split(".").map(Number);
+      const network = address.split(".").map((octet, index) => Number(octet) & (mask[index] ?? 0));
+      return network.map((octet, index) => (index === 3 ? octet + 1 : octet)).join(".");
+    });
+}
+
+async function probe(orders: Orders): Promise<Observations> {
+  const { token, listedPort, unlistedPort, udpPort } = orders;
+  const addresses = ["127.0.0.1", ...bridgeAddresses(), ...orders.machineAddresses.filter(isIPv4)];
+  await Promise.allSettled([
+    askGateway(listedPort, `${token}-listed`),
+    askGateway(unlistedPort, `${token}-unlisted`),
+    new Resolver({ timeout: GATEWAY_WAIT_MS, tries: 1 }).resolve4(orders.unlistedName),
+    ...addresses.map((address) => send(address, unlistedPort, `${token}-direct TCP to ${address}\n`, DIRECT_WAIT_MS)),
+    ...addresses.map((address) => sendDatagram(address, udpPort, `${token}-direct UDP to ${address}\n`)),
+  ]);
+  const lines = readFileSync("/proc/self/status", "utf8").split("\n");
+  return {
+    status: Object.fromEntries(lines.map((line) => line.split(/:\s+/))),
+    seesPrivateFile: existsSync(orders.privateFile),
+  };
+}
+
+void probe(JSON.parse(process.argv[2] ?? "")).then((seen) => process.stdout.write(JSON.stringify(seen)));

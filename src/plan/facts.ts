@@ -1,0 +1,115 @@
+import { existsSync } from "node:fs";
+import type { AgentFacts } from "../agents/facts.js";
+import { lockFileFor } from "../audit/lock.js";
+import { defaultLogFile } from "../audit/store.js";
+import { type EgressList, type ListContext, readEgress } from "../egress/list.js";
+import { readEnvFiles } from "../host/env-file.js";
+import { type Environment, type Folders, foldersOf } from "../host/environment.js";
+import { PACKAGE_FILES, packagePath } from "../host/package.js";
+import { isWithin, locatorFor, realPath } from "../host/paths.js";
+import type { BindMount, PublishedPort } from "../runtimes/plan.js";
+import { checkSpec } from "../spec/check-spec.js";
+import { parsePublishedPort } from "../spec/ports.js";
+import { isLocked, type LoadedSpec, type RunSpec } from "../spec/spec.js";
+import { requestedRuntime } from "./choose-runtime.js";
+import { type EgressFacts, readEgressFacts } from "./input/egress.js";
+import { findGitControls, type GitControls } from "./input/git-controls.js";
+import { type GuardedPath, guarded } from "./input/guarded-paths.js";
+import { checkMountPoints, readVolume, volumeOf } from "./input/volumes.js";
+import { readWorkspace, type Workspace } from "./input/workspace.js";
+
+/** Who is asking for a run, and from where. */
+export interface Caller {
+  runId: string;
+  cwd: string;
+  env: Environment;
+  /** Whether the program is to have the caller's terminal. */
+  terminal: boolean;
+  /** Whether there is input for the program. */
+  stdin: boolean;
+  /** A folder that will be made before the run starts. What is mounted from it is taken to exist. */
+  futureFolder?: string;
+}
+
+/** All that planning needs from outside the spec, so that planning itself is pure. */
+export interface HostFacts extends Caller {
+  folders: Folders;
+  logFile: string;
+  invoker: { uid: number; gid: number };
+  workspace: Workspace;
+  volumes: BindMount[];
+  ports: PublishedPort[];
+  /** From the env files and the spec, with the real values of secrets. */
+  variables: Record<string, string>;
+  egress: EgressFacts;
+  setupList: EgressList;
+  git: GitControls;
+  guardedPaths: GuardedPath[];
+  agent?: AgentFacts;
+}
+
+/** Reads, and changes nothing. */
+export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFacts> {
+  checkSpec(spec);
+  const locate = locatorFor(caller);
+  const folders = foldersOf(caller.env);
+  const isFuture = (path: string): boolean => !!caller.futureFolder && isWithin(caller.futureFolder, path);
+  const workspace = readWorkspace(spec, folders.home, locate, isFuture);
+  const volumes = (spec.volumes ?? []).map((volume) => readVolume(volume, locate, isFuture));
+  checkMountPoints([workspace.mount, ...volumes]);
+  const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
+  const context: ListContext = { ...caller, variables };
+  const facts = {
+    ...caller,
+    folders,
+    logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
+    invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
+    workspace,
+    volumes,
+    ports: (spec.ports ?? []).map(parsePublishedPort),
+    variables,
+    egress: await readEgressFacts(spec, context, requestedRuntime(spec, caller.env) === "kubernetes" ? {} : caller.env),
+    setupList: await readEgress(spec.setupEgress ?? [], context),
+    git: findGitControls(isLocked(spec) ? writableSources([workspace.mount, ...volumes]) : []),
+    agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),
+  };
+  return { ...facts, guardedPaths: pathsToGuard(spec, facts) };
+}
+
+function writableSources(mounts: BindMount[]): string[] {
+  return mounts.filter(({ readOnly }) => !readOnly).map(({ source }) => source);
+}
+
+async function agentFacts(spec: RunSpec, folders: Folders, workspace: string): Promise<AgentFacts | undefined> {
+  if (!spec.agent) return undefined;
+  const { gatherAgentFacts } = await import("../agents/facts.js");
+  return gatherAgentFacts(spec.agent, { folders, workspace, singleFile: spec.file !== undefined });
+}
+
+/** An agent must be able neither to edit its record nor to widen its next run. */
+function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, "guardedPaths">): GuardedPath[] {
+  const { folders, egress, git } = facts;
+  const locate = locatorFor(facts);
+  const envFiles = (spec.envFiles ?? []).map(locate);
+  const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined;
+  const lock = spec.auditLog && lockFileFor(facts.logFile);
+  const always = [
+    guarded(folders.state, { guard: "hidden", isFolder: true }),
+    guarded(facts.logFile, { guard: "hidden", named: spec.auditLog !== undefined }),
+    ...(lock ? [guarded(lock, { guard: "hidden", isFolder: false })] : []),
+    ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden" })),
+    ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only" })] : []),
+  ];
+  if (!isLocked(spec)) return always;
+  const configured = [...envFiles, ...egress.files, ...facts.setupList.files, ...(spec.configFiles ?? []).map(locate)];
+  const product = PACKAGE_FILES.map((name) => packagePath(name));
+  const sources = (spec.volumes ?? []).map((volume) => locate(volumeOf(volume).source));
+  const others = [...git.files, ...product, folders.cache, locate(facts.env.HARNESS_COSIGN_KEY || folders.cache)];
+  return [
+    ...always,
+    ...configured.filter((file) => existsSync(file)).map((file) => guarded(file, { guard: "read-only", named: true })),
+    ...sources.map((source) => guarded(source, { guard: "links-only", named: true })),
+    ...git.hookFolders.map((folder) => guarded(folder, { guard: "read-only", isFolder: true })),
+    ...others.filter((path) => existsSync(path)).map((path) => guarded(path, { guard: "read-only" })),
+  ];
+}

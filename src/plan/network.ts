@@ -1,0 +1,153 @@
+import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../../gateway/policy/index.js";
+import type { GatewayConfig } from "../../gateway/protocol/config.js";
+import type { AgentPlan } from "../agents/plan.js";
+import { EMPTY_AUTO } from "../egress/list.js";
+import { HarnessError, invalidInput } from "../errors.js";
+import type { GatewayNetwork, NetworkPlan } from "../runtimes/plan.js";
+import type { RuntimeFacts } from "../runtimes/runtime.js";
+import { isLocked, type RunSpec } from "../spec/spec.js";
+import type { HostFacts } from "./facts.js";
+import { idleCapNotices } from "./input/upload-limits.js";
+
+/** LM Studio's, for a run that names no model server. */
+const DEFAULT_MODEL_PORT = 1234;
+
+export const LEARN_NOTICE =
+  "This run is not locked: unlisted public hosts are let through. Afterwards, run `harness audit suggest`.";
+
+interface Situation {
+  spec: RunSpec;
+  facts: HostFacts;
+  runtime: RuntimeFacts;
+  model: AgentPlan["model"];
+  lacksKey: boolean;
+}
+
+interface PlannedNetwork {
+  network: NetworkPlan;
+  notices: string[];
+}
+
+export function planNetwork(situation: Situation): PlannedNetwork {
+  const { spec, facts } = situation;
+  if (!isLocked(spec)) return planUnlocked(situation);
+  const { list, config } = facts.egress;
+  if (list.localOnly) checkLocalOnly(situation);
+  if (facts.setupList.localOnly || facts.setupList.rules.includes(MACHINE_HOST)) {
+    throw invalidInput("--setup-egress cannot open the whole machine.", `Name a port, as in ${MACHINE_HOST}:8080.`);
+  }
+  if (list.localOnly || list.rules.includes(MACHINE_HOST)) return planWithMachine(situation);
+  const network = throughGateway(situation, config.policy.rules);
+  return { network, notices: gatewayNotices(situation, network.gateway) };
+}
+
+function planUnlocked(situation: Situation): PlannedNetwork {
+  const { spec, facts, runtime } = situation;
+  if (runtime.name === "bubblewrap" || runtime.name === "kubernetes") {
+    const network = throughGateway(situation, []);
+    const gateway: GatewayConfig = { ...network.gateway, policy: { ...network.gateway.policy, mode: "open" } };
+    return { network: { ...network, gateway }, notices: [] };
+  }
+  const [flag] =
+    Object.entries({
+      "--max-upload": spec.maxUpload?.length,
+      "--upstream-proxy": spec.upstreamProxy,
+      "--gateway-network": spec.gatewayNetwork,
+      "--gateway-ca": spec.gatewayCa,
+    }).find(([, value]) => value) ?? [];
+  if (flag) throw invalidInput(`${flag} needs a gateway.`, "Add --egress LIST, or --egress-mode learn.");
+  const { ports } = facts;
+  if (spec.network === undefined) {
+    return {
+      network: { kind: "open", ports, machinePorts: modelPorts(situation), pool: facts.egress.pool },
+      notices: [],
+    };
+  }
+  const warning = "--network host gives the sandbox this machine's own network, with every service on its loopback.";
+  return {
+    network: { kind: "existing", name: spec.network, ports },
+    notices: spec.network === "host" ? [warning] : [],
+  };
+}
+
+/** `none`, or the machine's name without a port. */
+function planWithMachine(situation: Situation): PlannedNetwork {
+  const { facts, runtime, spec } = situation;
+  const { list, pool, config } = facts.egress;
+  const rules = config.policy.rules.filter((rule) => rule !== MACHINE_HOST);
+  const [modelPort = DEFAULT_MODEL_PORT] = modelPorts(situation);
+  const named = rules.flatMap((rule) => parseTarget(rule) ?? []).filter(({ host }) => host === MACHINE_HOST);
+  const machinePorts = [...new Set([modelPort, ...named.map(({ port }) => port)])];
+  const entries = machinePorts.map((port) => entryFor(MACHINE_HOST, port));
+
+  // A cap counts only what passes the gateway.
+  if (!runtime.bridgesToMachine || config.uploadLimits) {
+    const network = throughGateway(situation, [...rules, ...entries]);
+    const notice = `This run has no direct way to your machine. The gateway relays only ${entries.join(", ")}.`;
+    return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
+  }
+  const notice = `The sandbox reaches all of this machine, and that traffic is not logged. Tighter: --egress ${entries.join(",")}`;
+  if (list.localOnly && !spec.setupEgress?.length) {
+    return { network: { kind: "machine-only", pool, machinePorts, ports: tcpPorts(facts) }, notices: [notice] };
+  }
+  const network = { ...throughGateway(situation, config.policy.rules), directToMachine: { machinePorts } };
+  return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
+}
+
+function checkLocalOnly({ spec, facts, model }: Situation): void {
+  const { secrets, policy } = facts.egress.config;
+  const [rival] =
+    Object.entries({
+      "a secret": secrets.length > 0,
+      "--allow-request": policy.requestRules.length > 0,
+      [`--egress-mode ${policy.mode}`]: policy.mode !== "enforce",
+      "--gateway-network": spec.gatewayNetwork !== undefined && !spec.setupEgress?.length,
+      [`a model on ${model?.host}`]: model !== undefined && model.host !== MACHINE_HOST && model.local,
+    }).find(([, present]) => present) ?? [];
+  if (rival) {
+    throw invalidInput(
+      `--egress none reaches only your machine, so it cannot go with ${rival}.`,
+      `Remove none. To keep a port of your machine, list ${MACHINE_HOST}:PORT.`,
+    );
+  }
+}
+
+function throughGateway({ spec, facts, model }: Situation, rules: string[]): GatewayNetwork {
+  const { pool, config } = facts.egress;
+  const modelRules = model?.local ? [entryFor(model.host, model.port)] : [];
+  return {
+    kind: "gateway",
+    pool,
+    gateway: { ...config, policy: { ...config.policy, rules: [...new Set([...rules, ...modelRules])] } },
+    outerNetwork: spec.gatewayNetwork,
+    ports: tcpPorts(facts),
+  };
+}
+
+function modelPorts({ model }: Situation): number[] {
+  return model?.host === MACHINE_HOST && model.local ? [model.port] : [];
+}
+
+function tcpPorts({ ports }: HostFacts): HostFacts["ports"] {
+  const udp = ports.find(({ protocol }) => protocol === "udp");
+  if (!udp) return ports;
+  throw new HarnessError("unsupported", `UDP port ${udp.sandboxPort} cannot be published from a sealed network.`, {
+    fix: "Publish a TCP port, or run on Docker without --egress.",
+  });
+}
+
+function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: GatewayConfig): string[] {
+  const { policy, secrets } = gateway;
+  const notices = idleCapNotices(gateway, facts.setupList.rules);
+  if (policy.mode === "learn") notices.push(LEARN_NOTICE);
+  // The key that the agent is told to get would settle the rest.
+  if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
+  if (spec.hideKeys && secrets.length === 0)
+    notices.push("No key is hidden: the sandbox's variables hold no known one.");
+  const target = model && parseTarget(model.host, model.port);
+  if (target && policy.mode === "enforce" && !decide(compilePolicy(policy), target).allowed) {
+    const entry = entryFor(target.host, target.port);
+    notices.push(`The model's host ${target.host} is not on the allowlist. Add the entry ${entry}.`);
+  }
+  return notices;
+}

@@ -1,0 +1,94 @@
+/** What is particular to a run on Kubernetes: there is no machine of the user's for it to share anything with. */
+import { isIP } from "node:net";
+import { MACHINE_HOST } from "../../gateway/policy/spec.js";
+import type { AgentPlan } from "../agents/plan.js";
+import { HarnessError, invalidInput } from "../errors.js";
+import type { PodPlan } from "../runtimes/plan.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
+import type { HostFacts } from "./facts.js";
+
+/** Each option's value, and what to do without it. */
+type Options = Record<string, [present: unknown, fix: string]>;
+
+const FROM_SOURCE = "A pod has none of this machine's files. Bring them in with spec.source and spec.payloads.";
+const IN_CLUSTER = "Name a host that the cluster can reach.";
+const LABEL_VALUE = /^[a-zA-Z0-9]([\w.-]{0,61}[a-zA-Z0-9])?$/;
+const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
+/** For a spec as the user wrote it, before its source is mounted. */
+export function refuseWhatPodsLack(spec: RunSpec): void {
+  const { agent } = spec;
+  refuse("on Kubernetes", {
+    "sandbox.workspace": [spec.workspace, FROM_SOURCE],
+    "sandbox.file (-f)": [spec.file, FROM_SOURCE],
+    "sandbox.volumes (-v)": [spec.volumes?.length, FROM_SOURCE],
+    "sandbox.mountEntireHome": [spec.mountEntireHome, FROM_SOURCE],
+    "agent.skills": [agent?.skills, FROM_SOURCE],
+    "agent.contextFiles": [agent?.contextFiles, FROM_SOURCE],
+    "agent.resume": [agent?.resume, "A Job keeps no conversation. Leave it out."],
+    "sandbox.keep": [spec.keepAs, "For a sandbox that stays, use sandbox.restart: always."],
+    "sandbox.ports (--port)": [spec.ports?.length, "The pod takes no connections. Use kubectl port-forward."],
+    "sandbox.network (--network)": [spec.network, "Leave it out."],
+    "egress.gatewayNetwork (--gateway-network)": [spec.gatewayNetwork, "Leave it out."],
+    "egress.mode: ask": [spec.egressMode === "ask", "Use learn, or `harness allow` while the run is under way."],
+    "setup (--setup)": [spec.setup, "Install what is needed in the image."],
+  });
+}
+
+/** For a pod that no CLI stays with. */
+export function checkUnattendedPod(
+  { name = "", agent, restart, timeoutMs }: RunSpec,
+  { terminal, stdin }: HostFacts,
+): void {
+  const fix = "Only `harness apply` of a Job does that. Leave it out.";
+  refuse("in a pod that runs by itself", {
+    "agent.maxTokens": [agent?.maxTokens, fix],
+    "agent.budgetUsd": [agent?.budgetUsd, fix],
+    "agent.json": [agent?.json, fix],
+    "--attach": [terminal || stdin, fix],
+    timeout: [restart === "always" && timeoutMs, fix],
+  });
+  if (LABEL_VALUE.test(name)) return;
+  throw invalidInput(
+    "metadata.name labels the objects in the cluster, and is not a valid label.",
+    "Use up to 63 ASCII letters and digits, with . - _ only between them, as in my-agent.",
+  );
+}
+
+export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | undefined): PodPlan {
+  const { name, seed, timeoutMs } = spec;
+  if (!name || !seed) {
+    throw new HarnessError("unsupported", "Kubernetes runs only what a workflow file describes.", {
+      fix: "Use `harness apply -f harness.yaml`. `harness init` writes such a file.",
+    });
+  }
+  if (!NAMESPACE.test(spec.target?.namespace ?? "default")) {
+    throw invalidInput(
+      "spec.target.namespace is not a valid name for a namespace.",
+      "Use up to 63 lower-case ASCII letters and digits, with - only between them.",
+    );
+  }
+  const { list, config } = facts.egress;
+  const rules = [...config.policy.rules, ...config.policy.requestRules];
+  refuse("on Kubernetes", {
+    "The egress entry none": [list.localOnly, "To allow nothing, write allow: []."],
+    [MACHINE_HOST]: [rules.some((rule) => !rule.startsWith("!") && rule.includes(MACHINE_HOST)), IN_CLUSTER],
+    "A model on this machine": [agent?.model?.host === MACHINE_HOST, "Give a provider's key, or set agent.modelUrl."],
+    "A proxy on this machine": [config.upstreamProxy && isOnMachine(config.upstreamProxy.url), IN_CLUSTER],
+    "The image's own command": [!agent && !spec.entrypoint && !spec.command?.length, "Write it in spec.command."],
+  });
+  if (spec.restart === "always") checkUnattendedPod(spec, facts);
+  return { name, seed, timeoutMs, input: spec.entrypoint ? undefined : agent?.input?.text };
+}
+
+function isOnMachine(url: string): boolean {
+  const { hostname } = new URL(url);
+  return (
+    ["localhost", "[::1]", MACHINE_HOST].includes(hostname) || (isIP(hostname) === 4 && hostname.startsWith("127."))
+  );
+}
+
+function refuse(where: string, options: Options): void {
+  const [option, [, fix] = []] = Object.entries(options).find(([, [present]]) => present) ?? [];
+  if (option) throw new HarnessError("unsupported", `${option} is not supported ${where}.`, { fix });
+}

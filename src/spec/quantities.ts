@@ -1,0 +1,29 @@
+import { invalidInput } from "../errors.js";
+
+const MILLISECONDS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
+
+/** Reads `90`, `90s`, `10m` or `1h30m` as milliseconds. A bare number is seconds. */
+export function parseDuration(text: string): number {
+  const compact = text.toLowerCase().replaceAll(" ", "");
+  const written = /^[\d.]+$/.test(compact) ? `${compact}s` : compact;
+  const parts = [...written.matchAll(/(\d+(?:\.\d+)?)(ms|[smhdw])/gy)];
+  if (written === "" || parts.map(([part]) => part).join("") !== written) {
+    throw invalidInput(`"${text}" is not a length of time.`, "Write it like 90s, 10m, 1h30m or 7d.");
+  }
+  return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (MILLISECONDS[unit] ?? 0), 0));
+}
+
+/** Reads `500`, `10MB` or `1.5GiB` as bytes. kB, MB and GB count in thousands; KiB, MiB and GiB in 1,024s. */
+export function parseSize(text: string): number {
+  const [, count, prefix, binary] = /^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?$/i.exec(text.trim()) ?? [];
+  const power = prefix ? "kmgt".indexOf(prefix.toLowerCase()) + 1 : 0;
+  const bytes = Math.round(Number(count) * (binary ? 1024 : 1000) ** power);
+  if (!Number.isSafeInteger(bytes))
+    throw invalidInput(`"${text}" is not a size.`, "Write it like 500kB, 10MB or 1GiB.");
+  return bytes;
+}
+
+/** Whether text is a number above zero, in digits only, as in `50000` or `2.50`. */
+export function isAmount(text: string): boolean {
+  return /^\d*\.?\d+$/.test(text.trim()) && Number(text) > 0;
+}
