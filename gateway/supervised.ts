@@ -2,7 +2,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
 import { Duplex } from "node:stream";
 import { startGateway } from "./index.js";
-import { Channel } from "./protocol/channel.js";
+import { type Channel, channelOver } from "./protocol/channel.js";
 import type { GatewayControl, Supervisor } from "./protocol/roles.js";
 import {
   CALLS_PATH,
@@ -30,7 +30,7 @@ export function runSupervised(link: Duplex): Promise<void> {
     dialMachine: (port) => dial(MACHINE_PATH + port),
   };
   const calls = session.request({ ":method": "POST", ":path": CALLS_PATH });
-  const channel: Channel<GatewayCalls, SupervisorCalls> = new Channel(calls, gatewayCalls(supervisor, dial));
+  const channel: Channel<GatewayCalls, SupervisorCalls> = channelOver(calls, gatewayCalls(supervisor, dial));
 
   return new Promise((resolve) => {
     for (const part of [link, calls]) part.on("end", resolve).on("close", resolve).on("error", resolve);

@@ -1,7 +1,7 @@
 /** The supervisor's side of the control protocol, for a gateway in another process. */
 import { createServer, type ServerHttp2Session, type ServerHttp2Stream } from "node:http2";
 import type { Duplex } from "node:stream";
-import { Channel } from "./channel.js";
+import { type Channel, channelOver } from "./channel.js";
 import type { GatewayConfig, Placement } from "./config.js";
 import type { GatewayControl, Supervisor } from "./roles.js";
 import {
@@ -89,7 +89,7 @@ class SupervisorSession {
       server.on("stream", (stream: ServerHttp2Stream, { ":path": path = "" }) => {
         if (path !== CALLS_PATH || channel) return this.#accept(stream, path);
         stream.on("error", lost).on("close", lost).respond();
-        channel = new Channel(stream, this.#calls());
+        channel = channelOver(stream, this.#calls());
         resolve(channel);
       });
       link.on("error", lost).on("end", lost).on("close", lost);
