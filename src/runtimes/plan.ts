@@ -16,6 +16,8 @@ export interface Plan {
   mounts: Mount[];
   files: SandboxFile[];
   network: NetworkPlan;
+  /** They hold for all of the sandbox's programs together, and never for the gateway. */
+  resources?: ResourceLimits;
   /** Runs to its end in the same sandbox before `main` starts. None of its processes outlive it. */
   setup?: Program;
   /** Absent in a session, whose sandbox idles and takes `exec` calls. */
@@ -28,6 +30,15 @@ export interface Plan {
   restart?: "never" | "always";
   /** Only on Kubernetes, where `mounts` are copied in and back. */
   pod?: PodPlan;
+}
+
+/** A runtime that cannot enforce one of these refuses to open the sandbox. */
+export interface ResourceLimits {
+  /** With no swap beyond it. */
+  memoryBytes?: number;
+  cpus?: number;
+  /** Threads count as processes. */
+  maxProcesses?: number;
 }
 
 /** What a pod must know to run without the CLI. */

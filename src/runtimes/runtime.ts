@@ -3,6 +3,7 @@ import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js
 import type { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import type { Plan, Program, RuntimeName, Software, SubnetPool } from "./plan.js";
+import type { TerminalSize } from "./terminal.js";
 
 /** Carries plans out. Each runtime's folder exports a `connect(env)` that returns one, or throws `unavailable`. */
 export interface Runtime {
@@ -44,6 +45,8 @@ export interface RunContext {
   signal: AbortSignal;
   /** With `false`, `close` may leave slow removals to another process. It still ends every program and the gateway. */
   waitForRemoval?: boolean;
+  /** The size of the main program's terminal at the start. */
+  terminalSize?: TerminalSize;
 }
 
 export interface Sandbox {
@@ -52,10 +55,14 @@ export interface Sandbox {
   readonly gateway: GatewayControl | undefined;
   /** Starts one of the plan's programs. */
   start(stage: "setup" | "main", io: ProgramIo): Promise<RunningProgram>;
-  /** Starts a program in a sandbox whose plan has no `main`. Several may run at once. */
+  /** Starts a further program, which sees the files, servers and processes of `main`. Several may run at once. */
   exec(program: Program, io: ProgramIo): Promise<RunningProgram>;
   /** Connects to a port in the sandbox, on a sealed network. */
   dial(port: number): Promise<Duplex>;
+  /** Whether the kernel has killed a process of the sandbox at `resources.memoryBytes`. Ask before `close`. */
+  ranOutOfMemory?(): Promise<boolean>;
+  /** Freezes every process of the sandbox, and resolves to the function that lets them go on. */
+  freeze?(): Promise<() => Promise<void>>;
   /** Resolves with the cause if the gateway or the engine is lost. It never rejects. */
   readonly failed: Promise<HarnessError>;
   /** Ends every program, stops the gateway and removes everything. Safe to call twice. */
@@ -67,6 +74,11 @@ export interface ProgramIo {
   stdin?: Readable;
   stdout: Writable;
   stderr: Writable;
+  /**
+   * Called when a program with a terminal has stopped, as after Ctrl-Z, and the runtime has restored the terminal.
+   * Once it resolves, the runtime takes the terminal again and continues the program. Without it, that happens at once.
+   */
+  onSuspend?(): Promise<void>;
 }
 
 export interface RunningProgram {
