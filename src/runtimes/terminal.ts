@@ -15,11 +15,37 @@ export function terminalSize(output: Writable): TerminalSize | undefined {
   return rows && columns ? { rows, columns } : undefined;
 }
 
-/**
- * Passes every key on unread, Ctrl-C included, shows all output unchanged, and reports the size now and after each change.
- * The function that it returns puts the terminal back as it was.
- */
-export function lendTerminal(io: ProgramIo, resize: (size: TerminalSize) => void): () => void {
+export interface LentTerminal {
+  /** Puts the terminal back as it was, for good. */
+  (): void;
+  /** For a program that has stopped: restores the terminal, awaits `io.onSuspend`, and takes it again. Never rejects. */
+  suspend(): Promise<void>;
+}
+
+/** Passes every key on unread, Ctrl-C included, shows all output unchanged, and reports the size now and after each change. */
+export function lendTerminal(io: ProgramIo, resize: (size: TerminalSize) => void): LentTerminal {
+  let restore: (() => void) | undefined = takeTerminal(io, resize);
+  let ended = false;
+  const release = (): void => {
+    restore?.();
+    restore = undefined;
+  };
+  const end = (): void => {
+    ended = true;
+    release();
+  };
+  const suspend = async (): Promise<void> => {
+    if (!restore || !io.onSuspend) return;
+    release();
+    // The program must be continued whatever became of the caller's part.
+    await io.onSuspend().catch(() => {});
+    if (!ended) restore = takeTerminal(io, resize);
+  };
+  return Object.assign(end, { suspend });
+}
+
+/** Returns the function that puts the terminal back as it was. */
+function takeTerminal(io: ProgramIo, resize: (size: TerminalSize) => void): () => void {
   const keyboard = io.stdin as (Partial<ReadStream> & { fd?: number }) | undefined;
   const wasRaw = keyboard?.isRaw ?? false;
   const setRaw = (raw: boolean, processesOutput: boolean): void => {
