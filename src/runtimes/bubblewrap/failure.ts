@@ -55,7 +55,7 @@ export function explainFailure(diagnostics: string): HarnessError {
   });
 }
 
-/** Rewrites the starter's paths in a message as the user knows them. */
+/** Removes `SANDBOX_ROOT` from the paths in a message. */
 export function asInSandbox(message: string): string {
   return message.replace(new RegExp(`(?<=[ '])${SANDBOX_ROOT}(?=/)`, "g"), "");
 }

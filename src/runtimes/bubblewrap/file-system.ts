@@ -1,10 +1,12 @@
 /** Lays out the sandbox's file system, as options for the outer bubblewrap. Everything lies under `SANDBOX_ROOT`. */
-import { dirname, join } from "node:path";
+
+import { lstatSync, statSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { HarnessError } from "../../errors.js";
 import { isWithin } from "../../host/paths.js";
 import { type Mount, type Plan, SANDBOX_HOME, SANDBOX_WORKSPACE } from "../plan.js";
-import { foldersAbove, hideSecondViews, refuseLinkedTargets } from "./mounts.js";
+import { PROGRAM_SETTINGS, privateSettings, type Shown, SYSTEM_FOLDERS, systemFolders } from "./machine.js";
 import { SANDBOX_ROOT } from "./protocol.js";
-import { PROGRAM_SETTINGS, privateSettings, type Shown, SYSTEM_FOLDERS, systemFolders } from "./system-folders.js";
 
 const SHARED_FOLDERS = ["/tmp", "/var/tmp", "/dev/shm"];
 /** The descriptor after the starter's IPC channel. */
@@ -57,7 +59,7 @@ function mountOptions(mount: Mount, nextEmptyInput: () => number): string[] {
     : ["--perms", "0444", "--ro-bind-data", `${nextEmptyInput()}`, target];
 }
 
-/** Left to itself, bubblewrap makes the folders above a mount private to root. */
+/** Without --dir, bubblewrap creates the folders above a mount with mode 0700. */
 function parentOptions(target: string): string[] {
   return ["--dir", dirname(target)];
 }
@@ -72,4 +74,46 @@ function writableFolders(plan: Plan): string[] {
 
 function inside(path: string): string {
   return join(SANDBOX_ROOT, join("/", path));
+}
+
+/** bubblewrap follows a link on the way to a mount point, and an earlier sandbox may have left one there. */
+function refuseLinkedTargets(mounts: Mount[]): void {
+  mounts.forEach(({ target }, index) => {
+    const link = [target, ...foldersAbove(target)]
+      .flatMap((path) => machinePathOf(path, mounts.slice(0, index)) ?? [])
+      .findLast((path) => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink());
+    if (!link) return;
+    throw new HarnessError("invalid-input", `Cannot mount anything at ${target}: ${link} is a symbolic link.`, {
+      fix: "Remove the link, or mount at the place that it leads to.",
+    });
+  });
+}
+
+/**
+ * A workspace such as /usr/src/app is visible twice: at /workspace, and under /usr. These mounts hide the logs, and
+ * whatever the plan hides, in that second place too.
+ */
+function hideSecondViews(mounts: Mount[], stateFolder: string, shown: Shown[]): Mount[] {
+  const hidden = mounts.flatMap((mount, index) =>
+    mount.kind === "hide" ? (machinePathOf(mount.target, mounts.slice(0, index)) ?? []) : [],
+  );
+  return [...new Set([...hidden, stateFolder])]
+    .filter((path) => shown.some((folder) => isWithin(folder.path, path)))
+    .filter((path, _, all) => !all.some((other) => other !== path && isWithin(other, path)))
+    .flatMap((target): Mount[] => {
+      const stats = statSync(target, { throwIfNoEntry: false });
+      return stats ? [{ kind: "hide", target, isFolder: stats.isDirectory() }] : [];
+    });
+}
+
+/** The ancestors of `path`, nearest first, without `/`. */
+function foldersAbove(path: string): string[] {
+  const parent = dirname(path);
+  return parent === dirname(parent) ? [] : [parent, ...foldersAbove(parent)];
+}
+
+/** The file of the machine that `mounts` show at `path`, if that lies inside one of them. */
+function machinePathOf(path: string, mounts: Mount[]): string | undefined {
+  const outer = mounts.findLast((mount) => isWithin(mount.target, path));
+  return outer?.kind === "bind" && outer.target !== path ? join(outer.source, relative(outer.target, path)) : undefined;
 }

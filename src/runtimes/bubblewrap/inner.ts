@@ -1,24 +1,23 @@
-/** What the inner bubblewrap of one program is told. */
+/** The command line of the inner bubblewrap, which confines one program. */
 import { HarnessError } from "../../errors.js";
 import { shellWord } from "../../host/shell-word.js";
 import type { Plan, Program } from "../plan.js";
 import type { TerminalSize } from "../terminal.js";
 import { findSystemProgram } from "./machine.js";
-import { SANDBOX_ROOT } from "./protocol.js";
+import { SANDBOX_ROOT, type StartRequest } from "./protocol.js";
 
 const DEFAULT_SIZE: TerminalSize = { rows: 24, columns: 80 };
-
-export interface InnerCommand {
-  options: string[];
-  argv: string[];
-}
 
 export function loginShell(): string {
   return findSystemProgram("bash") ?? "/bin/sh";
 }
 
 /** `program.env` is the whole environment. */
-export function innerCommand(program: Program, user: Plan["user"], size: TerminalSize = DEFAULT_SIZE): InnerCommand {
+export function innerCommand(
+  program: Program,
+  user: Plan["user"],
+  size: TerminalSize = DEFAULT_SIZE,
+): Pick<StartRequest, "options" | "argv"> {
   const given = { env: program.env, argv: program.argv.length > 0 ? program.argv : [loginShell()] };
   const { env, argv } = program.terminal ? onTerminal(given, size) : given;
   const options = [
@@ -41,7 +40,7 @@ type Launch = Pick<Program, "argv" | "env">;
 
 /** Node cannot make a terminal, so `script` does, inside the sandbox. The user's own terminal never enters it. */
 function onTerminal({ argv, env }: Launch, { rows, columns }: TerminalSize): Launch {
-  // script runs its command with $SHELL, so the program's own value waits in another variable.
+  // script runs its command with $SHELL, so the program's own $SHELL is passed under another name.
   const command = [
     `${requireProgram("stty")} rows ${rows} cols ${columns}`,
     "SHELL=$HARNESS_SHELL",

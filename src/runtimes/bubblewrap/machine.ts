@@ -1,11 +1,13 @@
+/** The user's machine: its bubblewrap, and the system folders that a sandbox sees read-only. */
 import { spawnSync } from "node:child_process";
+import { lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
 import { findProgram, realPath } from "../../host/paths.js";
+import type { Mount } from "../plan.js";
 import { type Architecture, isSupported } from "./seccomp.js";
-import { SYSTEM_PATH } from "./system-folders.js";
 
-/** What the runtime needs to know of the user's machine. */
 export interface Machine {
   bwrap: string;
   architecture: Architecture;
@@ -35,4 +37,53 @@ export function findSystemProgram(name: string): string | undefined {
 /** As in "bubblewrap 0.8.0". */
 export function describeBubblewrap({ bwrap }: Machine): string {
   return spawnSync(bwrap, ["--version"], { env: {}, encoding: "utf8" }).stdout?.trim() || "bubblewrap";
+}
+
+export const SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+
+/** What the loader needs from /etc. */
+export const LOADER_SETTINGS = /^(alternatives|ld\.so\.cache|ld-musl.*)$/;
+
+/** Only these names of /etc are shown: the rest holds keys, tokens and facts about the machine. */
+export const PROGRAM_SETTINGS = new RegExp(
+  `${LOADER_SETTINGS.source}|^(ssl|pki|ca-certificates|crypto-policies|os-release|debian_version|localtime|` +
+    "protocols|services|mime\\.types|inputrc|terminfo|fonts|(java|python|php|perl|ruby|mono|maven|clang).*|R)$",
+);
+
+/** Where a system keeps private keys and passwords beside public files. */
+const SETTINGS_UNDER_USR = ["/usr/etc", "/usr/local/etc"];
+
+/** A file or folder of the machine that appears at the same path in the sandbox. */
+export interface Shown {
+  path: string;
+  /** Present for a symbolic link. */
+  linkTo?: string;
+}
+
+export function systemFolders(settings: RegExp): Shown[] {
+  const inEtc = readdirSync("/etc").filter((name) => settings.test(name));
+  return [...SYSTEM_FOLDERS, ...inEtc.map((name) => join("/etc", name))].flatMap((path) => {
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    if (!stats) return [];
+    return [stats.isSymbolicLink() ? { path, linkTo: readlinkSync(path) } : { path }];
+  });
+}
+
+/** Hides the settings that not everyone may read. Root owns them, so it could read them even without capabilities. */
+export function privateSettings(shown: Shown[]): Mount[] {
+  const inEtc = shown.map(({ path }) => path).filter((path) => path.startsWith("/etc/"));
+  return [...inEtc, ...SETTINGS_UNDER_USR].flatMap(findPrivate);
+}
+
+function findPrivate(path: string): Mount[] {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (!stats) return [];
+  const isFolder = stats.isDirectory();
+  const forOthers = isFolder ? 0o005 : 0o004;
+  if ((stats.mode & forOthers) !== forOthers) return [{ kind: "hide", target: path, isFolder }];
+  if (!isFolder) return [];
+  return readdirSync(path, { withFileTypes: true })
+    .filter((entry) => !entry.isSymbolicLink())
+    .flatMap((entry) => findPrivate(join(path, entry.name)));
 }

@@ -1,22 +1,25 @@
 /** Builds one sandbox. The starter boots while the gateway's code loads and the filter is compiled. */
+
+import type { Duplex } from "node:stream";
 import type { GatewayConfig } from "../../../gateway/protocol/config.js";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { HarnessError } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import { realPath } from "../../host/paths.js";
 import { caBundle, gatewayVariables, needsCaBundle } from "../gateway-access.js";
-import { type Plan, SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
-import type { RunContext, Sandbox } from "../runtime.js";
+import { type Plan, type Program, SANDBOX_HOME, SANDBOX_USER, type SandboxFile } from "../plan.js";
+import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtime.js";
+import { terminalSize } from "../terminal.js";
 import { layOutFileSystem } from "./file-system.js";
-import { fileWriter } from "./file-writer.js";
-import { loginShell } from "./inner.js";
+import { innerCommand, loginShell } from "./inner.js";
 import type { Machine } from "./machine.js";
 import { outerCommand } from "./outer.js";
-import { BubblewrapSandbox } from "./sandbox.js";
+import { startProgram } from "./program.js";
+import type { StartRequest } from "./protocol.js";
 import { compileFilter } from "./seccomp.js";
-import { PLACEMENT, settingsFiles, systemRoots } from "./settings.js";
-import { findSoftware } from "./software.js";
+import { PLACEMENT, settingsFiles, systemRoots, writeSeedFiles } from "./seed-files.js";
 import { StarterProcess } from "./starter-process.js";
+import { findSoftware } from "./tools.js";
 
 export async function openSandbox(machine: Machine, plan: Plan, context: RunContext): Promise<Sandbox> {
   const config = gatewayConfigOf(plan);
@@ -30,16 +33,23 @@ export async function openSandbox(machine: Machine, plan: Plan, context: RunCont
   try {
     const filter = compileFilter(machine.architecture);
     const owner = machine.isRoot ? plan.user : undefined;
-    const put = fileWriter(starter, plan.mounts, owner);
-    const furnishing = put([...settingsFiles(plan.user, loginShell()), ...plan.files], fileSystem.userFolders);
+    const seed = (files: SandboxFile[], folders: string[]) =>
+      writeSeedFiles(starter, plan.mounts, { files, folders, owner });
+    const seeding = seed([...settingsFiles(plan.user, loginShell()), ...plan.files], fileSystem.userFolders);
     opening = openGateway(starter, config, context);
-    // If the sandbox cannot be made both fail, and the first has the cause as it came.
-    const [, gateway] = await Promise.all([furnishing, opening]);
-    if (needsCaBundle(config)) await put([caBundle(config, gateway.caCertificate, systemRoots())], []);
+    // If the starter dies, both fail. Seeding fails first, and with bubblewrap's own error.
+    const [, gateway] = await Promise.all([seeding, opening]);
+    if (needsCaBundle(config)) await seed([caBundle(config, gateway.caCertificate, systemRoots())], []);
     context.signal.throwIfAborted();
     const defaults = { PATH: software.path.join(":"), HOME: SANDBOX_HOME, USER: SANDBOX_USER, LANG: "C.UTF-8" };
     const environment = (own: object) => ({ ...defaults, ...own, ...gatewayVariables(PLACEMENT.address, config) });
-    return new BubblewrapSandbox({ plan, starter, gateway, environment, bwrap: machine.bwrap, filter, owner });
+    return new BubblewrapSandbox({
+      plan,
+      starter,
+      gateway,
+      environment,
+      shared: { bwrap: machine.bwrap, filter, owner },
+    });
   } catch (error) {
     await starter.kill();
     await opening?.then(
@@ -78,7 +88,66 @@ async function openGateway(
     sockets: {
       listenTcp: (address, port) => starter.call("listenTcp", { address, port }),
       bindUdp: (address, port) => starter.call("bindUdp", { address, port }),
-      dialSandbox: async (port) => Object.assign(await starter.call("dial", { port }), { allowHalfOpen: true }),
+      dialSandbox: async (port) => Object.assign(await starter.call("dial", port), { allowHalfOpen: true }),
     },
   });
+}
+
+interface SandboxParts {
+  plan: Plan;
+  starter: StarterProcess;
+  gateway: GatewayControl;
+  /** The same for every program. */
+  shared: Pick<StartRequest, "bwrap" | "filter" | "owner">;
+  /** Completes a program's own variables. */
+  environment(own: Program["env"]): Program["env"];
+}
+
+class BubblewrapSandbox implements Sandbox {
+  readonly image = undefined;
+  readonly gateway: GatewayControl;
+  readonly failed: Promise<HarnessError>;
+  readonly #parts: SandboxParts;
+  #closing: Promise<void> | undefined;
+
+  constructor(parts: SandboxParts) {
+    this.#parts = parts;
+    this.gateway = parts.gateway;
+    this.failed = new Promise((resolve) => {
+      parts.starter.ended.then((cause) => this.#closing ?? resolve(cause));
+      parts.gateway.failed.then((cause) => {
+        resolve(new HarnessError("gateway-failed", `The gateway failed: ${cause.message}`, { cause }));
+      });
+    });
+  }
+
+  async start(stage: "setup" | "main", io: ProgramIo): Promise<RunningProgram> {
+    const program = this.#parts.plan[stage];
+    if (!program) throw new Error(`the plan has no ${stage} program`);
+    return this.#run(program, io, { leavesProcesses: false });
+  }
+
+  exec(program: Program, io: ProgramIo): Promise<RunningProgram> {
+    return this.#run(program, io, { leavesProcesses: true });
+  }
+
+  dial(port: number): Promise<Duplex> {
+    return this.gateway.dialSandbox(port);
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#parts.starter.kill().then(() => this.gateway.stop());
+    return this.#closing;
+  }
+
+  async #run(
+    program: Program,
+    io: ProgramIo,
+    lifetime: Pick<StartRequest, "leavesProcesses">,
+  ): Promise<RunningProgram> {
+    const { plan, starter, environment, shared } = this.#parts;
+    const inner = innerCommand({ ...program, env: environment(program.env) }, plan.user, terminalSize(io.stdout));
+    const request = { ...shared, ...inner, ...lifetime, terminal: program.terminal };
+    return startProgram(starter, request, { ...io, stdin: program.stdin ? io.stdin : undefined });
+  }
 }

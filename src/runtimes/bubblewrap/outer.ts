@@ -3,8 +3,8 @@ import { packagePath } from "../../host/package.js";
 import { realPath } from "../../host/paths.js";
 import { type FileSystem, showOptions } from "./file-system.js";
 import type { Machine } from "./machine.js";
-import { HOSTNAME } from "./settings.js";
-import { LOADER_SETTINGS, systemFolders } from "./system-folders.js";
+import { LOADER_SETTINGS, systemFolders } from "./machine.js";
+import { HOSTNAME } from "./seed-files.js";
 import { Tools } from "./tools.js";
 
 const STARTER = "/starter.cjs";
@@ -47,7 +47,7 @@ function starterFiles(machine: Machine): string[] {
   return [
     // bubblewrap builds each program's root in /tmp.
     ...["--dir", "/tmp", "--dev", "/dev", "--proc", "/proc"],
-    // For root, bubblewrap covers parts of that /proc, and the kernel mounts another only where a whole one is in view.
+    // For root, bubblewrap covers parts of that /proc, and the kernel allows a new mount of it only while an uncovered one exists.
     ...(machine.isRoot ? ["--dir", "/whole", "--chmod", "0700", "/whole", "--bind", "/proc", "/whole/proc"] : []),
     ...[...systemFolders(LOADER_SETTINGS), ...tools.shown].flatMap((shown) => showOptions(shown, "/")),
     ...["--ro-bind", packagePath("dist", "starter.cjs"), STARTER],

@@ -12,7 +12,7 @@ export async function connect(env: Environment): Promise<Runtime> {
   return {
     facts: {
       name: "bubblewrap",
-      // A run does not ask, and so does not wait for the answer.
+      // A getter, so that a run does not pay for `bwrap --version`.
       get description() {
         return describeBubblewrap(machine);
       },
@@ -20,7 +20,7 @@ export async function connect(env: Environment): Promise<Runtime> {
       rootless: false,
     },
     open: (plan, context) => openSandbox(machine, plan, context),
-    // A sandbox is only processes and their mounts, which end with the CLI.
+    // A sandbox is only processes and their mounts, which end with harness.
     prune: async () => [],
   };
 }

@@ -4,9 +4,13 @@
  */
 import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { HarnessError } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
 import { findProgram, isWithin, realPath } from "../../host/paths.js";
-import { type Shown, SYSTEM_FOLDERS } from "./system-folders.js";
+import { hostAgent } from "../../images/host-agent.js";
+import type { Plan } from "../plan.js";
+import type { RunContext } from "../runtime.js";
+import { type Shown, SYSTEM_FOLDERS, SYSTEM_PATH } from "./machine.js";
 
 /** The parts of an installation prefix that its programs load. Its `etc` and `share` may hold credentials. */
 const PREFIX_PARTS = ["bin", "lib", "lib64", "libexec", "include", "conf", "pyvenv.cfg"];
@@ -40,7 +44,7 @@ export class Tools {
     if (!isSystem(path)) this.#shown.set(path, { path });
   }
 
-  /** Without what a folder among them already shows. */
+  /** Leaves out a path that lies inside another. */
   get shown(): Shown[] {
     const all = [...this.#shown.values()];
     return all.filter((one) => !all.some((other) => other !== one && isWithin(other.path, one.path)));
@@ -95,7 +99,26 @@ function interpreterOf(path: string): string | undefined {
     readSync(descriptor, start);
     closeSync(descriptor);
   } catch {
-    // A program may be executable without being readable, but then it is no script.
+    // A program may be executable without being readable, but a script cannot.
   }
   return start.toString().match(/^#![ \t]*(?:\S*\/env[ \t]+(?:-\S+[ \t]+)*)?([^\s\0]+)/)?.[1];
+}
+
+/** What a sandbox is shown beside the system folders: the agent or command that it runs, and harness's own Node. */
+export async function findSoftware(plan: Plan, context: RunContext): Promise<{ shown: Shown[]; path: string[] }> {
+  if (plan.software.kind === "image") {
+    throw new HarnessError("unsupported", "The bubblewrap runtime runs this machine's own programs, not an image.", {
+      fix: "Leave the image out, or use the Docker runtime.",
+    });
+  }
+  const agent = await hostAgent(plan.software.agent, context);
+  const writable = plan.mounts.flatMap((mount) => (mount.kind === "bind" && !mount.readOnly ? [mount.source] : []));
+  const tools = new Tools(context.env, writable);
+  for (const folder of agent.readOnlyFolders) tools.addFolder(folder);
+  const command = plan.software.agent === "shell" ? plan.main?.argv[0] : undefined;
+  // A path that lies in a mount means the sandbox's file, not the machine's.
+  if (command && !plan.mounts.some((mount) => command.startsWith("/") && isWithin(mount.target, command)))
+    tools.add(command);
+  tools.add(process.execPath);
+  return { shown: tools.shown, path: [...new Set([...agent.path, ...tools.path, ...SYSTEM_PATH])] };
 }

@@ -44,14 +44,14 @@ export class Command {
     this.#request = request;
     this.#pipes = pipes;
     const [options, filter, status] = bwrap.stdio.slice(3) as [Socket, Socket, Socket];
-    // If bubblewrap ends without reading these, the missing exit code says so.
+    // If bubblewrap ends without reading these, it reports no exit code, which counts as a failed start.
     options.on("error", () => {}).end(`${request.options.join("\0")}\0`);
     filter.on("error", () => {}).end(request.filter);
     status.on("data", (text) => {
       this.#status += text;
     });
     this.exited = once(bwrap, "close").then(([, signal]) => {
-      // As when the kernel is out of memory. The program did start, and must not go on unwatched.
+      // If bubblewrap itself was killed, as by the OOM killer, the program must not go on unwatched.
       this.#killed ||= signal !== null;
       return this.#finish();
     });
