@@ -4,11 +4,11 @@ import type { Environment } from "../host/environment.js";
 import { imageNotices } from "../images/obtain.js";
 import { checkUnattendedPod } from "../plan/pod.js";
 import { controllerOf, suppliesOf } from "../runtimes/kubernetes/manifests/objects.js";
-import { secretsOf } from "../runtimes/kubernetes/manifests/secrets.js";
 import {
   carriedFiles,
   type Manifest,
   namedWorkload,
+  secretsOf,
   type Workload,
 } from "../runtimes/kubernetes/manifests/workload.js";
 import { clusterPlan, imagesFor } from "../runtimes/kubernetes/supported.js";

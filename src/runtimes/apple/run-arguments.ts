@@ -1,5 +1,9 @@
+import { invalidInput } from "../../errors.js";
+import { printable } from "../../host/printable.js";
 import type { PublishedPort } from "../plan.js";
 import { type ApplePlan, unsupported } from "./supported.js";
+
+type Variables = Record<string, string>;
 
 export interface Volume {
   source: string;
@@ -7,7 +11,7 @@ export interface Volume {
   readOnly: boolean;
 }
 
-export interface RunInputs {
+interface RunInputs {
   image: string;
   volumes: Volume[];
   envFile: string;
@@ -48,4 +52,24 @@ function formatVolume({ source, target, readOnly }: Volume): string {
 function formatPort({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPort): string {
   const address = hostAddress?.includes(":") ? `[${hostAddress}]` : hostAddress;
   return `${address ? `${address}:` : ""}${hostPort}:${sandboxPort}/${protocol}`;
+}
+
+/** Swift, which `container` is written in, splits an env file at each of these. */
+const LINE_END = /[\n\v\f\r\u0085\u2028\u2029]/;
+
+/**
+ * Keeps every value off the command line, which any user of the machine can read. Values of several lines do not fit an
+ * env file, so they are `inherited`: `container` takes them from its own environment, by name.
+ */
+export function passVariables(variables: Variables): { envFile: string; inherited: Variables } {
+  const entries = Object.entries(variables);
+  const [odd] = entries.find(([name]) => !/^[^\s\u0085=#-][^\s\u0085=]*$/.test(name)) ?? [];
+  if (odd !== undefined) {
+    throw invalidInput(`Apple's container cannot pass a variable named "${printable(odd)}".`, "Rename it.");
+  }
+  const lines = entries.filter(([, value]) => !LINE_END.test(value)).map(([name, value]) => `${name}=${value}\n`);
+  return {
+    envFile: lines.join(""),
+    inherited: Object.fromEntries(entries.filter(([, value]) => LINE_END.test(value))),
+  };
 }

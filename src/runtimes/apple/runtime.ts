@@ -4,11 +4,10 @@ import type { Environment } from "../../host/environment.js";
 import { obtainImage } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
 import type { Leftover, RunContext, Runtime, Sandbox } from "../runtime.js";
-import { ContainerCli } from "./container-cli.js";
-import { AppleImages } from "./image-store.js";
+import { AppleImages, ContainerCli } from "./container-cli.js";
 import { containerName } from "./run-arguments.js";
-import { discard, openSandbox } from "./sandbox.js";
-import { Stage } from "./stage.js";
+import { RunFolder } from "./run-folder.js";
+import { openSandbox, removeRun } from "./sandbox.js";
 import { supportedPlan } from "./supported.js";
 
 export async function connect(env: Environment): Promise<Runtime> {
@@ -29,14 +28,14 @@ async function open(cli: ContainerCli, requested: Plan, context: RunContext): Pr
     fix: "Run `container system start`.",
     signal: context.signal,
   });
-  await remindOfMachineName(cli, context);
+  await warnOfMissingDnsName(cli, context);
   warnOfMountOptions(plan, context);
   const image = await obtainImage(plan.software, new AppleImages(cli, context), context);
   context.signal.throwIfAborted();
   return openSandbox(cli, plan, image);
 }
 
-async function remindOfMachineName(cli: ContainerCli, { notify, signal }: RunContext): Promise<void> {
+async function warnOfMissingDnsName(cli: ContainerCli, { notify, signal }: RunContext): Promise<void> {
   const { stdout } = await cli.attempt(["system", "dns", "list"], { signal });
   if (stdout.split(/\s+/).includes(MACHINE_HOST)) return;
   notify(
@@ -52,7 +51,7 @@ function warnOfMountOptions({ mounts }: Plan, { notify }: RunContext): void {
 }
 
 async function prune(cli: ContainerCli): Promise<Leftover[]> {
-  const stages = Stage.abandoned(cli.env);
-  for (const stage of stages) await discard(cli, stage);
-  return stages.map((stage) => ({ kind: "container", name: containerName(stage.runId) }));
+  const folders = RunFolder.abandoned(cli.env);
+  for (const folder of folders) await removeRun(cli, folder);
+  return folders.map((folder) => ({ kind: "container", name: containerName(folder.runId) }));
 }

@@ -1,21 +1,35 @@
+import { type StdioOptions, spawn } from "node:child_process";
+import { once as nextEvent } from "node:events";
 import type { HarnessError } from "../../errors.js";
 import { once } from "../../host/once.js";
-import { SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
-import type { RunningProgram, Sandbox } from "../runtime.js";
+import { deliver } from "../../host/outlet.js";
+import { pipeInput } from "../../host/pipe-input.js";
+import { exitCodeAfter } from "../../host/signals.js";
+import { type Program, SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
+import type { ProgramIo, RunningProgram, Sandbox } from "../runtime.js";
 import type { ContainerCli } from "./container-cli.js";
-import { type Launch, launch } from "./program.js";
-import { containerName, runArguments } from "./run-arguments.js";
-import { Stage } from "./stage.js";
+import { containerName, passVariables, runArguments } from "./run-arguments.js";
+import { RunFolder } from "./run-folder.js";
 import { type ApplePlan, unsupported } from "./supported.js";
-import { passVariables } from "./variables.js";
+
+interface Launch {
+  name: string;
+  args: string[];
+  inherited: Record<string, string>;
+  program: Program;
+}
 
 export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: string): Promise<Sandbox> {
-  const stage = new Stage(cli.env, plan.runId);
+  const folder = new RunFolder(cli.env, plan.runId);
+  const name = containerName(plan.runId);
   let main: Launch;
   try {
-    main = prepareLaunch(stage, plan, image);
+    const volumes = folder.prepare(plan);
+    const { envFile, inherited } = passVariables({ HOME: SANDBOX_HOME, USER: SANDBOX_USER, ...plan.main.env });
+    const inputs = { image, volumes, envFile: folder.write("env", envFile), inheritedNames: Object.keys(inherited) };
+    main = { name, args: runArguments(plan, inputs), inherited, program: plan.main };
   } catch (error) {
-    await stage.remove();
+    await folder.remove();
     throw error;
   }
 
@@ -23,7 +37,7 @@ export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: str
   const close = async (): Promise<void> => {
     await running?.signal("SIGKILL");
     await running?.exited;
-    await discard(cli, stage);
+    await removeRun(cli, folder);
   };
   return {
     image,
@@ -41,14 +55,39 @@ export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: str
 }
 
 /** Removes a run's container, which is normally gone already, and its folder. */
-export async function discard(cli: ContainerCli, stage: Stage): Promise<void> {
-  await cli.attempt(["delete", "--force", containerName(stage.runId)]);
-  await stage.remove();
+export async function removeRun(cli: ContainerCli, folder: RunFolder): Promise<void> {
+  await cli.attempt(["delete", "--force", containerName(folder.runId)]);
+  await folder.remove();
 }
 
-function prepareLaunch(stage: Stage, plan: ApplePlan, image: string): Launch {
-  const volumes = stage.prepare(plan);
-  const { envFile, inherited } = passVariables({ HOME: SANDBOX_HOME, USER: SANDBOX_USER, ...plan.main.env });
-  const inputs = { image, volumes, envFile: stage.write("env", envFile), inheritedNames: Object.keys(inherited) };
-  return { name: containerName(plan.runId), args: runArguments(plan, inputs), inherited, program: plan.main };
+/** Runs `container run` in the foreground. It owns the terminal, when there is one, and restores it. */
+async function launch(
+  cli: ContainerCli,
+  { name, args, inherited, program }: Launch,
+  io: ProgramIo,
+): Promise<RunningProgram> {
+  const input = program.stdin ? io.stdin : undefined;
+  const stdio: StdioOptions = program.terminal
+    ? [input ?? "ignore", io.stdout, "pipe"]
+    : [input ? "pipe" : "ignore", "pipe", "pipe"];
+  // Detached, so that a Ctrl-C reaches the program once, through `signal`.
+  const child = spawn(cli.file, args, { env: { ...cli.env, ...inherited }, stdio, detached: !program.terminal });
+  await nextEvent(child, "spawn");
+  // A program need not read its input.
+  child.stdin?.on("error", () => {});
+  if (input && child.stdin) pipeInput(input, child.stdin);
+  const deliveries = (["stdout", "stderr"] as const).map((name) => child[name] && deliver(child[name], io[name]));
+
+  const exited = Promise.all([nextEvent(child, "close"), ...deliveries]).then(
+    ([[code, signal]]) => code ?? exitCodeAfter(signal),
+  );
+  return {
+    exited,
+    async signal(signal: NodeJS.Signals): Promise<void> {
+      if (child.exitCode !== null || child.signalCode !== null) return;
+      const { succeeded } = await cli.attempt(["kill", "--signal", signal.replace("SIG", ""), name]);
+      // While the virtual machine boots there is no container to signal.
+      if (!succeeded) child.kill(signal);
+    },
+  };
 }

@@ -5,16 +5,16 @@ import { type Kubectl, kubectlFailure } from "./kubectl.js";
 import { podTemplateOf } from "./manifests/objects.js";
 import type { Workload } from "./manifests/workload.js";
 
-/** The first with native sidecars by default. */
+/** Kubernetes 1.29 is the first to enable native sidecars by default. */
 const OLDEST_MINOR = 29;
 
 export async function checkAdmission(kubectl: Kubectl, workload: Workload, signal: AbortSignal): Promise<void> {
   await checkVersion(kubectl, signal);
-  // The cluster takes a Job whose pod it will refuse, and then tries that pod for ever.
+  // The cluster accepts a Job even if it will refuse the pod, and then retries for ever. So dry-run the pod itself.
   const { metadata, spec } = podTemplateOf(workload);
   const pod = { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, generateName: "harness-" }, spec };
   const result = await kubectl.attempt(["create", "--dry-run=server", "--filename=-"], JSON.stringify(pod));
-  // Whoever may create only Jobs finds out later.
+  // An account that may create Jobs but not pods cannot do the dry run. `PodWatch` reports a missing pod later.
   if (result.succeeded || result.stderr.includes('cannot create resource "pods"')) return;
   const { namespace = "NAMESPACE" } = kubectl.target;
   const [, level] = /violates PodSecurity "(\w+)/.exec(result.stderr) ?? [];

@@ -6,8 +6,7 @@ import { checkAdmission } from "./admission.js";
 import { Kubectl, listOf } from "./kubectl.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "./manifests/objects.js";
 import { CONTAINER, LABEL, type Manifest, selectorOf, type Workload } from "./manifests/workload.js";
-import { type Pod, stateOf } from "./pod-status.js";
-import { PodWatch } from "./pod-watch.js";
+import { type Pod, PodWatch, stateOf } from "./pod-watch.js";
 import type { Traces } from "./traces.js";
 
 const KINDS = "deployments,configmaps,secrets,persistentvolumeclaims";

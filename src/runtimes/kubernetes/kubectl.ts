@@ -1,4 +1,4 @@
-/** The user's own kubectl, so that their logins, proxies and credential plugins apply. */
+/** Every call to a cluster goes through the user's own kubectl, so their logins, proxies and credential plugins apply. */
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
@@ -12,15 +12,16 @@ import type { ClusterTarget } from "../plan.js";
 import { complaintOf, endGroup, runTool, type ToolResult } from "../tool.js";
 
 const CALL_TIMEOUT_MS = 120_000;
+export const CHECK_CONNECTION = "Check your connection to the cluster, and its health.";
 
 export interface CallResult extends ToolResult {
   /** Set if kubectl was ended for taking this long. */
   timedOutMs?: number;
 }
 
-export interface Call {
+interface Call {
   child: ChildProcessWithoutNullStreams;
-  /** Its `stdout` is empty: that is the caller's to read. */
+  /** The result's `stdout` is empty, because the caller reads `child.stdout` itself. */
   ended: Promise<ToolResult>;
 }
 
@@ -44,14 +45,14 @@ export class Kubectl {
   /** Fixes the context and namespace, so that a `kubectl config use-context` elsewhere cannot move a run. */
   async pinned(): Promise<Kubectl> {
     const { succeeded, stdout } = await this.attempt(["config", "view", "--minify", "--output=json"]);
-    // Inside a cluster there is no configuration, and the next call explains any other fault.
+    // Inside a pod kubectl has no kubeconfig. Any other failure is reported by the next call.
     const [current] = (succeeded && JSON.parse(stdout).contexts) || [];
     if (!current) return this;
     const namespace = this.target.namespace ?? current.context.namespace ?? "default";
     return new Kubectl(this.#env, { context: current.name, namespace });
   }
 
-  /** Keeps the terminal, for a credential plugin that has to ask. */
+  /** Leaves kubectl its controlling terminal, so that a credential plugin can prompt. */
   attemptInForeground(args: string[], signal: AbortSignal): Promise<ToolResult> {
     return runTool(this.#program, this.#arguments(args), { env: this.#env, signal });
   }
@@ -64,23 +65,23 @@ export class Kubectl {
     return { ...result, stdout, timedOutMs: timeout.aborted ? timeoutMs : undefined };
   }
 
-  /** `action` completes "Cannot ...". */
+  /** The output of a call that must succeed. `action` completes the error's "Cannot ...". */
   async run(action: string, args: string[], input?: string): Promise<string> {
     const result = await this.attempt(args, input);
     if (!result.succeeded) throw kubectlFailure(action, result);
     return result.stdout;
   }
 
-  /** Feeds it a stream, to the end of both. */
+  /** Pipes `input` to kubectl, and waits for it to exit. */
   async feed(args: string[], input: Readable, signal: AbortSignal): Promise<ToolResult> {
     const { child, ended } = this.start(args, signal);
     child.stdout.resume();
-    // A reader that has seen the end of an archive need not take its padding.
+    // tar may exit at an archive's end marker without reading the padding, which breaks the pipe.
     await pipeline(input, child.stdin).catch(() => {});
     return ended;
   }
 
-  /** Hands over each line of its output until it ends. */
+  /** Calls `take` with each line of kubectl's output, until it exits. */
   async lines(args: string[], signal: AbortSignal, take: (line: string) => unknown): Promise<ToolResult> {
     const { child, ended } = this.start(args, signal);
     child.stdin.end();
@@ -94,7 +95,7 @@ export class Kubectl {
     return ended;
   }
 
-  /** In a session of its own: Ctrl-C is for the sandboxed program, and must not cut the way to it. */
+  /** kubectl gets its own session, so that a Ctrl-C meant for the sandboxed program does not kill the connection. */
   start(args: string[], signal: AbortSignal): Call {
     const child = spawn(this.#program, this.#arguments(args), { env: this.#env, detached: true });
     const end = (): void => endGroup(child);
@@ -115,7 +116,7 @@ export class Kubectl {
     return { child, ended };
   }
 
-  /** Gives it this process's terminal until it ends. */
+  /** Runs kubectl on this process's terminal. */
   async takeTerminal(args: string[], signal: AbortSignal): Promise<void> {
     const child = spawn(this.#program, this.#arguments(args), { env: this.#env, stdio: "inherit", signal });
     await once(child, "close").catch(() => {});
@@ -131,7 +132,7 @@ export function kubectlFailure(action: string, result: CallResult): HarnessError
   if (result.timedOutMs) {
     const said = result.stderr.trim() && ` Its last words: ${complaintOf(result)}`;
     const message = `Cannot ${action}: kubectl timed out after ${result.timedOutMs / 1000} s.${said}`;
-    return new HarnessError("unavailable", message, { fix: "Check your connection to the cluster, and its health." });
+    return new HarnessError("unavailable", message, { fix: CHECK_CONNECTION });
   }
   return new HarnessError("unavailable", `Cannot ${action}. kubectl says: ${complaintOf(result)}`, {
     fix: "Check spec.target, and that your account may do this there.",
@@ -140,4 +141,24 @@ export function kubectlFailure(action: string, result: CallResult): HarnessError
 
 export function listOf(items: object[]): string {
   return JSON.stringify({ apiVersion: "v1", kind: "List", items });
+}
+
+/** Builds kubectl's arguments for the containers of one pod. */
+export class PodLink {
+  constructor(
+    readonly kubectl: Kubectl,
+    readonly pod: string,
+  ) {}
+
+  attach(container: string, ...flags: string[]): string[] {
+    return ["attach", this.pod, `--container=${container}`, "--stdin", "--quiet", ...flags];
+  }
+
+  exec(container: string, command: string[], ...flags: string[]): string[] {
+    return ["exec", this.pod, `--container=${container}`, ...flags, "--", ...command];
+  }
+
+  logs(container: string, ...flags: string[]): string[] {
+    return ["logs", this.pod, `--container=${container}`, ...flags];
+  }
 }

@@ -1,6 +1,6 @@
 /**
- * Notes on this machine of where in which cluster something was made. With them `prune` and `get` find it there,
- * and contact no cluster that harness has left nothing in.
+ * One file on this machine for each Job and Deployment that it has made, naming the context and namespace. `prune` and
+ * `get` read them to find the objects again, without contacting every cluster in the kubeconfig.
  */
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -8,16 +8,16 @@ export function newMark(): string {
 }
 
 /**
- * Passes a program's output on, and ends at the mark that follows it. Kubernetes may drop the last output of a
- * process that exits, so the process stays, and says in each stream where the output ends.
+ * Passes a program's output on, up to an end mark. Kubernetes may drop the last output of a process that exits, so a
+ * wrapper stays alive after the program, and prints the mark and the exit code on each stream.
  */
 export class UntilMark extends Transform {
-  /** From the digits after the mark. Undefined while there has been none. */
+  /** Undefined until the mark has arrived. */
   exitCode: number | undefined;
   readonly #mark: Buffer;
   #held: Buffer = Buffer.alloc(0);
 
-  /** The first character of `mark` comes only once in it. */
+  /** The first character of `mark` must not occur again in it. */
   constructor(mark: string) {
     super();
     this.#mark = Buffer.from(mark);
@@ -42,7 +42,7 @@ export class UntilMark extends Transform {
     this.push(null);
   }
 
-  /** Of the whole mark, or of a beginning that the next chunk may complete. */
+  /** Where the mark begins, or a prefix of it that the next chunk may complete. Otherwise the length. */
   #startOfMark(bytes: Buffer): number {
     const whole = bytes.indexOf(this.#mark);
     if (whole >= 0) return whole;

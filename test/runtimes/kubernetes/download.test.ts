@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { PodLink } from "../../../src/runtimes/kubernetes/pod-link.js";
+import { PodLink } from "../../../src/runtimes/kubernetes/kubectl.js";
 import { download } from "../../../src/runtimes/kubernetes/workspace/download.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { fakeKubectl } from "./fake-kubectl.js";

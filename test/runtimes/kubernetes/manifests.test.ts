@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { VERSION } from "../../../src/host/package.js";
-import { literal } from "../../../src/runtimes/kubernetes/manifests/container.js";
+import { literal } from "../../../src/runtimes/kubernetes/manifests/containers.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "../../../src/runtimes/kubernetes/manifests/objects.js";
 import { attendedWorkload } from "../../../src/runtimes/kubernetes/manifests/workload.js";
 import { clusterPlan } from "../../../src/runtimes/kubernetes/supported.js";

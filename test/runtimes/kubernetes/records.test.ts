@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { RecordCopier } from "../../../src/runtimes/kubernetes/job/records.js";
+import { RecordCopier } from "../../../src/runtimes/kubernetes/job/gateway.js";
 
 const entry = (id: number) => ({ type: "close", id, bytesUp: 0, bytesDown: 0, ms: 1 });
 const line = (seq: number) => JSON.stringify({ v: 1, seq, time: "2026-01-01T00:00:00.000Z", ...entry(seq) });

@@ -6,71 +6,63 @@ import { pipeInput } from "../../../host/pipe-input.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
-import { type CallResult, kubectlFailure } from "../kubectl.js";
+import { type CallResult, CHECK_CONNECTION, kubectlFailure, type PodLink } from "../kubectl.js";
 import { signalling } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
-import type { PodLink } from "../pod-link.js";
-import { stateOf } from "../pod-status.js";
-import type { PodWatch } from "../pod-watch.js";
+import { type PodWatch, stateOf } from "../pod-watch.js";
 import { newMark, UntilMark } from "../until-mark.js";
 
 /** How long the pod's status may lag behind the end of its program. */
 const STATUS_MS = 60_000;
 const SIGNAL_TIMEOUT_MS = 15_000;
-/** After each failed SIGKILL. One that works may fail too, as the container ends under it. */
+/** The pause after each failed SIGKILL. `kubectl exec` may report failure for a kill that ended its own container. */
 const KILL_PAUSES_MS = [1000, 2000, 3000];
 
 type Attached = Pick<RunningProgram, "exited">;
 
-export interface Site {
+/** What a program needs of its Job's pod. */
+export interface JobPod {
   link: PodLink;
   watch: PodWatch;
-  /** Lets go of the program's streams. */
+  /** Ends the kubectl process that carries the program's streams. */
   signal: AbortSignal;
   /** Fails the run, even one that is being stopped. */
   fail(fault: HarnessError): void;
 }
 
-export async function startProgram(site: Site, program: Program, io: ProgramIo): Promise<RunningProgram> {
-  const { exited } = program.terminal ? attachTerminal(site, io) : await attachStreams(site, program, io);
-  let hasEnded = false;
-  const end = (): void => {
-    hasEnded = true;
-  };
-  exited.then(end, end);
+export async function startProgram(pod: JobPod, program: Program, io: ProgramIo): Promise<RunningProgram> {
+  const { exited } = program.terminal ? attachTerminal(pod, io) : await attachStreams(pod, program, io);
   return {
     exited,
     async signal(name) {
-      if (name === "SIGKILL") await killOrFail(site, () => hasEnded);
-      else await signalProgram(site, name);
+      if (name === "SIGKILL") await killOrFail(pod, exited);
+      else await signalProgram(pod, name);
     },
   };
 }
 
-/** Tries once, and resolves to the call if it failed. */
-export async function signalProgram({ link, watch }: Site, name: NodeJS.Signals): Promise<CallResult | undefined> {
-  if (!mayBeRunning(watch)) return undefined;
+/** Tries once. Resolves to kubectl's result if that failed. */
+export async function signalProgram({ link, watch }: JobPod, name: NodeJS.Signals): Promise<CallResult | undefined> {
+  if (!watch.isRunning(CONTAINER.sandbox)) return undefined;
   const result = await link.kubectl.attempt(link.exec(CONTAINER.sandbox, signalling(name)), "", SIGNAL_TIMEOUT_MS);
   return result.succeeded ? undefined : result;
 }
 
-/** Time limits and budgets rest on this. A run that fails removes its Job, which needs no way into the pod. */
-async function killOrFail(site: Site, hasEnded: () => boolean): Promise<void> {
+/** Time limits and budgets depend on the kill. If it fails, so does the run, and removing the Job ends the program. */
+async function killOrFail(pod: JobPod, exited: Promise<unknown>): Promise<void> {
   let failure: CallResult | undefined;
   for (const pause of KILL_PAUSES_MS) {
-    failure = await signalProgram(site, "SIGKILL");
+    failure = await signalProgram(pod, "SIGKILL");
     if (!failure) return;
-    await sleep(pause, undefined, { signal: site.signal }).catch(() => {});
-    if (hasEnded() || site.signal.aborted || !mayBeRunning(site.watch)) return;
+    const isOver = await Promise.race([exited.then(() => true), sleep(pause, false, { signal: pod.signal })]).catch(
+      () => true,
+    );
+    if (isOver || !pod.watch.isRunning(CONTAINER.sandbox)) return;
   }
-  if (failure) site.fail(kubectlFailure("stop the program", failure));
+  if (failure) pod.fail(kubectlFailure("stop the program", failure));
 }
 
-function mayBeRunning({ pod }: PodWatch): boolean {
-  return !pod || stateOf(pod, CONTAINER.sandbox).running !== undefined;
-}
-
-/** `kubectl attach` succeeds whatever the container returns. */
+/** `kubectl attach` exits with 0 whatever the program did, so the code comes from the pod's status. */
 async function exitCodeOf(watch: PodWatch): Promise<number> {
   const timeout = AbortSignal.timeout(STATUS_MS);
   try {
@@ -83,12 +75,10 @@ async function exitCodeOf(watch: PodWatch): Promise<number> {
 }
 
 function connectionLost(): HarnessError {
-  return new HarnessError("sandbox-failed", "The connection to the sandbox was lost.", {
-    fix: "Check your connection to the cluster, and its health.",
-  });
+  return new HarnessError("sandbox-failed", "The connection to the sandbox was lost.", { fix: CHECK_CONNECTION });
 }
 
-async function attachStreams({ link, watch, signal }: Site, program: Program, io: ProgramIo): Promise<Attached> {
+async function attachStreams({ link, watch, signal }: JobPod, program: Program, io: ProgramIo): Promise<Attached> {
   const mark = newMark();
   const [stdout, stderr] = [new UntilMark(mark), new UntilMark(mark)];
   const { child, ended } = link.kubectl.start(link.attach(CONTAINER.sandbox), signal);
@@ -101,7 +91,7 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
   else child.stdin.end();
   const exited = Promise.all([deliver(stdout, io.stdout), deliver(stderr, io.stderr)]).then(() => {
     io.stdin?.unpipe(child.stdin);
-    // A pod that is being deleted ends its program too, and that is no exit of the program's own.
+    // Deleting the pod ends the program too. Report the deletion, not the exit code that it caused.
     if (watch.fault) throw watch.fault;
     if (stdout.exitCode !== undefined && stderr.exitCode === undefined) throw connectionLost();
     return stdout.exitCode ?? exitCodeOf(watch);
@@ -109,7 +99,7 @@ async function attachStreams({ link, watch, signal }: Site, program: Program, io
   return { exited };
 }
 
-function attachTerminal({ link, watch, signal }: Site, io: ProgramIo): Attached {
+function attachTerminal({ link, watch, signal }: JobPod, io: ProgramIo): Attached {
   if (!terminalSize(io.stdout)) {
     throw new HarnessError("unsupported", "This terminal has no size.", { fix: "Give it one: stty rows 24 cols 80." });
   }

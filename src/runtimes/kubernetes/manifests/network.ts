@@ -11,9 +11,9 @@ export const SANDBOX_UID = 1000;
 export const RESOLV_CONF = `nameserver ${POD_ADDRESS}\n`;
 
 /**
- * What passes both uid rules belongs to no process: the rest of a connection that the gateway has closed, and the
- * kernel's own neighbour discovery. A known UDP flow is no reason to pass, as the sandbox could take over its port.
- * The first two lines let the rules be loaded twice.
+ * A packet that matches neither uid rule has no owning socket. Two kinds are let out: the last packets of a TCP
+ * connection that the gateway has closed, and the kernel's neighbour discovery. Established UDP flows are not, because
+ * the sandbox could bind the same port. The first two lines make it safe to load the rules again.
  */
 export const RULES = `add table inet harness
 delete table inet harness

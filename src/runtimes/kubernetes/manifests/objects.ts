@@ -1,18 +1,33 @@
 /** The objects of a workload. `apply` sends these to the cluster, and `plan -o kubernetes` prints all but the Secrets. */
 import { type PodSettings, SETTINGS_FILE } from "../../../../gateway/protocol/pod.js";
 import { HarnessError } from "../../../errors.js";
-import { filesContainer, gatewayContainer, keeperContainer, rulesContainer, sourceContainer } from "./companions.js";
+import {
+  filesContainer,
+  gatewayContainer,
+  keeperContainer,
+  RESOLV_FILE,
+  rulesContainer,
+  sandboxContainer,
+  sourceContainer,
+} from "./containers.js";
 import { RESOLV_CONF, SANDBOX_UID } from "./network.js";
-import { RESOLV_FILE, sandboxContainer } from "./sandbox.js";
-import { gatewaySecret, hasLogin, secretsOf } from "./secrets.js";
-import { CONTAINER, carriedFiles, digestOf, type Manifest, type Workload } from "./workload.js";
+import {
+  CONTAINER,
+  carriedFiles,
+  digestOf,
+  gatewaySecret,
+  hasLogin,
+  type Manifest,
+  secretsOf,
+  type Workload,
+} from "./workload.js";
 
-/** `kubectl apply` keeps a copy of each object in an annotation, and those may come to 256 KiB. */
+/** `kubectl apply` keeps a copy of each object in an annotation, and annotations are limited to 256 KiB. */
 const MAX_CARRIED_BYTES = 150_000;
 /** Long enough to read the log of a run whose CLI was killed. */
 const ABANDONED_TTL_SECONDS = 3600;
 const VOLUME_SIZE = "10Gi";
-/** A mesh's proxy would have neither a way out nor a way in. */
+/** The pod's firewall rules would block a service mesh's proxy in both directions. */
 const WITHOUT_MESH = { "sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled" };
 
 /** The Job or Deployment. */
@@ -24,14 +39,14 @@ export function controllerOf(workload: Workload, podLabels: Record<string, strin
     const spec = { replicas: 1, strategy: { type: "Recreate" }, selector: { matchLabels: labels }, template };
     return { apiVersion: "apps/v1", kind: "Deployment", metadata, spec };
   }
-  // A Job that removed itself would be made again by whatever keeps the cluster in step with a repository.
+  // A printed Job has no TTL: a GitOps controller would create it again each time it expired.
   const limits = attended
     ? { ttlSecondsAfterFinished: ABANDONED_TTL_SECONDS }
     : { activeDeadlineSeconds: plan.pod.timeoutMs && Math.ceil(plan.pod.timeoutMs / 1000) };
   return { apiVersion: "batch/v1", kind: "Job", metadata, spec: { backoffLimit: 0, ...limits, template } };
 }
 
-/** What the pod needs beside its Secrets. */
+/** The ConfigMap, and a Deployment's volume claim. */
 export function suppliesOf(workload: Workload): Manifest[] {
   if (workload.plan.restart !== "always") return [configMapOf(workload)];
   const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: VOLUME_SIZE } } };

@@ -1,6 +1,6 @@
 /** The shell scripts of a pod's containers. What comes from the user reaches them only as arguments. */
 
-/** Mirrors the sandbox's paths. The sandbox is given parts of it, and never its top. */
+/** The data volume, laid out like the sandbox's file system. The sandbox mounts folders of it, never its root. */
 export const DATA = "/data";
 /** Static programs, so that any image can be a sandbox. It is read-only there. */
 export const TOOLS = "/.harness";
@@ -10,13 +10,13 @@ export const BUSYBOX = `${TOOLS}/busybox`;
 const INIT = "harness-init";
 export const ABANDONED = `${TOOLS}/abandoned`;
 
-/** How long a container waits for the CLI to come. */
+/** How long a container waits for the CLI to attach. */
 export const PATIENCE_SECONDS = 900;
 
 /**
- * REPO PATH REF. It runs before the rules, so git is never run in a folder that a sandbox has had. The volume may hold
- * an agent's work, and none is replaced. `.cloned` has a line each for its version, the repository, the ref and the
- * path. It is written before the clone is moved, and holds once that is done.
+ * Arguments: REPO PATH REF. This runs before the network is sealed, so it never runs git in a folder that a sandbox
+ * could have written, and it never replaces files. `.cloned` records the clone in four lines: format version,
+ * repository, ref and path. It is written before `.clone` is moved into place, and counts only once `.clone` is gone.
  */
 export const CLONE = `refuse() { echo "$*" >&2; exit 1; }
 has_files() { test -n "$(ls -A "${DATA}$1" 2>/dev/null)"; }
@@ -47,14 +47,14 @@ mv ${DATA}/.cloning ${DATA}/.cloned
 mv -T ${DATA}/.clone "${DATA}$2"
 `;
 
-/** FOLDER... -- */
+/** Arguments: FOLDER... `--`. Installs the static programs and makes the folders. */
 const PREPARE = `cp "$(command -v busybox)" ${BUSYBOX}
 cp "$(command -v tini-static)" ${TOOLS}/${INIT}
 while test "$1" != --; do mkdir -p "${DATA}$1"; shift; done
 shift
 `;
 
-/** Ends the archive that a pod is sent, because tar takes one that stops between two files for whole. */
+/** The last entry of an upload. Without it, tar would accept an archive that was cut between two files. */
 export const LAST_ENTRY = ".sent";
 
 export const RECEIVE_FILES = `${PREPARE}exec tini-static -- timeout --foreground ${PATIENCE_SECONDS} sh -ec '
@@ -62,7 +62,7 @@ tar -x -p --no-same-owner -C ${DATA}
 rm ${DATA}/${LAST_ENTRY} 2>/dev/null || { echo "The pod got only a part of the workspace." >&2; exit 1; }'
 `;
 
-/** Then KEY PATH MODE for each file. A repository or an earlier sandbox may have left links, and none is followed. */
+/** Further arguments: KEY PATH MODE for each file. A repository or an earlier sandbox may have left links, and none is followed. */
 export const COPY_FILES = `${PREPARE}while test $# -gt 0; do
   folder=$(dirname "${DATA}$2")
   mkdir -p "$folder"
@@ -80,7 +80,7 @@ touch ${ABANDONED}
 sleep 60
 `;
 
-/** FOLDER..., relative to the data volume. The archive is followed by the line that it read, and its exit code. */
+/** Arguments: FOLDER..., relative to the data volume. Reads a mark, then prints the archive, the mark and tar's code. */
 export const SEND_FILES = `read -r mark
 cd ${DATA}
 chmod -R u+rX -- "$@" 2>/dev/null
@@ -93,8 +93,8 @@ read -r _
 export const START = `exec ${TOOLS}/${INIT} -- "$@"`;
 
 /**
- * Output from before the CLI has attached would miss it. So this waits for a line, and answers with one. That line
- * comes back on both streams after the program, with its exit code, and the container stays until it is ended.
+ * Output printed before the CLI attaches would be lost, so this first reads a mark from the CLI and answers with an empty
+ * line. After the program it prints the mark and the exit code on both streams (see `UntilMark`), and then idles.
  */
 export const START_WHEN_ATTACHED = `trap "exit 143" TERM
 read -r harness_mark || exit 125
@@ -107,7 +107,7 @@ for stream in 1 3; do printf %s%03d "$harness_mark" $code >&$stream; done
 while :; do ${BUSYBOX} sleep 3600 & wait; done
 `;
 
-/** With a terminal kubectl has the user's keyboard to itself, but it gives the terminal a size when it attaches. */
+/** With a terminal the CLI cannot send a mark. This waits for the window size, which kubectl sets when it attaches. */
 export const START_WHEN_SIZED = `trap "exit 143" TERM
 until ${BUSYBOX} stty size 2>/dev/null | ${BUSYBOX} grep -q '^[1-9]'; do ${BUSYBOX} sleep 0.1; done; ${START}`;
 

@@ -2,9 +2,9 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { complaintOf } from "../../tool.js";
+import type { PodLink } from "../kubectl.js";
 import { SEND_FILES } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
-import type { PodLink } from "../pod-link.js";
 import { newMark, UntilMark } from "../until-mark.js";
 import { unpack } from "./unpack.js";
 

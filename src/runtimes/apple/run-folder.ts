@@ -9,22 +9,22 @@ import type { Volume } from "./run-arguments.js";
 
 /**
  * A run's private folder on the Mac. `container` cannot copy into a sandbox before it starts, so the home and the
- * plan's files are made here and mounted. The folder also tells `prune` whose the container is.
+ * plan's files are made here and mounted. It also records the owning process, for `prune`.
  */
-export class Stage {
+export class RunFolder {
   readonly runId: string;
-  readonly #folder: string;
+  readonly #path: string;
   readonly #home: string;
 
   constructor(env: Environment, runId: string) {
     this.runId = runId;
-    this.#folder = join(stagesFolder(env), runId);
-    this.#home = join(this.#folder, "home");
+    this.#path = join(runFoldersRoot(env), runId);
+    this.#home = join(this.#path, "home");
   }
 
-  static abandoned(env: Environment): Stage[] {
-    const runIds = existsSync(stagesFolder(env)) ? readdirSync(stagesFolder(env)) : [];
-    return runIds.map((runId) => new Stage(env, runId)).filter((stage) => stage.#isAbandoned());
+  static abandoned(env: Environment): RunFolder[] {
+    const runIds = existsSync(runFoldersRoot(env)) ? readdirSync(runFoldersRoot(env)) : [];
+    return runIds.map((runId) => new RunFolder(env, runId)).filter((folder) => folder.#isAbandoned());
   }
 
   /** Fills the folder, and returns all that the sandbox mounts, in order. */
@@ -39,16 +39,16 @@ export class Stage {
   }
 
   write(name: string, content: string | Uint8Array, mode = 0o600): string {
-    const path = join(this.#folder, name);
+    const path = join(this.#path, name);
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, content, { mode });
     return path;
   }
 
   async remove(): Promise<void> {
-    // Go, for one, leaves folders that their owner cannot write. chmod -R follows no link that it meets.
-    await runTool("/bin/chmod", ["-R", "u+rwX", this.#folder], { env: {} });
-    rmSync(this.#folder, { recursive: true, force: true });
+    // Some tools, such as Go, leave read-only folders. chmod -R does not follow the links that it finds.
+    await runTool("/bin/chmod", ["-R", "u+rwX", this.#path], { env: {} });
+    rmSync(this.#path, { recursive: true, force: true });
   }
 
   #place({ path, content, mode = 0o644 }: SandboxFile): Volume[] {
@@ -61,12 +61,12 @@ export class Stage {
 
   #volumeFor(mount: Mount, index: number): Volume {
     const { target } = mount;
-    // The guest would make the folders on the way as root, and the user could not write beside the mount.
+    // Otherwise the guest creates the mount's parent folders as root, and the user cannot write in them.
     if (isWithin(SANDBOX_HOME, dirname(target))) {
       mkdirSync(join(this.#home, relative(SANDBOX_HOME, dirname(target))), { recursive: true });
     }
     if (mount.kind === "bind") return { source: mount.source, target, readOnly: mount.readOnly };
-    const source = join(this.#folder, `empty-${index}`);
+    const source = join(this.#path, `empty-${index}`);
     if (mount.isFolder) mkdirSync(source);
     else writeFileSync(source, "");
     return { source, target, readOnly: true };
@@ -74,14 +74,14 @@ export class Stage {
 
   #isAbandoned(): boolean {
     try {
-      return isGone(JSON.parse(readFileSync(join(this.#folder, "owner.json"), "utf8")));
+      return isGone(JSON.parse(readFileSync(join(this.#path, "owner.json"), "utf8")));
     } catch {
       return false;
     }
   }
 }
 
-function stagesFolder(env: Environment): string {
+function runFoldersRoot(env: Environment): string {
   return join(foldersOf(env).cache, "apple");
 }
 

@@ -1,0 +1,96 @@
+/** Creates and removes the Job of a run. */
+import { messageOf } from "../../../errors.js";
+import type { Environment } from "../../../host/environment.js";
+import { currentOwner, isGone } from "../../../host/owner.js";
+import type { Leftover, RunContext, Sandbox } from "../../runtime.js";
+import { checkAdmission } from "../admission.js";
+import { Kubectl, listOf, PodLink } from "../kubectl.js";
+import { controllerOf, secretManifestsOf, suppliesOf } from "../manifests/objects.js";
+import { CONTAINER, selectorOf, type Workload } from "../manifests/workload.js";
+import { PodWatch } from "../pod-watch.js";
+import type { Trace, Traces } from "../traces.js";
+import { sendFiles } from "../workspace/transfer.js";
+import { JobSandbox } from "./sandbox.js";
+
+/** Resolves once the gateway listens, and the sandbox's container waits for the CLI to attach. */
+export async function openJob(
+  kubectl: Kubectl,
+  workload: Workload,
+  traces: Traces,
+  context: RunContext,
+): Promise<Sandbox> {
+  const { signal, notify } = context;
+  await checkAdmission(kubectl, workload, signal);
+  signal.throwIfAborted();
+  const trace: Trace = { kind: "job", name: workload.name, target: kubectl.target, owner: currentOwner() };
+  traces.add(trace);
+  const watch = new PodWatch(kubectl, selectorOf(workload.labels));
+  const remove = async (): Promise<void> => {
+    watch.close();
+    await removeJob(kubectl, trace, traces).catch((error: Error) =>
+      notify(`${error.message}\n\`harness prune\` tries again.`),
+    );
+  };
+  try {
+    await createJob(kubectl, workload);
+    const { metadata } = await watch.until(() => watch.isRunning(CONTAINER.files), signal);
+    const link = new PodLink(kubectl, metadata.name);
+    await sendFiles(link, workload.plan, signal);
+    await watch.until(() => watch.isRunning(CONTAINER.sandbox) && watch.isRunning(CONTAINER.keeper), signal);
+    return new JobSandbox(workload, link, watch, remove, context);
+  } catch (error) {
+    await remove();
+    throw error;
+  }
+}
+
+/** Waits until the objects that the Job owns are gone too. Resolves to whether the Job existed. */
+async function removeJob(kubectl: Kubectl, trace: Trace, traces: Traces): Promise<boolean> {
+  const args = ["delete", `job/${trace.name}`, "--ignore-not-found", "--cascade=foreground"];
+  const removed = await kubectl.run(`remove the Job ${trace.name}`, args);
+  traces.remove(trace);
+  return removed !== "";
+}
+
+/** The Job comes first, so that no Secret is ever without an owner. Its pod waits for the rest. */
+async function createJob(kubectl: Kubectl, workload: Workload): Promise<void> {
+  const job = controllerOf(workload);
+  const create = ["create", "--filename=-"];
+  const uid = await kubectl.run("make the Job", [...create, "--output=jsonpath={.metadata.uid}"], JSON.stringify(job));
+  const ownerReferences = [{ apiVersion: job.apiVersion, kind: job.kind, name: job.metadata.name, uid }];
+  const owned = [...suppliesOf(workload), ...secretManifestsOf(workload)].map((object) => ({
+    ...object,
+    metadata: { ...object.metadata, ownerReferences },
+  }));
+  await kubectl.run("make the Job's settings and Secrets", create, listOf(owned));
+}
+
+/**
+ * Removes the Jobs of runs that have died. One that cannot be removed is tried again next time: if its pod never
+ * started, the cluster would keep it and its Secrets for ever.
+ */
+export async function pruneJobs(env: Environment, traces: Traces, notify: RunContext["notify"]): Promise<Leftover[]> {
+  const abandoned = traces.list().filter((trace) => trace.kind === "job" && isGone(trace.owner));
+  const removed = abandoned.map(async (trace): Promise<Leftover[]> => {
+    const { name, target } = trace;
+    try {
+      return (await removeJob(new Kubectl(env, target), trace, traces)) ? [{ kind: "job", name }] : [];
+    } catch (error) {
+      if (await lacksContext(env, trace)) {
+        traces.remove(trace);
+        notify(
+          `The Job ${name} is forgotten, since kubectl no longer has the context ${target.context}.\n` +
+            `If that cluster still exists, run there: kubectl --namespace ${target.namespace} delete job ${name}`,
+        );
+      } else notify(`${messageOf(error)}\nThe next \`harness prune\` tries again.`);
+      return [];
+    }
+  });
+  return (await Promise.all(removed)).flat();
+}
+
+async function lacksContext(env: Environment, { target: { context } }: Trace): Promise<boolean> {
+  if (context === undefined) return false;
+  const { succeeded, stdout } = await new Kubectl(env).attempt(["config", "get-contexts", "--output=name"]);
+  return succeeded && !stdout.split("\n").includes(context);
+}
