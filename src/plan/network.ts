@@ -2,6 +2,7 @@ import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../.
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { EMPTY_AUTO } from "../egress/list.js";
+import { opensWholeMachine } from "../egress/machine.js";
 import { HarnessError, invalidInput } from "../errors.js";
 import type { GatewayNetwork, NetworkPlan } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
@@ -33,10 +34,10 @@ export function planNetwork(situation: Situation): PlannedNetwork {
   if (!isLocked(spec)) return planUnlocked(situation);
   const { list, config } = facts.egress;
   if (list.localOnly) checkLocalOnly(situation);
-  if (facts.setupList.localOnly || facts.setupList.rules.includes(MACHINE_HOST)) {
+  if (opensWholeMachine(facts.setupList)) {
     throw invalidInput("--setup-egress cannot open the whole machine.", `Name a port, as in ${MACHINE_HOST}:8080.`);
   }
-  if (list.localOnly || list.rules.includes(MACHINE_HOST)) return planWithMachine(situation);
+  if (opensWholeMachine(list)) return planWithMachine(situation);
   const network = throughGateway(situation, config.policy.rules);
   return { network, notices: gatewayNotices(situation, network.gateway) };
 }

@@ -1,6 +1,7 @@
 import { startGateway } from "../../gateway/index.js";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import { defaultLogFile, newRunId, runFolder } from "../audit/store.js";
+import { opensWholeMachine } from "../egress/machine.js";
 import { EXIT_FAILURE, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { foldersOf } from "../host/environment.js";
@@ -39,7 +40,7 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
   const context = { ...options, variables: options.env };
   const { address, port } = await readListen(listen);
   const { list, config } = await readEgressFacts(spec, context);
-  if (list.localOnly || list.rules.includes(MACHINE_HOST)) {
+  if (opensWholeMachine(list)) {
     throw invalidInput("A gateway cannot open a whole machine.", `Name its ports, as in ${MACHINE_HOST}:1234.`);
   }
   if (config.upstreamProxy) await refuseOwnParent({ address, port }, config.upstreamProxy);

@@ -2,6 +2,7 @@ import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import type { PolicyEntry } from "../../audit/records.js";
 import { type ListContext, readEgress } from "../../egress/list.js";
+import { opensWholeMachine } from "../../egress/machine.js";
 import { HarnessError, invalidInput } from "../../errors.js";
 import type { Journal } from "../journal.js";
 import type { LiveRun } from "./server.js";
@@ -79,14 +80,14 @@ export class LiveRules {
     if (entries.some((entry) => typeof entry !== "string")) {
       throw invalidInput("An entry must be a string.", "Give each as an argument, as in allow(...entries).");
     }
-    const { rules, localOnly } = await readEgress(entries, this.#context);
-    if (localOnly || rules.includes(MACHINE_HOST)) {
+    const list = await readEgress(entries, this.#context);
+    if (opensWholeMachine(list)) {
       throw invalidInput(
         "Access to the whole machine is settled when a run starts.",
         `Name a port, as in ${MACHINE_HOST}:8080.`,
       );
     }
-    return rules;
+    return list.rules;
   }
 
   async #change(action: PolicyEntry["action"], rules: string[], by: Author): Promise<void> {
