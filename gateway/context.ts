@@ -1,14 +1,18 @@
+import type { AdmittedConnection } from "./admission/connection.js";
 import type { Gate } from "./admission/gate.js";
-import type { HttpFront } from "./http/front.js";
 import type { Inspection } from "./inspection/inspection.js";
-import type { Limits } from "./limits.js";
+import type { GatewayLimits } from "./limits.js";
+import type { Wire } from "./streams/wire.js";
 
-/** What the listeners work with. */
+/** How a connection reached the HTTP server. Inside a tunnel, the target has already been admitted. */
+export type Entrance = { kind: "proxy" | "direct" } | { kind: "tunnel"; tunnel: AdmittedConnection; isSecure: boolean };
+
+/** What listeners, tunnels and the HTTP server share. */
 export interface Context {
   gate: Gate;
-  limits: Limits;
-  /** Only when there are secrets or request rules. */
+  limits: GatewayLimits;
+  /** Present only when there are secrets or request rules. */
   inspection: Inspection | undefined;
-  /** Loaded on first use: most runs only ever tunnel. */
-  http(): Promise<HttpFront>;
+  /** Hands a connection to the HTTP server, which is loaded on first use: most runs only open tunnels. */
+  serveHttp(client: Wire, entrance: Entrance): Promise<void>;
 }

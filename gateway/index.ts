@@ -1,15 +1,19 @@
-import { Journal } from "./admission/journal.js";
-import { assemble } from "./assemble.js";
-import { LIMITS, type Limits } from "./limits.js";
-import { Doors } from "./listeners/doors.js";
+import { UploadBudget } from "./admission/connection.js";
+import { Approvals, Gate } from "./admission/gate.js";
+import { Recorder } from "./admission/recorder.js";
+import type { Context } from "./context.js";
+import type { HttpServer } from "./http/server.js";
+import { type GatewayLimits, LIMITS } from "./limits.js";
+import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
 import { proxyListener } from "./listeners/proxy.js";
-import { type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
+import { TransparentRouting } from "./listeners/transparent.js";
+import { Dialer } from "./outbound/dialer.js";
+import type { ParentServices } from "./outbound/parent-proxy.js";
+import { NameCache, type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
 import { compilePolicy, type Policy, parseRule } from "./policy/index.js";
-import type { GatewayConfig, Placement } from "./protocol/config.js";
+import { type GatewayConfig, inspectsTls, type Placement } from "./protocol/config.js";
 import type { GatewayControl, RuleChange, Supervisor } from "./protocol/roles.js";
-import { ownSockets, type Sockets } from "./sockets.js";
 import { FastSockets } from "./streams/fast-sockets.js";
-import { TransparentRouting } from "./transparent/routing.js";
 
 export type { Resolver, Sockets };
 
@@ -24,7 +28,7 @@ export interface GatewayOptions {
   onMachine?: boolean;
   /** The sandbox's DNS search list. By default, the gateway's own. */
   searchDomains?: string[];
-  limits?: Partial<Limits>;
+  limits?: Partial<GatewayLimits>;
 }
 
 /** Resolves once the gateway listens. */
@@ -37,23 +41,23 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
   const failed = new Promise<Error>((resolve) => {
     fail = resolve;
   });
-  const journal = new Journal(supervisor, limits, (cause) => {
+  const recorder = new Recorder(supervisor, limits, (cause) => {
     shut("the log cannot be written");
     fail(cause);
   });
   const fast = new FastSockets();
-  const context = await assemble(config, { supervisor, journal, sockets: fast, resolver, limits });
-  const doors = new Doors(context, sockets, fast, placement);
-  const routing = placement.transparent ? new TransparentRouting(context, doors, placement) : undefined;
+  const context = await createContext(config, { supervisor, recorder, sockets: fast, resolver, limits });
+  const listeners = new Listeners(context, sockets, fast, placement);
+  const routing = placement.transparent ? new TransparentRouting(context, listeners, placement) : undefined;
 
   function shut(why: string): void {
-    doors.close();
+    listeners.close();
     context.gate.shut(new Error(why));
     fast.destroyAll();
   }
 
   const [proxyPort] = await Promise.all([
-    doors.listen(placement.address, placement.proxyPort, proxyListener(context)),
+    listeners.listen(placement.address, placement.proxyPort, proxyListener(context)),
     routing?.start(options.searchDomains ?? searchDomains()),
   ]).catch((error: unknown) => {
     shut("the gateway did not start");
@@ -68,13 +72,13 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
     async changeRules(change) {
       Object.assign(placement, change.placement);
       context.gate.enforce(changed(context.gate.policy, change));
-      // The rules hold now, so a raw port that cannot be opened is no failure: its host is reached through the proxy.
-      await Promise.all([routing?.followPolicy().catch(() => {}), journal.flush()]);
+      // The rules are already in force. If a raw port cannot be opened, its host is still reachable through the proxy.
+      await Promise.all([routing?.followPolicy().catch(() => {}), recorder.flush()]);
     },
     async stop() {
       shut("stopped");
       // A log that fails is reported through `failed`.
-      await journal.flush().catch(() => {});
+      await recorder.flush().catch(() => {});
     },
   };
 }
@@ -84,4 +88,37 @@ function changed({ spec }: Policy, { add, remove }: RuleChange): Policy {
   for (const text of remove) rules.delete(parseRule(text).text);
   for (const text of add) rules.add(parseRule(text).text);
   return compilePolicy({ ...spec, rules: [...rules] });
+}
+
+interface Services extends ParentServices {
+  supervisor: Supervisor;
+  recorder: Recorder;
+  resolver: Resolver;
+}
+
+/** Builds everything behind the listeners. Code that the configuration does not need is not loaded. */
+async function createContext(config: GatewayConfig, services: Services): Promise<Context> {
+  const { supervisor, recorder, resolver, limits } = services;
+  const { upstreamProxy, extraCa } = config;
+  const policy = compilePolicy(config.policy);
+  const parent =
+    upstreamProxy && new (await import("./outbound/parent-proxy.js")).ParentProxy(upstreamProxy, extraCa, services);
+  const dialer = new Dialer({ ...services, names: new NameCache(resolver, limits.lookups), parent });
+  const budget = new UploadBudget(config.uploadLimits);
+  const gate = new Gate(policy, new Approvals(supervisor, limits.questions), { recorder, budget, dialer });
+  const inspection = inspectsTls(config)
+    ? await (await import("./inspection/inspection.js")).Inspection.create(policy, config.secrets)
+    : undefined;
+
+  let http: Promise<HttpServer> | undefined;
+  const context: Context = {
+    gate,
+    limits,
+    inspection,
+    async serveHttp(client, entrance) {
+      http ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context, parent, extraCa));
+      (await http).serve(client, entrance);
+    },
+  };
+  return context;
 }

@@ -1,64 +1,74 @@
 /**
- * A stream to one admitted target, however it came in. One address often serves many sites, so the name inside the
- * stream has to be the name that was admitted: the TLS server name, or on port 80 the Host of every request.
+ * A tunnel to one admitted target, from any listener. One address often serves many sites, so the name inside the
+ * stream must match the admitted one: the TLS server name, or on port 80 each request's Host.
  */
-import type { Attempt, Passage } from "./admission/passage.js";
-import { type Dialect, turnAway } from "./answers.js";
+import type { AdmittedConnection, Attempt } from "./admission/connection.js";
+import { type ClientProtocol, rejectClient } from "./admission/refusal.js";
 import type { Context } from "./context.js";
-import { parseHost, type Target } from "./policy/index.js";
+import { parseHost, parseTarget, type Target } from "./policy/index.js";
 import { MACHINE_HOST, type Reason } from "./policy/spec.js";
 import { HTTP_PORT, TLS_PORT } from "./policy/target.js";
 import { type Hello, parseHello } from "./streams/client-hello.js";
-import { closeTogether, relay } from "./streams/relay.js";
 import type { Wire } from "./streams/wire.js";
+import { closeTogether, relay } from "./streams/wire.js";
 
 const ESTABLISHED = Buffer.from("HTTP/1.1 200 Connection established\r\n\r\n");
 
-/** Rejects while the listener can still answer in its own protocol. After that the tunnel answers for itself. */
+/** Opens the tunnel that a CONNECT request asks for. */
+export async function serveConnect(context: Context, client: Wire, authority: string): Promise<void> {
+  const target = /^[!-~]+$/.test(authority) ? parseTarget(authority) : undefined;
+  if (!target) throw await context.gate.refuse({ via: "connect", host: authority, reason: "malformed" });
+  await openTunnel(context, client, { via: "connect", target });
+}
+
+/** Rejects only while the listener can still answer in its own protocol. Later refusals are sent from here. */
 export async function openTunnel(context: Context, client: Wire, attempt: Attempt): Promise<void> {
   const { target, via } = attempt;
-  const passage = await context.gate.admit(attempt);
-  const readsRequests = target.port === HTTP_PORT || context.inspection?.covers(target);
-  const upstream = readsRequests || !client.isOpen ? undefined : await passage.dial();
+  const admitted = await context.gate.admit(attempt);
+  const inspection = context.inspection?.covers(target) ? context.inspection : undefined;
+  const readsRequests = target.port === HTTP_PORT || inspection;
+  const upstream = readsRequests || !client.isOpen ? undefined : await admitted.dial();
   if (via === "connect") client.write(ESTABLISHED);
 
-  let dialect: Dialect = "raw";
-  passage.whenCut((cause) => (dialect === "raw" ? client.destroy() : turnAway(client, dialect, cause)));
+  let protocol: ClientProtocol = "raw";
+  admitted.whenCut((cause) => (protocol === "raw" ? client.destroy() : rejectClient(client, protocol, cause)));
   if (upstream) {
-    closeTogether(client, upstream, (error) => passage.close(error));
+    closeTogether(client, upstream, (error) => admitted.close(error));
     // Some servers speak first, so this direction does not wait for the check.
     relay(upstream, client);
   } else {
-    client.onClose((error) => passage.close(error));
+    client.onClose((error) => admitted.close(error));
   }
 
   const hello = await firstBytes(context, client, target.port);
-  const fault = hello && faultIn(hello, passage);
+  const fault = hello && faultIn(hello, admitted);
   if (fault) {
-    dialect = "tls";
-    passage.overturn(fault);
+    protocol = "tls";
+    admitted.overturn(fault);
   } else if (upstream) {
     relay(client, upstream);
   } else {
-    await (await context.http()).serveTunnel(client, passage, hello?.kind === "tls");
+    const isSecure = inspection !== undefined && hello?.kind === "tls";
+    const plain = isSecure ? await inspection.openTls(client, target) : client;
+    await context.serveHttp(plain, { kind: "tunnel", tunnel: admitted, isSecure });
   }
 }
 
-/** An address, or a port of the user's machine, is one server whatever name it is called by. */
+/** An address or a port of the user's machine identifies the server, so no TLS server name is required. */
 export function needsServerName({ host, isAddress }: Target): boolean {
   return !isAddress && host !== MACHINE_HOST;
 }
 
 /** Returns nothing if the client ends without a byte. */
 async function firstBytes({ limits }: Context, client: Wire, port: number): Promise<Hello | undefined> {
-  // On other ports the client may listen for as long as it likes before it speaks.
+  // On other ports the server may speak first, so the client's first byte has no deadline.
   if (port !== TLS_PORT) await client.peek(() => true);
   const hello = await client.peek(parseHello, limits.handshakeMs);
   if (hello === "empty") return undefined;
   return typeof hello === "string" ? { kind: "malformed" } : hello;
 }
 
-function faultIn(hello: Hello, { attempt: { target }, clearance }: Passage): Reason | undefined {
+function faultIn(hello: Hello, { attempt: { target }, clearance }: AdmittedConnection): Reason | undefined {
   if (hello.kind === "malformed") return "malformed";
   if (hello.kind === "tls" && hello.serverName !== undefined) {
     return parseHost(hello.serverName) === target.host ? undefined : "sni-mismatch";

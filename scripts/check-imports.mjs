@@ -1,4 +1,4 @@
-// Holds the source to one direction of imports. docs/architecture.md explains the layers.
+// Holds the source to one direction of imports, with no cycles. docs/architecture.md explains the layers.
 import { readdirSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
 
@@ -30,20 +30,40 @@ const mayImport = {
   "src/index.": frontEnds,
 };
 
-function faultsIn(root, file) {
+/** Type-only and dynamic imports count too. */
+function importsOf(root, file) {
+  const imports = readFileSync(join(root, file), "utf8").matchAll(/(?:from|import)\s*\(?\s*"(\.[^"]+\.js)"/g);
+  return [...imports].map(([, path]) => posix.join(posix.dirname(file), path));
+}
+
+function layerFaults(file, imports) {
   const place = Object.keys(mayImport).find((prefix) => file.startsWith(prefix));
   if (!place) return [`${file} belongs to no layer`];
-  const imports = readFileSync(join(root, file), "utf8").matchAll(/(?:from|import)\s*\(?\s*"(\.[^"]+\.js)"/g);
-  return [...imports]
-    .map(([, path]) => posix.join(posix.dirname(file), path))
+  return imports
     .filter((target) => ![place, ...mayImport[place]].some((prefix) => target.startsWith(prefix)))
     .map((target) => `${file} may not import ${target}`);
 }
 
+/** A depth-first search, which reports each import that leads back to a file on the current path. */
+function cycleFaults(graph) {
+  const faults = [];
+  const visited = new Set();
+  const visit = (file, path) => {
+    if (path.includes(file)) faults.push(`import cycle: ${[...path.slice(path.indexOf(file)), file].join(" -> ")}`);
+    if (visited.has(file)) return;
+    visited.add(file);
+    for (const target of new Set(graph.get(file))) visit(target.replace(/\.js$/, ".ts"), [...path, file]);
+  };
+  for (const file of graph.keys()) visit(file, []);
+  return faults;
+}
+
 const root = process.argv[2] ?? join(import.meta.dirname, "..");
-const faults = ["gateway", "src"]
+const files = ["gateway", "src"]
   .flatMap((top) => readdirSync(join(root, top), { recursive: true }).map((file) => posix.join(top, file)))
   .filter((file) => file.endsWith(".ts"))
-  .flatMap((file) => faultsIn(root, file));
+  .sort();
+const graph = new Map(files.map((file) => [file, importsOf(root, file)]));
+const faults = [...files.flatMap((file) => layerFaults(file, graph.get(file))), ...cycleFaults(graph)];
 for (const fault of faults) console.error(fault);
 process.exitCode = faults.length > 0 ? 1 : 0;

@@ -1,15 +1,85 @@
-import type { RefusalFacts } from "./refusal-folder.js";
+/** Refusals, and how the sandbox is told of a refusal or a fault. */
+
+import { describeFault, isTimeout } from "../outbound/faults.js";
+import { explainRefusal } from "../policy/index.js";
+import type { DecisionEntry } from "../protocol/records.js";
+import type { Wire } from "../streams/wire.js";
+
+export type RefusalFacts = Omit<DecisionEntry, "type" | "id" | "decision">;
 
 const MAX_TEXT = 300;
 
-/** The gateway's own no. */
+/** The gateway refused a connection or request, as opposed to failing to reach its host. */
 export class Refusal extends Error {
   readonly facts: RefusalFacts;
 
   constructor(facts: RefusalFacts) {
     super(facts.reason);
-    // In a host that could not be parsed, what stands before an @ may be a password, and what follows a ? a query.
+    // A host that could not be parsed may hold a password before an @, or a query after a ?. Log neither.
     const host = facts.host.slice(facts.host.lastIndexOf("@") + 1).replace(/\?.*/s, "");
     this.facts = { ...facts, host: host.slice(0, MAX_TEXT) };
   }
+}
+
+/** The protocol in which the client can be told of a refusal at this point. */
+export type ClientProtocol = "http" | "tls" | "raw";
+
+interface HttpAnswer {
+  status: number;
+  phrase: string;
+  headers: [string, string][];
+  body: string;
+}
+
+const TLS_ALERTS = { accessDenied: 49, internalError: 80 };
+
+export function rejectClient(client: Wire, protocol: ClientProtocol, cause: unknown): void {
+  if (protocol === "tls") client.write(tlsAlert(cause));
+  if (protocol === "http") {
+    const { status, phrase, headers, body } = httpAnswer(cause);
+    client.write(Buffer.concat([responseHead(status, phrase, headers), Buffer.from(body)]));
+  }
+  client.close();
+}
+
+export function responseHead(status: number, phrase: string, headers: [string, string][]): Buffer {
+  const lines = headers.map(([name, value]) => `${name}: ${value}\r\n`);
+  return Buffer.from(`HTTP/1.1 ${status} ${phrase}\r\n${lines.join("")}\r\n`, "latin1");
+}
+
+/** Many clients show only the status line of a failed CONNECT, so the reason is there too. */
+export function httpAnswer(cause: unknown): HttpAnswer {
+  if (!(cause instanceof Refusal)) {
+    const fault = describeFault(cause);
+    const body = `harness could not reach the host: ${fault}\n`;
+    return answer(isTimeout(cause) ? 504 : 502, `Not reached by harness: ${fault}`, ["X-Harness-Error", fault], body);
+  }
+  const { reason } = cause.facts;
+  const { why, entry } = explainRefusal(cause.facts);
+  const fix = entry ? `The user can allow it with: --egress ${entry}\n` : "";
+  const body = `harness refused this (${reason}): ${why}\n${fix}`;
+  return answer(
+    reason === "overloaded" ? 503 : 403,
+    `Refused by harness: ${reason}`,
+    ["X-Harness-Reason", reason],
+    body,
+  );
+}
+
+function answer(status: number, phrase: string, cause: [string, string], body: string): HttpAnswer {
+  const headers: [string, string][] = [
+    cause,
+    ["Content-Type", "text/plain; charset=utf-8"],
+    ["Content-Length", String(Buffer.byteLength(body))],
+    ["Connection", "close"],
+  ];
+  return { status, phrase, headers, body };
+}
+
+function tlsAlert(cause: unknown): Buffer {
+  const fatalAlertRecord = [21, 3, 3, 0, 2, 2];
+  return Buffer.from([
+    ...fatalAlertRecord,
+    cause instanceof Refusal ? TLS_ALERTS.accessDenied : TLS_ALERTS.internalError,
+  ]);
 }

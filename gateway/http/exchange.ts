@@ -1,32 +1,43 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import { addressOf, type Passage } from "../admission/passage.js";
-import { httpAnswer, responseHead } from "../answers.js";
+import { type AdmittedConnection, addressOf } from "../admission/connection.js";
+import { httpAnswer, responseHead } from "../admission/refusal.js";
+import type { Context, Entrance } from "../context.js";
 import { DialError } from "../outbound/faults.js";
 import { describeParentStatus } from "../outbound/parent-proxy.js";
-import { closeTogether, relay } from "../streams/relay.js";
-import { type CheckedRequest, checkRequest } from "./check.js";
-import type { HttpConnection } from "./connection.js";
+import type { WireStream } from "../streams/adapters.js";
+import { closeTogether, relay, type Wire } from "../streams/wire.js";
 import { endToEnd, type Header, hasBody, isWebSocket, WEBSOCKET_UPGRADE } from "./headers.js";
-import { type Link, send } from "./upstream.js";
+import { type CheckedRequest, checkRequest } from "./request.js";
+import { type Link, send, type Upstream } from "./upstream.js";
+
+/** The sandbox's HTTP connection, on which a request arrived. */
+export interface ClientConnection {
+  readonly context: Context;
+  readonly entrance: Entrance;
+  readonly stream: WireStream;
+  readonly upstream: Upstream;
+  /** Stops parsing HTTP, and returns the raw connection. */
+  takeOver(): Wire;
+}
 
 interface Reply {
   message: IncomingMessage;
-  /** After a 101: what came behind its head. */
+  /** After a 101 response, the bytes that followed its head. */
   upgradeHead?: Buffer;
 }
 
 /** One request and its response. Every HTTP request that leaves the gateway is checked, admitted and sent from here. */
 export class Exchange {
-  readonly #connection: HttpConnection;
+  readonly #connection: ClientConnection;
   readonly #request: IncomingMessage;
   readonly #response: ServerResponse;
   readonly #isUpgrade: boolean;
-  #passage: Passage | undefined;
+  #admitted: AdmittedConnection | undefined;
   #link: Link | undefined;
   #cutBy: Error | undefined;
 
-  constructor(connection: HttpConnection, request: IncomingMessage, response: ServerResponse) {
+  constructor(connection: ClientConnection, request: IncomingMessage, response: ServerResponse) {
     this.#connection = connection;
     this.#request = request;
     this.#response = response;
@@ -36,16 +47,16 @@ export class Exchange {
   /** Returns whether the connection may carry another request. */
   async run(): Promise<boolean> {
     const { context, entrance, stream } = this.#connection;
-    const abandon = (): void => this.#passage?.cut(new Error("the client hung up"));
+    const abandon = (): void => this.#admitted?.cut(new Error("the client hung up"));
     stream.on("close", abandon);
     try {
       const checked = checkRequest(context, entrance, this.#request);
       if ("reason" in checked) throw await context.gate.refuse(checked);
-      const { passage, link, reply } = await this.#forward(checked);
-      passage.status = checked.attempt.request && reply.message.statusCode;
-      if (reply.upgradeHead) return this.#upgrade(passage, link, reply, checked);
+      const { admitted, link, reply } = await this.#forward(checked);
+      admitted.status = checked.attempt.request && reply.message.statusCode;
+      if (reply.upgradeHead) return this.#upgrade(admitted, link, reply, checked);
       await this.#respond(link, reply.message, checked);
-      passage.close();
+      admitted.close();
       return this.#settle(link);
     } catch (error) {
       return this.#fail(this.#cutBy ?? error);
@@ -54,34 +65,34 @@ export class Exchange {
     }
   }
 
-  async #forward(checked: CheckedRequest): Promise<{ passage: Passage; link: Link; reply: Reply }> {
+  async #forward(checked: CheckedRequest): Promise<{ admitted: AdmittedConnection; link: Link; reply: Reply }> {
     const { context, entrance, upstream, stream } = this.#connection;
     const kept = upstream.take(checked.destination);
     this.#link = kept;
     const earlier = kept?.clearance ?? (entrance.kind === "tunnel" ? entrance.tunnel.clearance : undefined);
-    const passage = await context.gate.admit(checked.attempt, earlier);
-    this.#passage = passage;
-    passage.whenCut((cause) => {
+    const admitted = await context.gate.admit(checked.attempt, earlier);
+    this.#admitted = admitted;
+    admitted.whenCut((cause) => {
       this.#cutBy = cause;
       this.#link?.stream.destroy(cause);
     });
-    if (stream.destroyed) passage.cut(new Error("the client hung up"));
+    if (stream.destroyed) admitted.cut(new Error("the client hung up"));
     if (this.#cutBy) throw this.#cutBy;
 
-    const isUsable = kept?.stream.writable && !this.#isUpgrade && passage.address === addressOf(kept.clearance);
+    const isUsable = kept?.stream.writable && !this.#isUpgrade && admitted.address === addressOf(kept.clearance);
     if (isUsable) {
-      passage.carry(kept.transport);
+      admitted.carry(kept.transport);
       const reply = await this.#send(kept, checked).catch((error: unknown) => {
         // The server may have closed the idle connection just then. Only a request that changes nothing is repeated.
         if (this.#cutBy || hasBody(this.#request) || !["GET", "HEAD"].includes(this.#request.method ?? "")) throw error;
       });
-      if (reply) return { passage, link: kept, reply };
+      if (reply) return { admitted, link: kept, reply };
     }
     kept?.stream.destroy();
-    const link = await upstream.open(passage, checked.destination, this.#isUpgrade);
+    const link = await upstream.open(admitted, checked.destination, this.#isUpgrade);
     this.#link = link;
     if (this.#cutBy) throw this.#cutBy;
-    return { passage, link, reply: await this.#send(link, checked) };
+    return { admitted, link, reply: await this.#send(link, checked) };
   }
 
   #send(link: Link, checked: CheckedRequest): Promise<Reply> {
@@ -110,7 +121,10 @@ export class Exchange {
     await pipeline(message, this.#response);
   }
 
-  /** A server may answer before it has read the whole request. Then neither connection is fit for another. */
+  /**
+   * Returns whether the connections can be reused. They cannot if the server answered before it had read the whole
+   * request.
+   */
   #settle(link: Link): boolean {
     if (this.#request.readableEnded || !hasBody(this.#request)) return true;
     link.stream.destroy();
@@ -118,12 +132,12 @@ export class Exchange {
     return false;
   }
 
-  #upgrade(passage: Passage, link: Link, { message, upgradeHead }: Reply, checked: CheckedRequest): false {
+  #upgrade(admitted: AdmittedConnection, link: Link, { message, upgradeHead }: Reply, checked: CheckedRequest): false {
     const { phrase, headers } = visibleHead(message, checked);
     link.stream.release(upgradeHead);
     const client = this.#connection.takeOver();
-    passage.whenCut(() => client.destroy());
-    closeTogether(client, link.wire, (error) => passage.close(error));
+    admitted.whenCut(() => client.destroy());
+    closeTogether(client, link.wire, (error) => admitted.close(error));
     client.write(responseHead(101, phrase, [...headers, ...WEBSOCKET_UPGRADE]));
     relay(link.wire, client);
     relay(client, link.wire);
@@ -131,7 +145,7 @@ export class Exchange {
   }
 
   #fail(cause: unknown): false {
-    this.#passage?.close(cause);
+    this.#admitted?.close(cause);
     this.#link?.stream.destroy();
     if (this.#response.headersSent) {
       this.#connection.stream.destroy();

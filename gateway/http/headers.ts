@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 
 export type Header = [name: string, value: string];
 
-/** These describe one hop, so the gateway writes its own. */
+/** These headers apply to one hop only, so the gateway writes its own. */
 const HOP_BY_HOP = new Set([
   "connection",
   "expect",
@@ -34,7 +34,10 @@ export function endToEnd({ rawHeaders, headers }: IncomingMessage, except: strin
   return kept;
 }
 
-/** How the body is delimited upstream: always from what the parser saw, and never left to the server's guess. */
+/**
+ * The headers that delimit the body upstream, so that the server reads it as our parser did. Returns nothing if the
+ * framing is ambiguous.
+ */
 export function framing({ headers, method = "", httpVersion }: IncomingMessage): Header[] | undefined {
   const { "transfer-encoding": encoding, "content-length": length } = headers;
   if (encoding !== undefined) {

@@ -1,14 +1,13 @@
 import { type ClientRequest, request } from "node:http";
 import type { Socket } from "node:net";
-import type { Clearance, Passage } from "../admission/passage.js";
+import type { AdmittedConnection, Clearance } from "../admission/connection.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
 import type { VerifiedTls } from "../outbound/verified-tls.js";
 import { formatTarget } from "../policy/index.js";
+import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { WireStream } from "../streams/wire-stream.js";
-import type { CheckedRequest } from "./check.js";
-import type { Destination } from "./destination.js";
 import { type Header, WEBSOCKET_UPGRADE } from "./headers.js";
+import type { CheckedRequest, Destination } from "./request.js";
 
 const MAX_RESPONSE_HEAD_BYTES = 128 * 1024;
 
@@ -17,14 +16,17 @@ export interface Link {
   clearance: Clearance;
   /** The connection itself, where bytes are counted. */
   transport: Wire;
-  /** The same, or the TLS inside it. */
+  /** `transport`, or the TLS session inside it. */
   wire: Wire;
   stream: WireStream;
   /** Set when the other end is a parent proxy that forwards the request. */
   forwarder: ParentProxy | undefined;
 }
 
-/** The server's side of one HTTP connection. A link is kept for the next request, and never shared with another client. */
+/**
+ * The upstream side of one client's HTTP connection. Its link is reused for the next request, but never for another
+ * client.
+ */
 export class Upstream {
   readonly #parent: ParentProxy | undefined;
   readonly #tls: VerifiedTls;
@@ -36,7 +38,7 @@ export class Upstream {
     this.#tls = tls;
   }
 
-  /** Removes and returns the kept link, if it leads there. */
+  /** Takes the idle link if it leads to `destination`, and otherwise closes it. */
   take(destination: Destination): Link | undefined {
     const link = this.#idle;
     this.#idle = undefined;
@@ -45,15 +47,15 @@ export class Upstream {
     return undefined;
   }
 
-  async open(passage: Passage, destination: Destination, isUpgrade: boolean): Promise<Link> {
+  async open(admitted: AdmittedConnection, destination: Destination, isUpgrade: boolean): Promise<Link> {
     const { isSecure, target } = destination;
     const stopAtParent =
-      passage.clearance.route.kind === "parent" && this.#parent?.speaksHttp && !isSecure && !isUpgrade;
-    const transport = await passage.dial({ stopAtParent });
+      admitted.clearance.route.kind === "parent" && this.#parent?.speaksHttp && !isSecure && !isUpgrade;
+    const transport = await admitted.dial({ stopAtParent });
     const wire = isSecure ? await this.#tls.secure(transport, target.host) : transport;
     const stream = new WireStream(wire, { allowHalfOpen: false });
     const forwarder = stopAtParent ? this.#parent : undefined;
-    const link = { key: keyOf(destination), clearance: passage.clearance, transport, wire, stream, forwarder };
+    const link = { key: keyOf(destination), clearance: admitted.clearance, transport, wire, stream, forwarder };
     // Node's HTTP client says "free" when both the request and a response that allows reuse are complete.
     stream.on("free", () => this.#keep(link));
     stream.on("data", () => this.#idle === link && stream.destroy());

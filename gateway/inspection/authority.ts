@@ -1,15 +1,27 @@
 import "reflect-metadata";
 import { KeyObject, webcrypto } from "node:crypto";
 import { createSecureContext, type SecureContext } from "node:tls";
+import { AsnConvert } from "@peculiar/asn1-schema";
+import {
+  GeneralName,
+  GeneralSubtree,
+  GeneralSubtrees,
+  id_ce_nameConstraints,
+  NameConstraints,
+} from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
 import type { Rule, Target } from "../policy/index.js";
-import { nameConstraints } from "./name-constraints.js";
+
+import { fixedDomainOf } from "../policy/wildcard.js";
 
 const KEY_TYPE = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 60 * 60 * 1000;
 const MAX_LEAVES = 256;
 
-/** The run's certificate authority. It can vouch only for the inspected hosts, and its key cannot be exported. */
+/**
+ * The run's certificate authority. Its certificates are valid only for the inspected hosts, and its key cannot be
+ * exported.
+ */
 export class Authority {
   readonly #root: x509.X509Certificate;
   readonly #rootKey: webcrypto.CryptoKey;
@@ -78,4 +90,30 @@ export class Authority {
 
 function generateKeys(extractable: boolean): Promise<webcrypto.CryptoKeyPair> {
   return webcrypto.subtle.generateKey(KEY_TYPE, extractable, ["sign", "verify"]);
+}
+
+const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
+/** X.509 leaves DNS names unconstrained unless one is permitted, so this unusable name stands in when there is none. */
+const NO_NAME = "invalid";
+
+/** Limits a CA to these hosts. X.509 has no way to name a domain without the hosts under it. */
+function nameConstraints(hosts: Rule[]): x509.Extension {
+  const domains = new Set(hosts.filter(({ kind }) => kind !== "cidr").map(({ host }) => fixedDomainOf(host)));
+  const ranges = new Set(hosts.filter(({ kind }) => kind === "cidr").map(({ host }) => asRange(host)));
+  const constraints = new NameConstraints({
+    permittedSubtrees: subtrees([
+      ...[...(domains.size > 0 ? domains : [NO_NAME])].map((dNSName) => ({ dNSName })),
+      ...[...ranges].map((iPAddress) => ({ iPAddress })),
+    ]),
+    excludedSubtrees: ranges.size > 0 ? undefined : subtrees(EVERY_ADDRESS.map((iPAddress) => ({ iPAddress }))),
+  });
+  return new x509.Extension(id_ce_nameConstraints, true, AsnConvert.serialize(constraints));
+}
+
+function subtrees(names: Partial<GeneralName>[]): GeneralSubtrees {
+  return new GeneralSubtrees(names.map((name) => new GeneralSubtree({ base: new GeneralName(name) })));
+}
+
+function asRange(host: string): string {
+  return host.includes("/") ? host : `${host}/${host.includes(":") ? 128 : 32}`;
 }

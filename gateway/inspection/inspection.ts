@@ -1,16 +1,18 @@
 import { TLSSocket } from "node:tls";
-import { hasRequestRules, type Policy, parseRequestRule, parseRule, type Target } from "../policy/index.js";
+import { hasRequestRules, type Policy, parseRule, type Target } from "../policy/index.js";
 import type { Secret } from "../protocol/config.js";
-import { DuplexWire } from "../streams/duplex-wire.js";
+import { DuplexWire, WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { WireStream } from "../streams/wire-stream.js";
 import { Authority } from "./authority.js";
 import { Secrets } from "./secrets.js";
 
-/** The targets whose every request is read: those with a secret or a request rule. They never get a raw tunnel. */
+/**
+ * Inspects the targets that have a secret or a request rule: their TLS is opened and each request is read. They never
+ * get a raw tunnel.
+ */
 export class Inspection {
   readonly secrets: Secrets;
-  /** Request rules never change during a run, so the first policy serves. */
+  /** Request rules never change during a run, so the initial policy stays valid for them. */
   readonly #policy: Policy;
   readonly #authority: Authority;
 
@@ -23,7 +25,7 @@ export class Inspection {
   static async create(policy: Policy, secrets: Secret[]): Promise<Inspection> {
     const hosts = [
       ...secrets.flatMap(({ hosts }) => hosts.map((entry) => parseRule(entry))),
-      ...policy.spec.requestRules.map((text) => parseRequestRule(text).rule),
+      ...policy.requestRules.map(({ rule }) => rule),
     ];
     return new Inspection(policy, new Secrets(secrets, policy.spec), await Authority.create(hosts));
   }
@@ -32,11 +34,12 @@ export class Inspection {
     return this.#authority.certificate;
   }
 
+  /** The one test of whether a target is inspected. */
   covers(target: Target): boolean {
     return hasRequestRules(this.#policy, target) || this.secrets.for(target).length > 0;
   }
 
-  /** Answers the client's TLS as `target`, and returns the plain text inside. */
+  /** Terminates the client's TLS with a certificate for `target`, and returns the decrypted connection. */
   async openTls(client: Wire, target: Target): Promise<Wire> {
     const secureContext = await this.#authority.contextFor(target);
     const socket = new TLSSocket(new WireStream(client), {
@@ -44,7 +47,7 @@ export class Inspection {
       secureContext,
       ALPNProtocols: ["http/1.1"],
     });
-    // A client that does not trust the CA shows up in the log this way.
+    // Passing the error on puts it in the log, for example when the client does not trust the CA.
     socket.on("error", (error) => client.destroy(error));
     return new DuplexWire(socket);
   }

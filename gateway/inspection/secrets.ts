@@ -12,10 +12,10 @@ const NOT_A_CREDENTIAL = /(^|-)(idempotency|websocket|cache|partition|continuati
 /** Browsers cannot set headers on a WebSocket, so some APIs take the key as a subprotocol. */
 const KEY_IN_SUBPROTOCOL = /api.?key|token|bearer/i;
 const SCHEME_AND_TOKEN = /^([a-z][a-z-]{0,15} +)?(\S+)$/i;
-/** The other half of a Basic pair is a user name, too short to be someone else's key, or an e-mail address. */
+/** What may accompany a placeholder in Basic credentials: an e-mail address, or a user name too short to be a key. */
 const HARMLESS_HALF = /^([\w.$-]{0,24}|[\w.+-]+@[\w-]+(\.[\w-]+)+(\/token)?)$/;
 
-/** A dummy key such as `x` would match all over a response's head. */
+/** Shorter secrets are not masked: a dummy key such as `x` would match all over a response's head. */
 const SHORTEST_MASKED = 4;
 
 /** A text that holds a secret, and the text that the sandbox sent in its place. */
@@ -72,7 +72,9 @@ export class Concealer {
     return this.#swaps.reduce((masked, { real, visible }) => masked.split(real).join(visible), text);
   }
 
-  /** Cookies go too: one may stand for the secret, and would be refused as foreign when it came back. */
+  /**
+   * Also drops cookies. One may be as good as the secret, and would be refused as a foreign credential when sent back.
+   */
   headers(headers: Header[]): Header[] {
     return headers
       .filter(([name]) => name.toLowerCase() !== "set-cookie" && this.text(name) === name)

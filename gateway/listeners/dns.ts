@@ -1,15 +1,17 @@
+/** The sandbox's DNS server. It answers from the policy alone: no query from the sandbox is ever passed on. */
 import type { Socket as UdpSocket } from "node:dgram";
-import type { Limits } from "../limits.js";
+import { type Answer, decode, encode, type Packet, RECURSION_AVAILABLE, RECURSION_DESIRED } from "dns-packet";
+import type { Gate } from "../admission/gate.js";
+import type { GatewayLimits } from "../limits.js";
+import { decideName, mayAsk, parseHost, refused, type Verdict } from "../policy/index.js";
 import type { Wire } from "../streams/wire.js";
-import type { NameServer } from "../transparent/name-server.js";
-import type { Doors } from "./doors.js";
-import type { Listener } from "./listener.js";
+import type { Listener, Listeners } from "./listeners.js";
 
 const LENGTH_PREFIX = 2;
 
-export function serveDatagrams(socket: UdpSocket, names: NameServer, doors: Doors): void {
+export function serveDatagrams(socket: UdpSocket, names: NameServer, listeners: Listeners): void {
   const answer = async (query: Buffer, { port, address }: { port: number; address: string }): Promise<void> => {
-    if (!doors.admits({ remoteAddress: address })) return;
+    if (!listeners.admits({ remoteAddress: address })) return;
     const reply = await names.answer(query);
     if (reply) socket.send(reply, port, address);
   };
@@ -19,7 +21,7 @@ export function serveDatagrams(socket: UdpSocket, names: NameServer, doors: Door
 }
 
 /** DNS over TCP, for resolvers that prefer it. */
-export function dnsListener(names: NameServer, limits: Limits): Listener {
+export function dnsListener(names: NameServer, limits: GatewayLimits): Listener {
   const serve = async (client: Wire): Promise<void> => {
     for (;;) {
       const query = await client.peek(parseFrame, limits.handshakeMs);
@@ -30,7 +32,7 @@ export function dnsListener(names: NameServer, limits: Limits): Listener {
       if (!reply || !client.write(frame(reply))) return client.close();
     }
   };
-  return { via: "dns", dialect: "raw", serve };
+  return { via: "dns", protocol: "raw", serve };
 }
 
 function parseFrame(bytes: Buffer): Buffer | undefined {
@@ -43,4 +45,108 @@ function frame(message: Buffer): Buffer {
   const framed = Buffer.concat([Buffer.alloc(LENGTH_PREFIX), message]);
   framed.writeUInt16BE(message.length);
   return framed;
+}
+
+const CODES = { ok: 0, formatError: 1, noSuchName: 3 };
+const HEADER_BYTES = 12;
+const MAX_QUERY_BYTES = 1232;
+const RESPONSE_BIT = 0x8000;
+const OPCODE_BITS = 0x7800;
+/** Short, because a name gets a new address when a raw port is allowed for it. */
+const TTL_SECONDS = 5;
+/** The labels in front of a host in queries for its services, such as `_https._tcp.`. */
+const SERVICE_LABELS = /^(_[\w-]+\.)+/;
+const REVERSE_NAME = /\.(in-addr|ip6)\.arpa$/i;
+
+export class NameServer {
+  readonly #gate: Gate;
+  readonly #addressFor: (host: string) => string;
+  readonly #recent: RecentLookups;
+
+  constructor(gate: Gate, addressFor: (host: string) => string, searchDomains: string[]) {
+    this.#gate = gate;
+    this.#addressFor = addressFor;
+    this.#recent = new RecentLookups(searchDomains);
+  }
+
+  /** Returns nothing for bytes that are not a query at all. */
+  async answer(bytes: Buffer): Promise<Buffer | undefined> {
+    const query = parseQuery(bytes);
+    const question = query?.questions?.[0];
+    if (!query || !question) {
+      await this.#gate.refuse({ via: "dns", host: "", reason: "malformed" });
+      const isQuery = bytes.length >= HEADER_BYTES && !(bytes.readUInt16BE(2) & RESPONSE_BIT);
+      return isQuery ? reply({ id: bytes.readUInt16BE(0) }, CODES.formatError) : undefined;
+    }
+
+    const { name, type } = question;
+    if (type === "PTR" && REVERSE_NAME.test(name)) return reply(query, CODES.noSuchName);
+    const host = /^[\w.-]+$/.test(name) ? parseHost(type === "A" ? name : name.replace(SERVICE_LABELS, "")) : undefined;
+    const isNewLookup = this.#recent.isNew(host ?? name, type);
+    const { allowed, reason, rule } = this.#decide(host);
+    if (!allowed || !host) {
+      if (isNewLookup) await this.#gate.refuse({ via: "dns", host: host ?? name, reason, rule });
+      return reply(query, CODES.noSuchName);
+    }
+    if (type !== "A") return reply(query, CODES.ok);
+    return reply(query, CODES.ok, [{ type, name, ttl: TTL_SECONDS, data: this.#addressFor(host) }]);
+  }
+
+  #decide(host: string | undefined): Verdict {
+    if (!host) return refused("malformed");
+    const verdict = decideName(this.#gate.policy, host);
+    // A resolver would time out long before the user answers, so the connection that follows waits instead.
+    return mayAsk(this.#gate.policy, verdict) ? { ...verdict, allowed: true } : verdict;
+  }
+}
+
+function parseQuery(bytes: Buffer): Packet | undefined {
+  try {
+    if (bytes.length > MAX_QUERY_BYTES || bytes.readUInt16BE(2) & (RESPONSE_BIT | OPCODE_BITS)) return undefined;
+    // Zero the counts of the other sections, so that only the question is decoded.
+    const query = decode(Buffer.from(bytes).fill(0, 6, HEADER_BYTES));
+    return query.questions?.length === 1 && query.questions[0]?.class === "IN" ? query : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function reply({ id, flags = 0, questions }: Packet, code: number, answers: Answer[] = []): Buffer {
+  const replyFlags = (flags & RECURSION_DESIRED) | RECURSION_AVAILABLE | code;
+  return encode({ type: "response", id, flags: replyFlags, questions, answers });
+}
+
+const LOOKUP_MS = 2000;
+const MAX_NAMES = 1024;
+const MAX_QUERIES_PER_LOOKUP = 32;
+
+/**
+ * Groups queries into lookups, so that a refused lookup is logged once. A program sends a query for each record type
+ * and each search domain.
+ */
+class RecentLookups {
+  readonly #suffixes: string[];
+  readonly #lookups = new Map<string, { queries: Set<string>; startedAt: number }>();
+
+  constructor(searchDomains: string[]) {
+    this.#suffixes = searchDomains.map((domain) => `.${domain}`).sort((one, other) => other.length - one.length);
+  }
+
+  /** Whether this query starts a lookup, rather than being part of one that was just seen. */
+  isNew(name: string, type: string): boolean {
+    const suffix = this.#suffixes.find((candidate) => name.endsWith(candidate));
+    const stem = suffix ? name.slice(0, -suffix.length) : name;
+    const query = `${type} ${name}`;
+    const now = performance.now();
+    const lookup = this.#lookups.get(name) ?? this.#lookups.get(stem);
+    const isUnderWay = lookup && now - lookup.startedAt < LOOKUP_MS && lookup.queries.size < MAX_QUERIES_PER_LOOKUP;
+    if (isUnderWay && !lookup.queries.has(query)) {
+      lookup.queries.add(query);
+      return false;
+    }
+    if (this.#lookups.size >= MAX_NAMES) this.#lookups.clear();
+    const started = { queries: new Set([query]), startedAt: now };
+    this.#lookups.set(name, started).set(stem, started);
+    return true;
+  }
 }

@@ -1,12 +1,10 @@
-import type { Limits } from "../limits.js";
 import type { Target } from "../policy/index.js";
-import type { Supervisor } from "../protocol/roles.js";
-import { DuplexWire } from "../streams/duplex-wire.js";
-import type { FastSockets } from "../streams/fast-sockets.js";
+import { MACHINE_HOST } from "../policy/spec.js";
+import { DuplexWire } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { DialError } from "./faults.js";
-import type { NameCache } from "./name-cache.js";
-import type { ParentProxy } from "./parent-proxy.js";
+import { DialError, isTimeout, withDeadline } from "./faults.js";
+import type { ParentProxy, ParentServices } from "./parent-proxy.js";
+import type { NameCache } from "./resolver.js";
 
 export interface Route {
   kind: "direct" | "machine" | "parent";
@@ -19,22 +17,37 @@ export interface DialOptions {
   stopAtParent?: boolean;
 }
 
-export interface DialerServices {
-  sockets: FastSockets;
+export interface DialerServices extends ParentServices {
   names: NameCache;
-  supervisor: Pick<Supervisor, "dialMachine">;
   parent: ParentProxy | undefined;
-  limits: Limits;
 }
 
-/** Opens the connection that a checked route describes. It never resolves the target's name. */
+/** After a local lookup times out, names go to the parent proxy without one for this long. */
+const SKIP_LOOKUPS_MS = 60_000;
+
+/** Finds the route to an allowed target, and dials it once the gate has checked its addresses. */
 export class Dialer {
   readonly #services: DialerServices;
+  #skipLookupsUntil = 0;
 
   constructor(services: DialerServices) {
     this.#services = services;
   }
 
+  /** `recordLookup` is given for a name that the sandbox chose, as in `NameCache.lookUp`. */
+  async route(target: Target, recordLookup?: () => Promise<void>): Promise<Route | "overloaded"> {
+    const { names, parent } = this.#services;
+    if (target.host === MACHINE_HOST) return { kind: "machine", addresses: [] };
+    const kind = parent?.isBypassedFor(target) === false ? "parent" : "direct";
+    const known = target.isAddress ? [target.host] : names.known(target.host);
+    if (known) return { kind, addresses: known };
+    if (kind === "parent" && performance.now() < this.#skipLookupsUntil) return { kind, addresses: [] };
+    const lookup = names.lookUp(target.host, recordLookup);
+    if (lookup === "overloaded") return lookup;
+    return { kind, addresses: await (kind === "parent" ? this.#optionalLookup(lookup) : lookup) };
+  }
+
+  /** Opens the connection that a checked route describes. It never resolves the name again. */
   async dial(target: Target, route: Route, options?: DialOptions): Promise<Wire> {
     const { sockets, names, supervisor, parent, limits } = this.#services;
     if (route.kind === "machine") return new DuplexWire(await supervisor.dialMachine(target.port));
@@ -46,6 +59,17 @@ export class Dialer {
     } catch (error) {
       names.demote(target.host, address);
       throw error;
+    }
+  }
+
+  /** Behind a company proxy, outside names often get no answer at all. The parent resolves them anyway. */
+  async #optionalLookup(lookup: Promise<string[]>): Promise<string[]> {
+    try {
+      return await withDeadline(lookup, this.#services.limits.optionalLookupMs);
+    } catch (error) {
+      if (!isTimeout(error)) throw error;
+      this.#skipLookupsUntil = performance.now() + SKIP_LOOKUPS_MS;
+      return [];
     }
   }
 }

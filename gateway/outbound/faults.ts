@@ -1,4 +1,6 @@
-/** A failure to reach an allowed host. The message is the gateway's own, and fit for the sandbox and the log. */
+/**
+ * A failure to reach an allowed host. The gateway writes the message, so it is safe to show to the sandbox and to log.
+ */
 export class DialError extends Error {
   readonly isTimeout: boolean;
 
@@ -8,7 +10,7 @@ export class DialError extends Error {
   }
 }
 
-/** A system error is known by its code alone: its message may quote addresses or what a server sent. */
+/** Describes a system error by its code only: its message may quote addresses or data from a server. */
 export function describeFault(error: unknown): string {
   if (!(error instanceof Error)) return "failed";
   const { code } = error as NodeJS.ErrnoException;

@@ -1,18 +1,26 @@
-/** A company proxy. Its credentials go to it alone: no error from here quotes them or the proxy's URL. */
+/**
+ * A parent proxy, such as a company's. Its credentials are sent only to it: no error from here quotes them or its URL.
+ */
+
+import { BlockList, isIP } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
+import type { GatewayLimits } from "../limits.js";
 import { formatTarget, type Target } from "../policy/index.js";
 import { MACHINE_HOST } from "../policy/spec.js";
 import type { UpstreamProxy } from "../protocol/config.js";
-import { DuplexWire } from "../streams/duplex-wire.js";
+import type { Supervisor } from "../protocol/roles.js";
+import { DuplexWire, WireStream } from "../streams/adapters.js";
+import type { FastSockets } from "../streams/fast-sockets.js";
 import { parseHead } from "../streams/head.js";
 import type { Wire } from "../streams/wire.js";
-import { WireStream } from "../streams/wire-stream.js";
-import type { DialerServices } from "./dialer.js";
 import { DialError, describeFault, isTimeout, withDeadline } from "./faults.js";
-import { noProxyMatcher } from "./no-proxy.js";
 import { VerifiedTls } from "./verified-tls.js";
 
-type Services = Pick<DialerServices, "sockets" | "supervisor" | "limits">;
+export interface ParentServices {
+  sockets: FastSockets;
+  supervisor: Pick<Supervisor, "dialMachine">;
+  limits: GatewayLimits;
+}
 
 const SCHEME = /^(https?|socks(4a?|5h?)?):$/;
 const DEFAULT_PORTS: Record<string, number> = { "http:": 80, "https:": 443 };
@@ -21,7 +29,7 @@ const ON_MACHINE = /^(localhost|127(\.\d+){3}|::1|0\.0\.0\.0)$/;
 
 export class ParentProxy {
   readonly isBypassedFor: (target: Target) => boolean;
-  readonly #services: Services;
+  readonly #services: ParentServices;
   readonly #tls: VerifiedTls;
   readonly #scheme: string;
   readonly #host: string;
@@ -29,7 +37,7 @@ export class ParentProxy {
   readonly #user: string;
   readonly #password: string;
 
-  constructor({ url, noProxy }: UpstreamProxy, extraCa: string | undefined, services: Services) {
+  constructor({ url, noProxy }: UpstreamProxy, extraCa: string | undefined, services: ParentServices) {
     const parsed = URL.canParse(url) ? new URL(url) : undefined;
     if (!parsed?.hostname || !SCHEME.test(parsed.protocol)) {
       throw new Error("the parent proxy is not an http, https or socks URL");
@@ -101,4 +109,38 @@ export class ParentProxy {
 
 export function describeParentStatus(status: number): string {
   return status === 407 ? "answered 407, so its user name or password is missing or wrong" : `answered ${status}`;
+}
+
+type Matcher = (target: Target) => boolean;
+
+/** Reads `NO_PROXY` as most tools do: `*`, a domain with all under it, an address or a CIDR, each with an optional port. */
+export function noProxyMatcher(entries: string[]): Matcher {
+  const matchers = entries.map((entry) => entryMatcher(entry.trim().toLowerCase()));
+  return (target) => matchers.some((matches) => matches(target));
+}
+
+function entryMatcher(entry: string): Matcher {
+  const [, host = entry, port] = /^\[(.+)\](?::(\d+))?$/.exec(entry) ?? /^([^:]+):(\d+)$/.exec(entry) ?? [];
+  const matchesHost = rangeMatcher(host) ?? domainMatcher(host);
+  return (target) => (port === undefined || Number(port) === target.port) && matchesHost(target);
+}
+
+function rangeMatcher(text: string): Matcher | undefined {
+  const [address = "", prefix] = text.split("/");
+  if (!isIP(address)) return undefined;
+  const bits = isIP(address) === 4 ? 32 : 128;
+  if (prefix !== undefined && !(/^\d+$/.test(prefix) && Number(prefix) <= bits)) return () => false;
+  const range = new BlockList();
+  range.addSubnet(address, Number(prefix ?? bits), familyOf(address));
+  return ({ host, isAddress }) => isAddress && range.check(host, familyOf(host));
+}
+
+function familyOf(address: string): "ipv4" | "ipv6" {
+  return isIP(address) === 4 ? "ipv4" : "ipv6";
+}
+
+function domainMatcher(text: string): Matcher {
+  if (text === "*") return () => true;
+  const domain = text.replace(/^\*?\./, "").replace(/\.$/, "");
+  return ({ host, isAddress }) => !isAddress && (host === domain || host.endsWith(`.${domain}`));
 }

@@ -11,8 +11,8 @@ export type Resolver = (host: string) => Promise<string[]>;
 const SECOND_FAMILY_MS = 50;
 
 /**
- * On the user's machine only the system's lookup knows split DNS and VPNs.
- * In a container plain DNS is all there is, and asking it directly keeps slow names off the thread pool.
+ * On the user's machine, only the system's resolver knows about split DNS and VPNs. In a container, querying DNS
+ * directly is equivalent and keeps slow names off the thread pool.
  */
 export function systemResolver(onMachine: boolean): Resolver {
   const query = onMachine ? askSystem : askDns(new DnsClient({ timeout: 2000, tries: 3 }));
@@ -22,7 +22,7 @@ export function systemResolver(onMachine: boolean): Resolver {
   };
 }
 
-/** The domains that programs append to names. A sandbox inherits them from the same place as the gateway. */
+/** The DNS search list. A sandbox inherits the same list as the gateway. */
 export function searchDomains(): string[] {
   const line = fieldsOf("/etc/resolv.conf").findLast(([key]) => key === "search" || key === "domain");
   return (line ?? []).slice(1).map((domain) => domain.replace(/\.$/, ""));
@@ -40,7 +40,7 @@ function askDns(client: DnsClient): Resolver {
   };
 }
 
-/** The system's lookup does not find a name here once it has the final dot that turns the search list off. */
+/** Names are looked up with a final dot to turn the search list off, and the system then skips /etc/hosts. */
 function inHostsFile(host: string): string[] {
   return fieldsOf("/etc/hosts").flatMap(([address = "", ...names]) =>
     isIP(address) && names.includes(host) ? [address] : [],
@@ -53,5 +53,62 @@ function fieldsOf(file: string): string[][] {
     return lines.map((line) => line.replace(/#.*/, "").trim().split(/\s+/));
   } catch {
     return [];
+  }
+}
+
+const FOUND_MS = 30_000;
+const NOT_FOUND_MS = 2000;
+const MAX_NAMES = 10_000;
+const ADDRESSES_PER_FAMILY = 4;
+
+/** Remembers lookups, and lets connections to one name share the lookup that is under way. */
+export class NameCache {
+  readonly #resolver: Resolver;
+  readonly #maxLookups: number;
+  readonly #known = new Map<string, { addresses: string[]; expiresAt: number }>();
+  readonly #underWay = new Map<string, Promise<string[]>>();
+
+  constructor(resolver: Resolver, maxLookups: number) {
+    this.#resolver = resolver;
+    this.#maxLookups = maxLookups;
+  }
+
+  known(host: string): string[] | undefined {
+    const entry = this.#known.get(host);
+    return entry && entry.expiresAt > performance.now() ? entry.addresses : undefined;
+  }
+
+  /**
+   * Resolves to no addresses if the name does not resolve. `recordLookup` is given for a name that the sandbox chose,
+   * and must succeed before the query is sent. Only such lookups count against the limit, since only they can come in
+   * floods.
+   */
+  lookUp(host: string, recordLookup?: () => Promise<void>): Promise<string[]> | "overloaded" {
+    const underWay = this.#underWay.get(host);
+    if (underWay) return underWay;
+    if (recordLookup && this.#underWay.size >= this.#maxLookups) return "overloaded";
+    const lookup = Promise.resolve(recordLookup?.())
+      .then(() => this.#query(host))
+      .finally(() => this.#underWay.delete(host));
+    this.#underWay.set(host, lookup);
+    return lookup;
+  }
+
+  /** Later connections try the name's other addresses first. */
+  demote(host: string, address: string): void {
+    const entry = this.#known.get(host);
+    if (entry?.addresses.includes(address)) {
+      entry.addresses = [...entry.addresses.filter((other) => other !== address), address];
+    }
+  }
+
+  async #query(host: string): Promise<string[]> {
+    const found = [...new Set(await this.#resolver(host).catch(() => []))];
+    const families = [found.filter((one) => !one.includes(":")), found.filter((one) => one.includes(":"))];
+    const addresses = families.flatMap((family) => family.slice(0, ADDRESSES_PER_FAMILY));
+    if (this.#known.size >= MAX_NAMES) this.#known.clear();
+    const lifetime = addresses.length > 0 ? FOUND_MS : NOT_FOUND_MS;
+    this.#known.set(host, { addresses, expiresAt: performance.now() + lifetime });
+    return addresses;
   }
 }

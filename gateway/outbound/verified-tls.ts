@@ -1,9 +1,8 @@
 import { once } from "node:events";
 import { isIP } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import { DuplexWire } from "../streams/duplex-wire.js";
+import { DuplexWire, WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { WireStream } from "../streams/wire-stream.js";
 import { withDeadline } from "./faults.js";
 
 /** Starts TLS towards a server. Nothing can be written until its certificate has been verified for the name. */

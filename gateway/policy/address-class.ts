@@ -1,6 +1,6 @@
 /**
- * Sorts addresses by what it takes to reach them. The threat is a name or a broad range that leads to the
- * user's machine, a cloud's metadata service or another sandbox, perhaps wrapped in an IPv6 address.
+ * Classifies addresses as public, private or reserved. The threat is a name or a broad range that leads to the user's
+ * machine, a cloud's metadata service or another sandbox, perhaps wrapped in an IPv6 address.
  */
 import { bitsOf } from "./address.js";
 
@@ -33,7 +33,7 @@ export interface ClassifiedAddress {
   bits: string;
   /** The bits of the IPv4 address that it carries. */
   carried: string | undefined;
-  /** An allow entry counts only if its range has at least this many `bits`: `0.0.0.0/0` does not name loopback. */
+  /** The shortest prefix that an entry needs to allow this address, so that `0.0.0.0/0` does not allow loopback. */
   namedFrom: number;
 }
 

@@ -1,12 +1,12 @@
 import ipaddr from "ipaddr.js";
 
-// ipaddr.js also reads octal, hexadecimal and short forms, on which programs disagree. These let only plain ones by.
+// ipaddr.js also accepts octal, hexadecimal and short forms, on which programs disagree. These patterns reject them.
 const OCTET = "(?:25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)";
 const DOTTED = `${OCTET}(?:\\.${OCTET}){3}`;
 const IPV4 = new RegExp(`^${DOTTED}$`);
 const IPV6 = new RegExp(`^[0-9a-f:]{1,39}:(?:[0-9a-f]{0,4}|${DOTTED})$`, "i");
 
-/** The one spelling of an address. An IPv4-mapped one becomes IPv4, since that is what a socket would dial. */
+/** The canonical form of an address. An IPv4-mapped address becomes IPv4, since that is what a socket would dial. */
 export function parseAddress(text: string): string | undefined {
   if (IPV4.test(text)) return text;
   if (!IPV6.test(text)) return undefined;

@@ -1,16 +1,21 @@
-/** Every verdict on a connection. The order is always: `!` entries, then allow entries, then the mode. */
-import { parseAddress } from "./address.js";
+/** Every verdict on a connection or request. The order is always: `!` entries, then allow entries, then the mode. */
+import { bitsOf, parseAddress } from "./address.js";
 import { type ClassifiedAddress, classifyAddress } from "./address-class.js";
-import type { Policy } from "./policy.js";
+import { onPort, type Policy } from "./policy.js";
+import { normalisePath } from "./request-rule.js";
 import type { Rule } from "./rule.js";
-import { onPort } from "./rule-index.js";
 import type { Reason } from "./spec.js";
 import { isLocalName, isLoopbackName, type Target } from "./target.js";
-import { listed, refused, type Verdict } from "./verdict.js";
+
+export interface Verdict {
+  allowed: boolean;
+  reason: Reason;
+  /** The canonical text of the entry that decided, if one did. */
+  rule?: string;
+}
 
 /**
- * The whole verdict on an address; on a name, whether it may be resolved. In `ask` mode, exactly the refusals
- * `not-listed` and `port-not-listed` may be put to a person.
+ * For an address, the final verdict. For a name, whether it may be resolved: `decideAddress` then checks the result.
  */
 export function decide(policy: Policy, target: Target): Verdict {
   return target.isAddress ? decideLiteral(policy, target) : decideNamed(policy, target);
@@ -25,7 +30,7 @@ export function decideAddress(policy: Policy, target: Target, resolved: string):
   if (denial) return refused("denied-by-rule", denial);
 
   const verdict = decide(policy, target);
-  const mayBeAsked = policy.spec.mode === "ask" && ["not-listed", "port-not-listed"].includes(verdict.reason);
+  const mayBeAsked = mayAsk(policy, verdict);
   if (!verdict.allowed && !mayBeAsked) return verdict;
   if (address.kind !== "public" && !(verdict.reason === "listed" && mayLeadTo(policy, target, canonical, address))) {
     return refused(`${address.kind}-address`);
@@ -43,6 +48,36 @@ export function decideName(policy: Policy, host: string): Verdict {
   if (rule) return listed(rule);
   if (rules.length > 0 && policy.spec.mode === "enforce") return refused("denied-by-rule", denials[0]);
   return unlisted(policy, false, isLocalName(host) ? "reserved-address" : undefined);
+}
+
+/** Whether each request to `target` must be put to `decideRequest`, whatever else allows the host. */
+export function hasRequestRules(policy: Policy, target: Target): boolean {
+  return requestRuleHosts(policy, target).length > 0;
+}
+
+/** The verdict on one request. Without request rules for `target`, it is the verdict on the target. */
+export function decideRequest(
+  policy: Policy,
+  target: Target,
+  method: string,
+  rawUrlPath: string,
+): Verdict & { path: string } {
+  const [rawPath = ""] = rawUrlPath.split("?", 1);
+  const verdict = decide(policy, target);
+  const hosts = requestRuleHosts(policy, target);
+  if (!verdict.allowed || hosts.length === 0) return { ...verdict, path: rawPath };
+  const path = normalisePath(rawPath);
+  if (path === undefined) return { ...refused("ambiguous-path"), path: rawPath };
+  const match = policy.requestRules.find(
+    ({ rule, methods, matchesPath }) =>
+      hosts.includes(rule) && (methods[0] === "*" || methods.includes(method)) && matchesPath(path),
+  );
+  return { ...(match ? listed(match) : refused("request-not-listed")), path };
+}
+
+/** Whether the user may be asked to overrule this refusal. */
+export function mayAsk({ spec }: Policy, { reason }: Verdict): boolean {
+  return spec.mode === "ask" && (reason === "not-listed" || reason === "port-not-listed");
 }
 
 function decideNamed(policy: Policy, { host, port }: Target): Verdict {
@@ -67,10 +102,10 @@ function decideLiteral(policy: Policy, { host, port }: Target): Verdict {
   return unlisted(policy, rules.length > 0, address.kind === "public" ? undefined : `${address.kind}-address`);
 }
 
-/** `beyondModes` is the refusal for a target that no mode may open. */
-function unlisted(policy: Policy, onOtherPorts: boolean, beyondModes: Reason | undefined): Verdict {
+/** The verdict on a target that no entry allows. `hardRefusal` is given if no mode may allow it either. */
+function unlisted(policy: Policy, onOtherPorts: boolean, hardRefusal: Reason | undefined): Verdict {
   const { mode } = policy.spec;
-  if (mode !== "enforce" && beyondModes) return refused(beyondModes);
+  if (mode !== "enforce" && hardRefusal) return refused(hardRefusal);
   if (mode === "learn") return { allowed: true, reason: "learned" };
   if (mode === "open") return { allowed: true, reason: "open" };
   return refused(onOtherPorts ? "port-not-listed" : "not-listed");
@@ -86,7 +121,10 @@ function denialOf(policy: Policy, { bits, carried }: ClassifiedAddress, port: nu
   return direct ?? (carried === undefined ? undefined : onPort(policy.denied.forAddress(carried), port));
 }
 
-/** A host with request rules often serves the same API on another port, so only its own entry opens one. */
+/**
+ * Whether another port would bypass a host's request rules. It may serve the same API, so only an exact entry allows
+ * it.
+ */
 function isWidening(inspected: Rule[], rule: Rule | undefined, port: number): boolean {
   return inspected.length > 0 && !onPort(inspected, port) && !(rule && namesOneHost(rule));
 }
@@ -100,4 +138,18 @@ function mayLeadTo(policy: Policy, { host, port }: Target, canonical: string, ad
   if (onPort(policy.allowed.forAddress(address.bits, address.namedFrom), port)) return true;
   if (address.kind === "reserved") return isLoopbackName(host) && (canonical === "127.0.0.1" || canonical === "::1");
   return onPort(allowsOf(policy, host), port)?.kind === "exact";
+}
+
+function requestRuleHosts({ inspected, requestRules }: Policy, { host, port, isAddress }: Target): Rule[] {
+  if (requestRules.length === 0) return [];
+  const rules = isAddress ? inspected.forAddress(bitsOf(host)) : inspected.forName(host);
+  return rules.filter((rule) => rule.port === port);
+}
+
+function listed(rule: { text: string }): Verdict {
+  return { allowed: true, reason: "listed", rule: rule.text };
+}
+
+export function refused(reason: Reason, rule?: { text: string }): Verdict {
+  return rule ? { allowed: false, reason, rule: rule.text } : { allowed: false, reason };
 }

@@ -2,7 +2,7 @@ import { entryFor } from "./rule.js";
 import { MACHINE_HOST, type Reason } from "./spec.js";
 import { isLoopback, parseHost, TLS_PORT } from "./target.js";
 
-export interface Refusal {
+export interface RefusedTarget {
   host: string;
   port?: number;
   reason: Reason;
@@ -24,13 +24,16 @@ const CAUSES: Partial<Record<Reason, string>> = {
   overloaded: "the gateway is at its limit of connections or refusals",
 };
 
-/** One wording for the 403, the summary and `check`. `why` is a clause; `entry` is there only if it would help. */
-export function explainRefusal(refusal: Refusal): { why: string; entry?: string } {
+/**
+ * Explains a refusal for the 403, the summary and `check`. `why` is a clause. `entry` is present only if adding it
+ * would help.
+ */
+export function explainRefusal(refusal: RefusedTarget): { why: string; entry?: string } {
   const why = causeOf(refusal);
   return entryHelps(refusal) ? { why, entry: entryFor(refusal.host, refusal.port) } : { why };
 }
 
-function causeOf({ host, port = TLS_PORT, reason, rule, address }: Refusal): string {
+function causeOf({ host, port = TLS_PORT, reason, rule, address }: RefusedTarget): string {
   const subject = address === undefined || address === host ? "it is" : `it resolves to ${address},`;
   if (isLoopback(host) && ["not-listed", "reserved-address"].includes(reason)) {
     return `it is loopback; a sandbox reaches the user's machine as ${entryFor(MACHINE_HOST, port)}`;
@@ -45,7 +48,7 @@ function causeOf({ host, port = TLS_PORT, reason, rule, address }: Refusal): str
 }
 
 /** The sandbox chooses the host, so nothing is suggested that is not canonical, or that opens a reserved address. */
-function entryHelps({ host, reason }: Refusal): boolean {
+function entryHelps({ host, reason }: RefusedTarget): boolean {
   if (parseHost(host) !== host || isLoopback(host)) return false;
   if (reason === "reserved-address") return host === MACHINE_HOST;
   return ["not-listed", "port-not-listed", "needs-exact-entry", "declined", "private-address"].includes(reason);

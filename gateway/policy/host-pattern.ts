@@ -1,6 +1,5 @@
 /** The part of an entry that says which hosts it is about. */
 import { networkOf, parseAddress } from "./address.js";
-import { EntryError } from "./entry-error.js";
 import { MACHINE_HOST } from "./spec.js";
 import { isAddress, parseHost } from "./target.js";
 import { fixedDomainOf, hasTooManyStars, MAX_STARS } from "./wildcard.js";
@@ -53,7 +52,7 @@ function parseWildcard(text: string): HostPattern {
   return { kind: "glob", host: body === text ? host : `.${host}` };
 }
 
-/** Reads the pattern as a name, with a letter in place of each star. */
+/** Canonicalises a wildcard by parsing it as a name, with a letter in place of each star. */
 function canonicalLabels(body: string): string | undefined {
   const written = body.replace(/\.$/, "").split(".");
   const starred = written.filter((label) => label.includes("*"));
@@ -82,4 +81,15 @@ function notAHost(text: string): EntryError {
     "it is not a host name or an address",
     "Write an entry such as api.example.com, .example.com, example.com:22 or 10.1.0.0/16.",
   );
+}
+
+/** An entry or request rule that cannot be read. The message is a clause; the caller says which entry, and where. */
+export class EntryError extends Error {
+  override readonly name = "EntryError";
+  readonly fix: string;
+
+  constructor(message: string, fix: string) {
+    super(message);
+    this.fix = fix;
+  }
 }

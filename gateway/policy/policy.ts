@@ -1,9 +1,8 @@
 import { bitsOf, parseAddress } from "./address.js";
 import { parseRequestRule, type RequestRule } from "./request-rule.js";
 import { parseRule, type Rule } from "./rule.js";
-import { RuleIndex } from "./rule-index.js";
 import type { PolicySpec } from "./spec.js";
-import { pathMatcher } from "./wildcard.js";
+import { fixedDomainOf, hostMatcher, pathMatcher } from "./wildcard.js";
 
 /** A `PolicySpec` made ready for deciding. It never changes: new rules make a new policy. */
 export interface Policy {
@@ -36,4 +35,54 @@ export function compilePolicy(spec: PolicySpec): Policy {
     requestRules,
     guarded: [...spec.pool, ...spec.machineAddresses.map((address) => parseAddress(address) ?? address)].map(bitsOf),
   };
+}
+
+/** Finds the rules for a host with one map look-up per label or prefix length, however many rules there are. */
+export class RuleIndex {
+  readonly #exact = new Map<string, Rule[]>();
+  readonly #suffixes = new Map<string, Rule[]>();
+  readonly #globs = new Map<string, { rule: Rule; matches: (host: string) => boolean }[]>();
+  readonly #ranges = new Map<string, Rule[]>();
+  readonly #rangeLengths: number[];
+
+  constructor(rules: readonly Rule[]) {
+    for (const rule of rules) {
+      if (rule.kind === "cidr") append(this.#ranges, bitsOf(rule.host), rule);
+      else if (rule.kind === "suffix") append(this.#suffixes, rule.host, rule);
+      else if (rule.kind !== "glob") append(this.#exact, rule.host, rule);
+      else append(this.#globs, fixedDomainOf(rule.host), { rule, matches: hostMatcher(rule.host) });
+    }
+    this.#rangeLengths = [...new Set([...this.#ranges.keys()].map((bits) => bits.length))].sort((a, b) => b - a);
+  }
+
+  /** The rules that match a name on any port, the most specific first. */
+  forName(host: string): Rule[] {
+    const found = this.#exact.get(host)?.slice() ?? [];
+    if (this.#suffixes.size === 0 && this.#globs.size === 0) return found;
+    let start = 0;
+    do {
+      const domain = host.slice(start);
+      for (const glob of this.#globs.get(domain) ?? []) if (glob.matches(host)) found.push(glob.rule);
+      for (const rule of this.#suffixes.get(domain) ?? []) found.push(rule);
+      start = host.indexOf(".", start) + 1;
+    } while (start > 0);
+    return found;
+  }
+
+  /** The rules whose range holds an address and has at least `shortest` bits, the narrowest first. */
+  forAddress(bits: string, shortest = 0): Rule[] {
+    return this.#rangeLengths
+      .filter((length) => length >= shortest && length <= bits.length)
+      .flatMap((length) => this.#ranges.get(bits.slice(0, length)) ?? []);
+  }
+}
+
+export function onPort(rules: readonly Rule[], port: number): Rule | undefined {
+  return rules.find((rule) => rule.port === undefined || rule.port === port);
+}
+
+function append<Value>(map: Map<string, Value[]>, key: string, value: Value): void {
+  const values = map.get(key);
+  if (values) values.push(value);
+  else map.set(key, [value]);
 }

@@ -1,5 +1,4 @@
-import { EntryError } from "./entry-error.js";
-import { normalisePath } from "./request-path.js";
+import { EntryError } from "./host-pattern.js";
 import { MAX_ENTRY_LENGTH, parseRule, type Rule } from "./rule.js";
 import { hasTooManyStars, MAX_STARS } from "./wildcard.js";
 
@@ -14,7 +13,7 @@ export interface RequestRule {
 }
 
 const EXAMPLE = "'GET,HEAD api.github.com/repos/acme/**'";
-/** A closed list, so that a mistyped method is an error and not a rule that never matches. */
+/** Only known methods are accepted, so that a typo is an error and not a rule that never matches. */
 const METHODS: readonly string[] = [
   ...["*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", "TRACE"],
   ...["COPY", "LOCK", "MKCOL", "MOVE", "PROPFIND", "PROPPATCH", "PURGE", "REPORT", "SEARCH", "UNLOCK"],
@@ -70,4 +69,35 @@ function parsePathPattern(text: string): string {
     );
   }
   return path;
+}
+
+const MAX_PATH_LENGTH = 8192;
+const MAX_SEGMENT_LENGTH = 1024;
+
+const PLAIN_CHARACTERS = /^\/[\w\-.~!$&'()*+,=:@%/[\]|^]*$/;
+const UNSAFE_ONCE_DECODED = /[/\\;%?#\p{Cc}]|^[.\s]+$/u;
+
+/**
+ * Returns the canonical form of a path without its query, or nothing if it is ambiguous. A rule holds only if the
+ * gateway and the server read a path alike, and servers differ on dot segments, encoded separators, backslashes,
+ * semicolons and repeated decoding.
+ */
+export function normalisePath(path: string): string | undefined {
+  if (path.length > MAX_PATH_LENGTH || !PLAIN_CHARACTERS.test(path) || /\/\/|%2e/i.test(path)) return undefined;
+  if (!path.split("/").every(isPlainSegment)) return undefined;
+  return path.replace(/%[0-9a-f]{2}|[[\]|^]/gi, (found) => {
+    if (found.length === 1) return encodeURIComponent(found);
+    const character = String.fromCharCode(Number.parseInt(found.slice(1), 16));
+    return /[\w~-]/.test(character) ? character : found.toUpperCase();
+  });
+}
+
+function isPlainSegment(segment: string): boolean {
+  try {
+    // Some servers fold look-alikes, such as the full-width slash, after decoding.
+    const decoded = decodeURIComponent(segment).normalize("NFKC");
+    return segment.length <= MAX_SEGMENT_LENGTH && !UNSAFE_ONCE_DECODED.test(decoded);
+  } catch {
+    return false;
+  }
 }

@@ -1,9 +1,8 @@
-import { EntryError } from "./entry-error.js";
-import { type HostPattern, parseHostPattern, parseRange } from "./host-pattern.js";
+import { EntryError, type HostPattern, parseHostPattern, parseRange } from "./host-pattern.js";
 import { MACHINE_HOST } from "./spec.js";
 import { formatTarget, parsePort, TLS_PORT } from "./target.js";
 
-/** What a list file is called. No top-level domain has one of these names, but a private one may. */
+/** File extensions of allowlists. None is a public top-level domain, but a private domain may use one. */
 export const FILE_ENDING = /\.(txt|list|lst|conf|cfg)$/i;
 
 /** One allowlist entry. */
@@ -23,10 +22,10 @@ export const SCHEME_PORTS: ReadonlyMap<string, number> = new Map(
 const RANGE =
   /^(?:\[([^\]/]*:[^\]/]*)\]\/(\d+)|\[([^\]/]*:[^\]/]*)\/(\d+)\]|([\d.]+|[\da-f.]*:[\da-f.]*:[\da-f:.]*)\/(\d+))(?::(.*))?$/i;
 const HOST_AND_PORT = /^(\[[^\]]*\]|[^:]*):([^:]*)$/;
-/** Words of a list, which must never be taken for hosts. */
+/** Keywords of an allowlist, which must never be read as hosts. */
 const WORDS: readonly string[] = ["none", "auto"];
 
-interface Place extends HostPattern {
+interface HostAndPort extends HostPattern {
   port: number | undefined;
   schemePort?: number;
 }
@@ -37,8 +36,8 @@ export function parseRule(written: string): Rule {
     throw new EntryError(`it is longer than ${MAX_ENTRY_LENGTH} characters`, "Put each entry on a line of its own.");
   }
   const effect = entry.startsWith("!") ? "deny" : "allow";
-  const { kind, host, port: named, schemePort } = parsePlace(effect === "deny" ? entry.slice(1) : entry);
-  // A refusal pasted as a URL is still a refusal of the host, so only an allow takes its scheme's port.
+  const { kind, host, port: named, schemePort } = parseHostAndPort(effect === "deny" ? entry.slice(1) : entry);
+  // `!https://host` refuses the host on every port, so only an allow entry takes its port from the scheme.
   const port = effect === "deny" ? named : (named ?? schemePort ?? (kind === "machine" ? undefined : TLS_PORT));
   if (port === undefined && WORDS.includes(host) && kind === "exact") throw notAList();
   const showsPort = port !== undefined && (port !== TLS_PORT || effect === "deny" || needsPort(host));
@@ -52,7 +51,7 @@ export function entryFor(host: string, port: number = TLS_PORT): string {
   return port === TLS_PORT && !needsPort(host) ? entry.slice(0, entry.lastIndexOf(":")) : entry;
 }
 
-/** Without a port, these words mean something other than one host's port 443. */
+/** Without a port, these names would mean the whole machine, a keyword or a file. */
 function needsPort(host: string): boolean {
   return host === MACHINE_HOST || WORDS.includes(host) || FILE_ENDING.test(host);
 }
@@ -62,7 +61,7 @@ function formatPattern({ kind, host }: HostPattern): string {
   return host.includes(":") ? host.replace(/^[^/]+/, "[$&]") : host;
 }
 
-function parsePlace(text: string): Place {
+function parseHostAndPort(text: string): HostAndPort {
   if (text === "") throw new EntryError("it names no host", "Write ! directly before a host, as in !example.com.");
   if (WORDS.includes(text.toLowerCase()) || /^(?:preset:|@)/i.test(text)) throw notAList();
   const range = text.includes("/") ? RANGE.exec(text) : null;
@@ -71,16 +70,16 @@ function parsePlace(text: string): Place {
     return { ...parseRange(address, length), port: portOf(range[7]) };
   }
   const [, scheme, authority = "", rest = ""] = /^(?:([a-z][a-z\d+.-]*):\/\/)?([^/?#]*)(.*)$/is.exec(text) ?? [];
-  const place = parseAuthority(authority);
+  const parsed = parseAuthority(authority);
   const schemePort = scheme === undefined ? undefined : SCHEME_PORTS.get(scheme.toLowerCase());
-  if (scheme !== undefined && schemePort === undefined && place.port === undefined) {
-    throw new EntryError("its scheme has no known port", `Name the port instead, as in ${formatPattern(place)}:22.`);
+  if (scheme !== undefined && schemePort === undefined && parsed.port === undefined) {
+    throw new EntryError("its scheme has no known port", `Name the port instead, as in ${formatPattern(parsed)}:22.`);
   }
-  if (rest !== "" && rest !== "/") throw pathRefused(place, place.port ?? schemePort);
-  return { ...place, schemePort };
+  if (rest !== "" && rest !== "/") throw pathRefused(parsed, parsed.port ?? schemePort);
+  return { ...parsed, schemePort };
 }
 
-function parseAuthority(authority: string): Place {
+function parseAuthority(authority: string): HostAndPort {
   if (authority.includes("@")) {
     throw new EntryError("it holds a user name or password", "Leave out everything up to the @.");
   }

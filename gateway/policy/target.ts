@@ -4,7 +4,7 @@ import { parseAddress } from "./address.js";
 export const TLS_PORT = 443;
 export const HTTP_PORT = 80;
 
-/** Where a connection is going, in the one spelling that is checked, logged and dialled. */
+/** Where a connection is going, in the canonical form that is checked, logged and dialled. */
 export interface Target {
   /** A lower-case ASCII name with no trailing dot, or an address (IPv6 without brackets). */
   host: string;
@@ -13,7 +13,7 @@ export interface Target {
 }
 
 const MAX_NAME_LENGTH = 253;
-/** Room for a longest name written in Unicode. Anything longer is refused unread. */
+/** Enough for the longest name written in Unicode. Longer text is refused without parsing. */
 const MAX_TEXT_LENGTH = 1024;
 const NAME = /^[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
 const UNICODE_NAME = /^[\w.\u{a1}-\u{10ffff}-]+$/u;

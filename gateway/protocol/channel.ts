@@ -1,5 +1,6 @@
 /** Remote procedure calls in both directions. The gateway, bubblewrap's starter and a run's control socket all use it. */
 import type { Duplex } from "node:stream";
+import { LineSplitter } from "./lines.js";
 
 type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
 
@@ -71,13 +72,10 @@ export function channelOver<Local extends Methods<Local>, Remote extends Methods
 ): Channel<Local, Remote> {
   const send = (message: Message): unknown => stream.writable && stream.write(`${JSON.stringify(message)}\n`);
   const channel = new Channel<Local, Remote>(send, local);
-  let partialLine = "";
+  const lines = new LineSplitter((line) => channel.receive(JSON.parse(line)));
   stream.setEncoding("utf8").on("data", (text: string) => {
-    const lines = text.split("\n");
-    lines[0] = partialLine + lines[0];
-    partialLine = lines.pop() ?? "";
     try {
-      for (const line of lines) channel.receive(JSON.parse(line));
+      lines.write(text);
     } catch {
       // The parser's own message would quote the line, which may hold a secret.
       stream.destroy(new Error("the control channel carried something other than a message"));

@@ -13,6 +13,11 @@ export interface GatewayConfig {
   extraCa?: string;
 }
 
+/** Whether the gateway opens the TLS of any host, and so needs a certificate authority that the sandbox trusts. */
+export function inspectsTls({ secrets, policy }: GatewayConfig): boolean {
+  return secrets.length > 0 || policy.requestRules.length > 0;
+}
+
 export interface UpstreamProxy {
   /** `http:`, `https:`, `socks4:`, `socks5:` or the like, with any credentials. A loopback host is the user's machine. */
   url: string;
@@ -35,7 +40,7 @@ export interface Secret {
   hosts: string[];
 }
 
-/** Where a gateway sits in its sandbox's network. The runtime chooses this. */
+/** A gateway's addresses and ports in its sandbox's network. The runtime chooses them. */
 export interface Placement {
   /** The inner address. The gateway listens nowhere but here and on `spareAddresses`. */
   address: string;

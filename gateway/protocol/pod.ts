@@ -1,4 +1,7 @@
-/** What a gateway in a Kubernetes pod and the pod's manifests agree on. It needs no supervisor at hand. */
+/**
+ * What a gateway in a Kubernetes pod and the pod's manifests agree on. Such a gateway runs without a connected
+ * supervisor.
+ */
 import type { GatewayConfig, Secret, UpstreamProxy } from "./config.js";
 import type { GatewayEntry } from "./records.js";
 import type { RuleChange } from "./roles.js";
@@ -9,7 +12,7 @@ export const POD_ADDRESS = "127.77.0.1";
 /** Paths in the gateway's container. */
 export const POD_PATHS = {
   settings: "/harness/settings",
-  /** One file for each secret, named as it is. */
+  /** Holds one file for each secret, under the secret's name. */
   secrets: "/harness/secrets",
   /** Outlives a restart of the gateway, and is in no other container. */
   own: "/harness/own",
@@ -19,17 +22,20 @@ export const POD_PATHS = {
 
 export const SETTINGS_FILE = "gateway.json";
 export const BUNDLE_FILE = "ca-bundle.pem";
-/** No variable can have this name. */
+/**
+ * The file among the secrets that holds the proxy's URL. It is not a valid variable name, so no secret can collide with
+ * it.
+ */
 export const PROXY_FILE = "upstream-proxy";
 export const READY_PATH = `${POD_PATHS.own}/ready`;
 
-/** It holds no secret. */
+/** The contents of `SETTINGS_FILE`, which holds no secret. */
 export interface PodSettings extends Omit<GatewayConfig, "secrets" | "upstreamProxy"> {
   v: 1;
   secrets: Omit<Secret, "value">[];
-  /** Without a URL, that has a login and is in `PROXY_FILE`. */
+  /** `url` is absent if it holds credentials. It is then read from `PROXY_FILE`. */
   upstreamProxy?: Partial<UpstreamProxy>;
-  /** A second start forgets revoked rules and spent upload limits, so only a service may have one. */
+  /** A restart forgets revoked rules and spent upload limits, so only a service may restart. */
   mayRestart: boolean;
 }
 

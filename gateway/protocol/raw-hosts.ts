@@ -3,7 +3,7 @@ import { parseRequestRule, parseRule, type Rule } from "../policy/index.js";
 import { HTTP_PORT, TLS_PORT } from "../policy/target.js";
 import type { GatewayConfig } from "./config.js";
 
-/** The ports of each such host. The user's machine comes first, since programs never reach it through the proxy. */
+/** The raw ports of each host. The user's machine comes first, since programs never reach it through the proxy. */
 export function rawHosts(rules: readonly Rule[]): Map<string, Set<number>> {
   const allowing = rules.filter(({ effect }) => effect === "allow");
   const machine = allowing.filter(({ kind }) => kind === "machine");
@@ -15,7 +15,10 @@ export function rawHosts(rules: readonly Rule[]): Map<string, Set<number>> {
   return hosts;
 }
 
-/** A runtime provides one spare address for each. This parses only the entries that can name a port: a list may be long. */
+/**
+ * As `rawHosts`, for a runtime that must provide the spare addresses. Lists can be long, so it parses only entries with
+ * a port.
+ */
 export function rawHostsOf({ policy }: GatewayConfig): Map<string, Set<number>> {
   const withPorts = policy.rules.filter((text) => text.includes(":")).map((text) => parseRule(text));
   return rawHosts([...withPorts, ...policy.requestRules.map((text) => parseRequestRule(text).rule)]);

@@ -1,6 +1,6 @@
 import type { Reason } from "../policy/spec.js";
 
-/** The way in that the sandbox used. */
+/** The listener that the sandbox used. */
 export type Via = "connect" | "http" | "tls" | "tcp" | "dns";
 
 /**

@@ -23,7 +23,7 @@ export interface RemoteOptions {
 }
 
 export interface RemoteGateway extends GatewayControl {
-  /** Rejects if the gateway is gone, which `failed` may not have told yet. */
+  /** Rejects if the gateway is gone, even before `failed` has resolved. */
   ping(): Promise<void>;
 }
 
@@ -77,7 +77,7 @@ class SupervisorSession {
         reject(error);
         channel?.close(error);
         this.#fail(error);
-        // Left alive, it would write its streams' resets while Node shuts the link, and Node aborts on that.
+        // Otherwise the session writes stream resets while Node closes the link, which makes Node abort.
         session?.destroy();
         this.end();
       };
@@ -98,7 +98,7 @@ class SupervisorSession {
     });
   }
 
-  /** `dial` has the gateway open a stream that bears the ticket. */
+  /** Returns the stream that the gateway opens, with the ticket in its path, in answer to `dial`. */
   async expectSandbox(dial: (ticket: string) => Promise<void>): Promise<Duplex> {
     const ticket = String(++this.#lastTicket);
     this.#tickets.set(ticket, undefined);
@@ -142,7 +142,7 @@ class SupervisorSession {
       this.#dialMachine(stream, Number(path.slice(MACHINE_PATH.length)));
     } else if (path.startsWith(SANDBOX_PATH) && this.#tickets.has(ticket)) {
       this.#tickets.set(ticket, stream);
-      // Node closes a stream that was answered in full before anyone chose how to read it.
+      // Pause first: Node closes a stream whose response has ended if nothing has started to read it.
       stream.pause().respond();
     } else {
       stream.destroy();

@@ -9,14 +9,17 @@ export interface Supervisor {
   record(entries: GatewayEntry[]): Promise<void>;
   /** Connects to a port on the loopback of the user's machine. The stream supports half-close. */
   dialMachine(port: number): Promise<Duplex>;
-  /** Asks whether an unlisted host may be reached. A lasting yes also arrives through `changeRules`. */
+  /**
+   * Asks whether an unlisted host may be reached. An approval for the rest of the run also arrives through
+   * `changeRules`.
+   */
   ask(host: string, port: number): Promise<boolean>;
 }
 
 export interface RuleChange {
   add: string[];
   remove: string[];
-  /** From a runtime that has just given the gateway more addresses for the new entries: the whole lists, as they are now. */
+  /** The complete, updated lists, if the runtime gave the gateway more addresses for the new entries. */
   placement?: Pick<Placement, "spareAddresses" | "clients">;
 }
 

@@ -27,11 +27,15 @@ export interface GatewayCalls {
 export interface SupervisorCalls {
   record(entries: GatewayEntry[]): Promise<void>;
   ask(argument: { host: string; port: number }): Promise<boolean>;
-  /** An HTTP/2 server hangs up on a client that resets many streams, so the gateway asks for its resets. */
+  /**
+   * An HTTP/2 server disconnects a client that resets many streams, so the gateway asks the supervisor to reset them.
+   */
   reset(streamId: number): Promise<void>;
 }
 
-/** Node's defaults guard a public server. Here they would end the run over a long list or many stalled streams. */
+/**
+ * Node's defaults protect a public server. Here they would end a run that has a long allowlist or many stalled streams.
+ */
 export const SESSION_OPTIONS = {
   maxSessionMemory: 4096,
   maxSessionInvalidFrames: 2 ** 31,

@@ -1,6 +1,6 @@
 /**
- * Finds the server name in a ClientHello that may be spread over many TLS records.
- * Whatever a server might read in a second way (two names, stray bytes) is malformed.
+ * Finds the server name in a ClientHello, which may span several TLS records. Anything that a server could read
+ * differently, such as two names or stray bytes, counts as malformed.
  */
 import { MAX_HEAD_BYTES } from "../limits.js";
 
@@ -93,7 +93,7 @@ class Fields {
     return this.#position === this.#end;
   }
 
-  /** Moves on, and returns the position that it left. */
+  /** Skips `length` bytes, and returns where they start. */
   take(length: number): number {
     expect(this.#position + length <= this.#end);
     this.#position += length;

@@ -3,14 +3,14 @@
  * Nothing refers to that buffer once a read's callback returns, so no tunnel can see another's bytes.
  */
 import { connect, isIP, type Server, type Socket } from "node:net";
-import { Roster } from "../roster.js";
-import { DuplexWire } from "./duplex-wire.js";
+import { Bag } from "../bag.js";
+import { DuplexWire } from "./adapters.js";
 import { type HandleServices, HandleWire, loadBindings } from "./handle-wire.js";
 import type { Wire } from "./wire.js";
 
 /** A stalled tunnel holds a copy of at most one read, so reads are large only while sockets are few. */
 const FEW_SOCKETS = 128;
-/** With the kernel's two copies of it, a read of this size still fits a core's own cache. */
+/** A read of this size, together with the kernel's two copies of it, still fits in one core's cache. */
 const LARGE_READ = 384 * 1024;
 /**
  * A large allocation begins 16 bytes into a page, and AMD's Zen 3 copies from the start of a kernel page to such an
@@ -25,8 +25,8 @@ export class FastSockets {
   readonly #large = Buffer.allocUnsafeSlow(TO_MID_PAGE + LARGE_READ).subarray(TO_MID_PAGE);
   readonly #medium = this.#large.subarray(0, 64 * 1024);
   readonly #small = this.#large.subarray(0, 16 * 1024);
-  readonly #open = new Roster<Wire>();
-  /** Without these, connections are ordinary sockets: slower, and otherwise the same. */
+  readonly #open = new Bag<Wire>();
+  /** Absent if Node's internals are unavailable. Connections then use ordinary sockets, which are only slower. */
   readonly #handles: HandleServices | undefined;
 
   constructor() {

@@ -38,7 +38,7 @@ export interface Bindings {
   WriteWrap: new () => Request;
   ShutdownWrap: new () => Request;
   constants: { SOCKET: number };
-  /** Where a call leaves its further results, at the two indexes below. */
+  /** Holds the extra results of the last call, at the two indexes below. */
   streamBaseState: Int32Array;
   kReadBytesOrError: number;
   kLastWriteWasAsync: number;
@@ -56,7 +56,7 @@ const END_OF_FILE = -4095;
 
 export function loadBindings(): Bindings | undefined {
   const { binding } = process as unknown as { binding?: (name: string) => object };
-  // Under another name it is Node's wrapper that prints a deprecation warning.
+  // With --pending-deprecation, Node replaces `process.binding` with a wrapper that prints a warning.
   if (binding?.name !== "binding" || Number.parseInt(process.versions.node, 10) > NEWEST_TESTED_NODE) return undefined;
   try {
     const found = { ...binding("stream_wrap"), ...binding("tcp_wrap") } as Bindings;

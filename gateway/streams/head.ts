@@ -6,7 +6,7 @@ export interface Head {
   length: number;
 }
 
-/** Frames a CONNECT request or its reply. Their headers mean nothing here, and are passed on to nobody. */
+/** Finds the end of a CONNECT request or reply. Its headers are ignored, and never forwarded. */
 export function parseHead(bytes: Buffer): Head | "too-large" | undefined {
   const text = bytes.toString("latin1", 0, MAX_HEAD_BYTES);
   const blankLine = /\n\r?\n/.exec(text);

@@ -1,5 +1,5 @@
-/** Counts what crosses a wire, and may ration what is sent. */
-export interface Meter {
+/** Counts the bytes that cross a wire, and may limit those that are sent. */
+export interface TrafficMeter {
   /** Returns how many of these bytes may go. */
   sending(bytes: number): number;
   /** Called after the last permitted byte was written, when more were offered. */
@@ -8,7 +8,7 @@ export interface Meter {
 }
 
 export interface Consumer {
-  /** The chunk is lent: it may be overwritten as soon as this returns. */
+  /** The chunk's memory may be overwritten as soon as this returns. */
   data(chunk: Buffer): void;
   end(): void;
 }
@@ -26,7 +26,7 @@ const LINGER_BYTES = 8 * 1024 * 1024;
  * where it keeps the whole tunnel alive through every minor collection.
  */
 export abstract class Wire {
-  meter: Meter | undefined;
+  meter: TrafficMeter | undefined;
   readonly #closeListeners: ((error?: Error) => void)[] = [];
   #consumer: Consumer | undefined;
   #onDrain: (() => void) | undefined;
@@ -57,7 +57,9 @@ export abstract class Wire {
     return !this.#closing && !this.isDestroyed;
   }
 
-  /** Waits until `parse` makes something of the bytes so far, and leaves them unread. `parse` must bound their size. */
+  /**
+   * Waits until `parse` returns a result for the bytes so far, and leaves them unread. `parse` must limit their size.
+   */
   peek<T>(parse: (bytes: Buffer) => T | undefined, timeoutMs?: number): Promise<T | "empty" | "cut-short" | "timeout"> {
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout | undefined;
@@ -125,7 +127,9 @@ export abstract class Wire {
     this.setReading(true);
   }
 
-  /** Ends the connection without losing what was written. It reads on a little, since unread bytes cause a reset. */
+  /**
+   * Closes without losing what was written. It keeps reading briefly, because closing with unread bytes causes a reset.
+   */
   close(): void {
     if (!this.isOpen) return;
     let discarded = 0;
@@ -192,4 +196,25 @@ export abstract class Wire {
     const timer = setTimeout(() => this.destroy(), ms).unref();
     this.onClose(() => clearTimeout(timer));
   }
+}
+
+/** Passes one direction on, with backpressure. The end arrives as a half-close. */
+export function relay(from: Wire, to: Wire): void {
+  to.whenDrained(() => from.resume());
+  from.flow({
+    data: (chunk) => {
+      if (!to.write(chunk)) from.pause();
+    },
+    end: () => to.end(),
+  });
+}
+
+/** When either wire closes, the other is flushed and closed too. */
+export function closeTogether(one: Wire, other: Wire, closed: (error?: Error) => void): void {
+  const closing = (survivor: Wire) => (error?: Error) => {
+    survivor.close();
+    closed(error);
+  };
+  one.onClose(closing(other));
+  other.onClose(closing(one));
 }

@@ -1,9 +1,11 @@
-/** What the launcher must know of an agent. Each file in kinds/ describes one, and does nothing itself. */
+/**
+ * What harness knows about an agent. Each file in kinds/ describes one: its command line, and how to read its events.
+ */
 import type { SandboxFile } from "../runtimes/plan.js";
-import type { Reader, ReaderContext } from "./events/types.js";
+import type { Reader, ReaderContext } from "./events.js";
 import type { ModelChoice, Variables } from "./model.js";
 
-/** Generated files lie outside the home, so that they never meet what the user keeps there. */
+/** Generated files are put outside the home, so that they never collide with the user's own files. */
 export const GENERATED_FOLDER = "/etc/harness";
 
 export interface Agent {
@@ -19,7 +21,7 @@ export interface Agent {
   conversations?: string;
   /** Where under the home it looks for standing instructions, and the file name that it insists on, if any. */
   context?: { folder: string; reads?: string };
-  /** The limits that its events report on while it still works. */
+  /** The limits that can be enforced, because its events report usage while it runs. */
   limits: readonly Limit[];
   launch(options: LaunchOptions): Launch;
   /** Makes a reader for the JSON Lines of one run. Without one, each line of output is text. */
@@ -36,7 +38,7 @@ export interface LaunchOptions {
   variables: Variables;
   /** Whether it is to print its JSON events in place of the answer. */
   events: boolean;
-  /** Whether its way out is an allowlist. */
+  /** Whether the sandbox's network is restricted by an allowlist. */
   locked: boolean;
   /** A conversation to continue: the one with the agent's own id, or else the only one in its folder. */
   resume?: { id?: string };
@@ -49,7 +51,7 @@ export interface LaunchOptions {
 export interface Launch {
   argv: string[];
   env?: Record<string, string>;
-  /** Variables that give way to the user's env files. */
+  /** Variables that the user's env files override. */
   defaults?: Record<string, string>;
   files?: SandboxFile[];
   /** Text for its standard input, ahead of anything that the user pipes in. */

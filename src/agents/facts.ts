@@ -4,8 +4,7 @@ import { join } from "node:path";
 import type { Folders } from "../host/environment.js";
 import { realPath } from "../host/paths.js";
 import { findAgent } from "./catalog.js";
-import { type Conversation, findConversation } from "./conversation.js";
-import { findProject, type Project } from "./project.js";
+import { type Conversation, findConversation, findProject, type Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
 
 const SKILL_FOLDERS = [".agents/skills", ".claude/skills"];
@@ -30,7 +29,7 @@ export interface HomeEntry {
   source: string;
 }
 
-export interface AgentPlace {
+export interface AgentLocation {
   folders: Folders;
   /** A real path. */
   workspace: string;
@@ -38,7 +37,7 @@ export interface AgentPlace {
 }
 
 /** Reads, and changes nothing. */
-export function gatherAgentFacts(request: AgentRequest, { folders, workspace, singleFile }: AgentPlace): AgentFacts {
+export function gatherAgentFacts(request: AgentRequest, { folders, workspace, singleFile }: AgentLocation): AgentFacts {
   const inHome = (path: string): HomeEntry => ({ path, source: realPath(join(folders.home, path)) });
   const project = singleFile ? undefined : findProject(workspace, folders);
   return {

@@ -27,7 +27,9 @@ export interface CloudModel {
 export const DEFAULT_MODEL_URL = `http://${MACHINE_HOST}:1234/v1`;
 const DEFAULT_LOCAL_MODEL = "google/gemma-4-e4b";
 
-/** Holds the key to which generated settings refer. Most local servers want none, but every agent sends one. */
+/**
+ * The variable that generated settings read the key from. Most local servers need no key, but every agent sends one.
+ */
 export const MODEL_KEY_VARIABLE = "HARNESS_MODEL_KEY";
 
 const LOOPBACK = /^(localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
@@ -74,7 +76,7 @@ function providerFor(name: string | undefined, variables: Variables): Provider |
   }
   const named = PROVIDERS.find((provider) => name.startsWith(`${provider.name}/`));
   if (named && withKeys.includes(named)) return named;
-  // The user has a key for a maker that only the agent knows.
+  // The user has a key for a provider that the agent may know, but harness does not.
   if (!named && variables[`${name.split("/")[0]?.toUpperCase().replaceAll("-", "_")}_API_KEY`]) return undefined;
   return withKeys.find((provider) => RESELLERS.includes(provider.name)) ?? named;
 }

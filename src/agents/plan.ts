@@ -1,12 +1,9 @@
 import { join } from "node:path";
+import { PROVIDERS, type Provider, providersWithCredentials, providersWithKeys } from "../egress/providers.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
 import type { Agent, Launch } from "./agent.js";
 import { findAgent } from "./catalog.js";
-import { checkRequest } from "./check-request.js";
-import type { Conversation } from "./conversation.js";
-import type { Limits } from "./events/meter.js";
 import type { AgentFacts } from "./facts.js";
-import { keyNotices, lacksKey, usableProviders } from "./keys.js";
 import {
   cloudModel,
   endpointOf,
@@ -16,13 +13,15 @@ import {
   type ModelChoice,
   type Variables,
 } from "./model.js";
-import type { AgentRequest } from "./request.js";
+import type { Conversation } from "./project.js";
+import { type AgentRequest, checkRequest } from "./request.js";
 import { type KeptState, planHome } from "./state.js";
+import type { UsageLimits } from "./transcript.js";
 
 /** Linux allows 128 KiB for one argument. A runtime may quote it or pass it on, so this leaves room. */
 const MAX_ARGUMENT_BYTES = 32_000;
 
-/** The tools that agents reach for are kept quiet too. */
+/** Turns off telemetry and update checks in the tools that agents commonly run. */
 const QUIET_TOOLS = { DO_NOT_TRACK: "1", NPM_CONFIG_UPDATE_NOTIFIER: "false", GH_NO_UPDATE_NOTIFIER: "1" };
 
 export interface AgentInput {
@@ -34,13 +33,13 @@ export interface AgentInput {
   /** Whether the user has a terminal. */
   terminal: boolean;
   pipedStdin: boolean;
-  /** Whether the way out is an allowlist. */
+  /** Whether the sandbox's network is restricted by an allowlist. */
   locked: boolean;
 }
 
 export interface AgentPlan {
   agent: string;
-  /** `env` is the agent's own, to be laid over the env files' variables. */
+  /** `env` holds the agent's own variables, which override those of the env files. */
   program: Pick<Program, "argv" | "env" | "terminal" | "stdin">;
   mounts: Mount[];
   files: SandboxFile[];
@@ -54,7 +53,7 @@ export interface AgentPlan {
   input?: { text: string; thenStdin: boolean };
   /** What the user's stdout gets: the agent's own, the answer picked from its events, or the common events. */
   output: "direct" | "answer" | "events";
-  limits: Limits;
+  limits: UsageLimits;
   state?: KeptState;
   /** Present when the run's conversation is kept in a folder of its own. */
   conversation?: Conversation;
@@ -131,4 +130,30 @@ function oldStateNotices(agent: Agent, { hasOldState, project }: AgentFacts): st
   return [
     `.harness/ in the workspace is deprecated and is not read. To keep using it, move .harness/${agent.name} to ${place}.`,
   ];
+}
+
+function usableProviders({ providers }: Agent): Provider[] {
+  return PROVIDERS.filter(({ name }) => providers === "any" || providers.includes(name));
+}
+
+function lacksKey(agent: Agent, model: ModelChoice, variables: Variables): boolean {
+  const usable = usableProviders(agent);
+  // Login tokens work only with the provider's own agent.
+  const present = agent.providers === "any" ? providersWithKeys(variables) : providersWithCredentials(variables);
+  return !model.local && usable.length > 0 && !present.some((provider) => usable.includes(provider));
+}
+
+function keyNotices(agent: Agent, model: ModelChoice, variables: Variables): string[] {
+  if (model.local) return [];
+  const usable = usableProviders(agent);
+  if (lacksKey(agent, model, variables)) {
+    const named = usable.find(({ keys }) => keys.some((key) => variables[key] === ""));
+    const key = (model.provider ?? named ?? usable[0])?.keys[0];
+    return [`${agent.name} has no key. Set one, such as ${key}, or use the local model with --local.`];
+  }
+  const names = providersWithKeys(variables)
+    .filter((provider) => usable.includes(provider))
+    .map(({ name }) => name);
+  if (names.length < 2 || model.name) return [];
+  return [`There are keys for ${names.join(", ")}. Name a model with -m, or ${agent.name} will pick one.`];
 }

@@ -31,7 +31,7 @@ function makeState({ project, entries }: KeptState, user: Plan["user"]): void {
     claimProject(project);
     for (const entry of entries) {
       makeEntry(entry);
-      // Root's sandbox runs as the workspace's owner.
+      // When root starts a run, the sandbox runs as the workspace's owner.
       if (process.getuid?.() === 0) lchownSync(entry.path, user.uid, user.gid);
     }
   } catch (error) {
@@ -43,7 +43,7 @@ function makeState({ project, entries }: KeptState, user: Plan["user"]): void {
   }
 }
 
-/** A link that an agent left here would have the next sandbox mount whatever it points to, so none is followed. */
+/** Never follows a link: an agent could plant one to make the next sandbox mount its target. */
 function makeEntry({ path, isFolder, exposed }: StateEntry): void {
   if (!exposed) return void mkdirSync(path, { recursive: true, mode: 0o700 });
   try {

@@ -1,10 +1,13 @@
-/** Names the folder in which agents keep a workspace's state. */
+/** Finds the folders in which agents keep a workspace's state and conversations. */
+
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { errnoOf, HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { isWithin, realPath } from "../host/paths.js";
+import { addUsage, amountAt, NO_USAGE, type Usage, usageFrom } from "./events.js";
+import { CONVERSATION_ID } from "./request.js";
 
 /** Says which workspace a project folder belongs to. No sandbox sees it. */
 const OWNER_FILE = ".workspace";
@@ -15,7 +18,10 @@ export interface Project {
   workspace: string;
 }
 
-/** Two workspaces can share a name (`a/b`, `a_b`). The later one gets a suffix rather than the other's logins. */
+/**
+ * Two workspaces can map to one name (`a/b`, `a_b`). The later one gets a suffix, so that it cannot see the other's
+ * logins.
+ */
 export function findProject(workspace: string, folders: Folders): Project {
   const data = realPath(folders.data);
   const home = realPath(folders.home);
@@ -45,4 +51,42 @@ function ownerOf(folder: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** A one-shot run's conversation, kept so that a later run can continue it. */
+export interface Conversation {
+  id: string;
+  /** Holds the agent's own record of this conversation, and of no other. */
+  folder: string;
+  exists: boolean;
+  /** The tokens of its runs so far. */
+  used: Usage;
+}
+
+export function findConversation(project: Project, agent: string, id: string): Conversation | undefined {
+  if (!CONVERSATION_ID.test(id)) return undefined;
+  const folder = join(project.folder, "conversations", agent, id);
+  return { id, folder, exists: existsSync(folder), used: readUsage(folder) };
+}
+
+export function recordUsage({ folder, used }: Conversation, usage: Usage): void {
+  try {
+    writeFileSync(usageFile(folder), JSON.stringify({ version: 1, used: addUsage(used, usage) }));
+  } catch {
+    // At worst the next run reports these tokens again, which is no reason to fail one that has done its work.
+  }
+}
+
+function readUsage(folder: string): Usage {
+  try {
+    const record: unknown = JSON.parse(readFileSync(usageFile(folder), "utf8"));
+    return usageFrom((name) => amountAt(record, `used.${name}`));
+  } catch {
+    return NO_USAGE;
+  }
+}
+
+/** Next to the conversation's folder, so that no sandbox can see it. */
+function usageFile(folder: string): string {
+  return `${folder}.json`;
 }

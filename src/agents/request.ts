@@ -1,3 +1,7 @@
+import { HarnessError, invalidInput } from "../errors.js";
+import type { Agent, Limit } from "./agent.js";
+
+export const CONVERSATION_ID = /^\w[\w-]{0,127}$/;
 export const MAX_PROMPT_BYTES = 16_000_000;
 
 /** What the user asks of an agent. Flags, `harness.yaml` and the library all say it this way. */
@@ -25,4 +29,55 @@ export interface AgentRequest {
   json?: boolean;
   maxTokens?: number;
   budgetUsd?: number;
+}
+
+export const LIMIT_FLAGS: Readonly<Record<Limit, string>> = { maxTokens: "--max-tokens", budgetUsd: "--budget" };
+
+/** Refuses what is malformed, and what the agent would silently ignore. */
+export function checkRequest(request: AgentRequest, agent: Agent, local: boolean): void {
+  const { prompt, model, resume } = request;
+  if (prompt?.trim() === "") throw invalidInput("The prompt is empty.", "Say what the agent is to do.");
+  if (Buffer.byteLength(prompt ?? "") > MAX_PROMPT_BYTES) {
+    throw invalidInput(
+      "The prompt is larger than 16 MB.",
+      "Put the material in the workspace, and name it in the prompt.",
+    );
+  }
+  if (model !== undefined && !/^[^\s\p{C}-][^\p{C}]*$/u.test(model)) {
+    throw invalidInput("--model is not the name of a model.", "Write it like qwen/qwen3.5-9b.");
+  }
+  if (request.json && prompt === undefined) throw needsPrompt("--json");
+  if (resume !== undefined && !CONVERSATION_ID.test(resume)) {
+    throw invalidInput(
+      "--resume is not the id of a conversation.",
+      'Give the "conversation" of an earlier --json run.',
+    );
+  }
+  if (resume !== undefined && !agent.conversations) {
+    throw new HarnessError("unsupported", `${agent.name} has no conversations.`, { fix: "Leave --resume out." });
+  }
+  checkLimit("maxTokens", request, agent);
+  checkLimit("budgetUsd", request, agent);
+  if (request.budgetUsd !== undefined && local) {
+    throw new HarnessError("unsupported", "A local model has no price, so --budget cannot be kept.", {
+      fix: "Use --max-tokens or --timeout.",
+    });
+  }
+}
+
+function checkLimit(limit: Limit, request: AgentRequest, agent: Agent): void {
+  const flag = LIMIT_FLAGS[limit];
+  const value = request[limit];
+  if (value === undefined) return;
+  if (!Number.isFinite(value) || value <= 0) throw invalidInput(`${flag} is not a number above zero.`, "Give one.");
+  if (request.prompt === undefined) throw needsPrompt(flag);
+  if (agent.limits.includes(limit)) return;
+  const others = [...agent.limits.map((other) => LIMIT_FLAGS[other]), "--timeout"];
+  throw new HarnessError("unsupported", `${agent.name} does not report what ${flag} needs while it works.`, {
+    fix: `Use ${others.join(" or ")}, or an agent for which \`harness agents\` lists ${flag}.`,
+  });
+}
+
+function needsPrompt(flag: string): HarnessError {
+  return invalidInput(`${flag} works only on a one-shot run.`, "Give a prompt with -p.");
 }

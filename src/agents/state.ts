@@ -1,16 +1,15 @@
 /**
- * Plans what an agent's home holds. An interactive run has the project's state. A one-shot run never does, so that
- * an unattended agent can neither read the user's logins nor plant something for their next visit: at most it has a
- * folder of its own, for its one conversation.
+ * Plans what an agent's home holds. An interactive run gets the project's state. A one-shot run gets at most a folder
+ * for its own conversation, so that an unattended agent can neither read the user's logins nor plant files for a later
+ * run.
  */
 import { basename, dirname, join, posix, relative } from "node:path";
 import { HarnessError, invalidInput } from "../errors.js";
 import { isWithin } from "../host/paths.js";
 import { type BindMount, type Mount, SANDBOX_HOME } from "../runtimes/plan.js";
 import type { Agent, LaunchOptions } from "./agent.js";
-import type { Conversation } from "./conversation.js";
 import type { AgentFacts } from "./facts.js";
-import type { Project } from "./project.js";
+import type { Conversation, Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
 
 export interface HomePlan {
@@ -75,7 +74,8 @@ function projectMounts(agent: Agent, project: Project): BindMount[] {
     bind(join(project.folder, "xdg_config"), ".config", false),
     ...Object.entries(own).map(([path, folder]) => bind(join(project.folder, agent.name, folder), path, false)),
   ];
-  // Where one folder shows inside another, it is mounted there too. A mount point cannot be swapped for a link.
+  // A folder that is also visible inside another mount is mounted there too, so that the agent cannot replace it with a
+  // link.
   const pins = mounts.flatMap((inner) =>
     mounts
       .filter((outer) => outer.source === dirname(inner.source))
@@ -90,7 +90,10 @@ function contextMounts({ context }: Agent, { contextFiles }: AgentFacts): BindMo
   return contextFiles.map(({ source, path }) => bind(source, posix.join(context.folder, nameOf(path)), true));
 }
 
-/** The kept folders, and the mount points that lie in them: an engine would make those as root, and through links. */
+/**
+ * The kept folders and the mount points inside them. harness creates these, because an engine would do so as root and
+ * follow links.
+ */
 function entriesFor(kept: BindMount[], folders: BindMount[], files: BindMount[]): StateEntry[] {
   const mountPoints = (mounts: BindMount[]): string[] =>
     mounts.flatMap(({ target }) => {

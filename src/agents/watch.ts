@@ -1,6 +1,11 @@
-/** Stands between a one-shot agent and the user: feeds it its prompt, translates its events, and judges its end. */
-import { PassThrough, type Readable } from "node:stream";
+/**
+ * Sits between a one-shot agent and the user: feeds it the prompt, translates its events, and determines its exit code.
+ */
+
+import { PassThrough, type Readable, Writable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { StringDecoder } from "node:string_decoder";
+import { LineSplitter } from "../../gateway/protocol/lines.js";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
@@ -9,17 +14,16 @@ import { pipeInput } from "../host/pipe-input.js";
 import { printable, printableJson } from "../host/printable.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { findAgent } from "./catalog.js";
-import { recordUsage } from "./conversation.js";
-import { LineSink, MAX_LINE_BYTES } from "./events/lines.js";
-import type { Stop } from "./events/meter.js";
-import { Transcript } from "./events/transcript.js";
-import type { AgentEvent } from "./events/types.js";
-import { NO_USAGE } from "./events/usage.js";
+import { type AgentEvent, NO_USAGE } from "./events.js";
 import type { AgentPlan } from "./plan.js";
+import { recordUsage } from "./project.js";
+import { type AgentStop, Transcript } from "./transcript.js";
 
+/** Room for a prompt of the largest size or a few images, which agents repeat in their events. */
+export const MAX_LINE_BYTES = 32_000_000;
 const MAX_ERROR_LENGTH = 1000;
 
-/** Refusals that hold for every further attempt. */
+/** Refusals that a retry would get again. */
 const LASTING_REFUSALS: readonly string[] = ["not-listed", "port-not-listed", "denied-by-rule", "private-address"];
 
 export interface WatchOptions {
@@ -32,15 +36,15 @@ export class AgentWatch {
   /** What to hand to the runtime. */
   readonly io: ProgramIo;
   /** Resolves when the agent must be killed. The caller tells the user its message. */
-  readonly stopped: Promise<Stop>;
+  readonly stopped: Promise<AgentStop>;
   readonly #plan: AgentPlan;
   readonly #stdout: Outlet;
   readonly #stderr: Outlet;
   readonly #options: WatchOptions;
   readonly #transcript: Transcript;
-  readonly #lines: LineSink | undefined;
-  readonly #stopping = deferred<Stop>();
-  #stop: Stop | undefined;
+  readonly #lines: Writable | undefined;
+  readonly #stopping = deferred<AgentStop>();
+  #stop: AgentStop | undefined;
   #concluded = false;
 
   constructor(plan: AgentPlan, io: ProgramIo, options: WatchOptions) {
@@ -105,15 +109,25 @@ export class AgentWatch {
     return this.#transcript.error?.slice(0, MAX_ERROR_LENGTH);
   }
 
-  #readLines(): LineSink {
-    return new LineSink({
-      line: (line) => this.#transcript.add(line),
-      tooLong: () => this.#dropLine(),
-      ready: () => this.#flush(),
+  #readLines(): Writable {
+    const decoder = new StringDecoder("utf8");
+    const limit = { maxBytes: MAX_LINE_BYTES, onTooLong: () => this.#dropLine() };
+    const lines = new LineSplitter((line) => this.#transcript.add(line.replace(/\r$/, "")), limit);
+    return new Writable({
+      write: (chunk: Buffer, _encoding, done) => {
+        lines.write(decoder.write(chunk));
+        // Waiting here makes a slow reader of our output slow the agent down too.
+        void this.#flush().then(() => done());
+      },
+      final(done) {
+        lines.write(decoder.end());
+        lines.end();
+        done();
+      },
     });
   }
 
-  /** The line may have held usage, so a limit can no longer be vouched for. */
+  /** The dropped line may have reported usage, so a limit can no longer be enforced. */
   #dropLine(): void {
     const message = `The agent printed a line of over ${MAX_LINE_BYTES / 1e6} MB, which cannot be read.`;
     if (Object.values(this.#plan.limits).some(Boolean)) this.#halt({ exitCode: EXIT_FAILURE, message });
@@ -136,7 +150,7 @@ export class AgentWatch {
     }
   }
 
-  #halt(stop: Stop): void {
+  #halt(stop: AgentStop): void {
     this.#stop ??= stop;
     this.#stopping.resolve(this.#stop);
   }

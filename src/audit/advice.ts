@@ -37,7 +37,7 @@ export function adviser(): (refusal: Refusal) => Advice {
   };
 }
 
-/** The remedy in a few words, or the cause where no entry is one. */
+/** The entry that would allow it, or the cause if no entry would. */
 export function formatAdvice({ why, entry, preset }: Advice): string {
   return entry ? `allow with ${entry}${preset ? ` or ${preset}` : ""}` : why;
 }

@@ -1,16 +1,16 @@
 import { parseHost } from "../../gateway/policy/index.js";
+import { opensWholeMachine } from "../egress/machine.js";
 import { HarnessError } from "../errors.js";
-import type { Verification } from "./chain.js";
 import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
-import { Timeline } from "./timeline.js";
-import { verifyLog } from "./verify.js";
-import { formatDestination } from "./wording.js";
+import { isAlteration, type Verification, verifyLog } from "./verify.js";
+import { formatDestination, formatDuration, formatTime, plural } from "./wording.js";
 
+const MAX_SLOTS = 128;
 const MAX_CHANGES = 1_000;
 
-/** All that one pass over a log yields. Where a file holds several runs, traffic is added up over them. */
+/** The result of one pass over a log. If the file holds several runs, their traffic is added up. */
 export interface Digest {
   file: string;
   /** How many runs were read. `start`, `end` and `changes` are those of the last. */
@@ -19,11 +19,11 @@ export interface Digest {
   end?: EndRecord;
   /** The first thousand. */
   changes: (PolicyEntry & Stamp)[];
-  /** The first run that no allowlist held, if there was one. */
+  /** The first run that no allowlist restricted, if there was one. */
   unlocked?: StartEntry;
   totals: Totals;
   destinations: Destination[];
-  /** Those that were sent most come first. One that failed is among them only if it was sent something. */
+  /** Sorted by bytes sent, most first. A destination that failed is included only if it was sent something. */
   reached: Destination[];
   failed: Failure[];
   /** The part of `totals` that belongs to no listed destination: filtered out, or beyond the cap. */
@@ -81,7 +81,97 @@ function isUnder(written: string): (host: string) => boolean {
   });
 }
 
-/** Narrower than a locked run, which may be in learn mode. */
+/** Whether the run refused unlisted hosts. A run in learn mode is locked, but does not. */
 function refusedUnlisted({ network, mode }: StartEntry): boolean {
   return network === "machine-only" || (network === "gateway" && mode !== "learn" && mode !== "open");
+}
+
+export interface Slot {
+  allowed: number;
+  refused: number;
+}
+
+/** Counts verdicts over time in a fixed number of slots, which double in width as the run grows longer. */
+export class Timeline {
+  /** In milliseconds, as is `slotMs`. */
+  start = Number.NaN;
+  slotMs = 15.625;
+  slots: Slot[] = [];
+
+  add(time: number, allowed: number, refused: number): void {
+    if (Number.isNaN(time)) return;
+    if (Number.isNaN(this.start)) this.start = time;
+    // A clock can be set back.
+    const elapsed = Math.max(0, time - this.start);
+    while (elapsed >= this.slotMs * MAX_SLOTS) this.#widen();
+    this.#count(Math.floor(elapsed / this.slotMs), { allowed, refused });
+  }
+
+  #widen(): void {
+    const narrow = this.slots;
+    this.slots = [];
+    this.slotMs *= 2;
+    for (const [index, slot] of narrow.entries()) this.#count(index >> 1, slot);
+  }
+
+  #count(index: number, { allowed, refused }: Slot): void {
+    while (this.slots.length <= index) this.slots.push({ allowed: 0, refused: 0 });
+    const slot = this.slots[index] as Slot;
+    slot.allowed += allowed;
+    slot.refused += refused;
+  }
+}
+
+/** A one-line conclusion about a log. */
+export interface Conclusion {
+  tone: "good" | "caution" | "bad";
+  headline: string;
+  detail: string;
+}
+
+export function conclusionOf({ verification, start, unlocked, totals, destinations, reached }: Digest): Conclusion {
+  if (verification.problems.some(isAlteration)) {
+    return { tone: "bad", headline: "This log was altered", detail: "Its chain is broken, so trust nothing in it." };
+  }
+  if (!start) return caution("Nothing was recorded", "The log has no start record.");
+  if (unlocked && unlocked.network !== "gateway") {
+    return caution("Not locked, and not watched", "The sandbox had no gateway, so its traffic is not in this log.");
+  }
+  if (unlocked) {
+    const unlisted = destinations.filter(({ allowedAs }) => allowedAs === "learned" || allowedAs === "open").length;
+    return caution("Not locked", `${plural(unlisted, "destination")} that no entry names could be reached.`);
+  }
+  if (start.network === "machine-only") {
+    return { tone: "good", headline: "Locked to the user's machine", detail: "Traffic to that machine is not logged." };
+  }
+  const bypassesGateway = opensWholeMachine({ rules: start.rules, localOnly: false });
+  const unlogged = bypassesGateway ? " Direct traffic to the user's machine is not logged." : "";
+  return {
+    tone: verification.ok ? "good" : "caution",
+    headline: `Locked: ${totals.refused > 0 ? plural(totals.refused, "attempt") : "nothing"} refused`,
+    detail: `The sandbox reached ${plural(reached.length, "destination")}, each allowed by the policy.${unlogged}`,
+  };
+}
+
+/** The run's circumstances, as labels and values. */
+export function factsOf({ start, end, runs }: Digest): [string, string][] {
+  const facts: [string, string | undefined][] = [
+    ["Started", start && formatTime(start.time)],
+    ["Lasted", start && end && formatDuration(Date.parse(end.time) - Date.parse(start.time))],
+    ["Exit code", end && String(end.exitCode)],
+    ["Error", end?.error],
+    ["Runtime", start?.runtime],
+    ["Image", start?.image],
+    ["Mode", start && modeOf(start)],
+    ["Runs", runs > 1 ? `${runs} in this file: traffic is their sum, the rest is the last one's` : undefined],
+  ];
+  return facts.filter((fact): fact is [string, string] => fact[1] !== undefined);
+}
+
+export function modeOf({ network, mode = "enforce" }: StartEntry): string {
+  return network === "gateway" ? mode : `${network} network`;
+}
+
+function caution(headline: string, detail: string): Conclusion {
+  return { tone: "caution", headline, detail };
 }

@@ -1,10 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
 import type { Folders } from "../host/environment.js";
+import { printable } from "../host/printable.js";
+import { adviser, formatAdvice } from "./advice.js";
+import { modeOf } from "./digest.js";
 import { writerOf } from "./lock.js";
 import { readLog } from "./read.js";
 import type { AuditRecord } from "./records.js";
 import type { LogSource } from "./source.js";
 import { readRun } from "./store.js";
+import { OpenConnections } from "./tally.js";
+import { formatBytes, formatCount, formatDestination, formatDuration, plural } from "./wording.js";
 
 /** Polling, because file events do not cross network file systems or a container's mounts. */
 const POLL_MS = 100;
@@ -13,7 +19,7 @@ const POLL_MS = 100;
 export async function* followLog(folders: Folders, { file, run }: LogSource): AsyncGenerator<AuditRecord> {
   let writing = true;
   const waitForMore = async (): Promise<boolean> => {
-    // One more read follows the writer's going, for what it wrote last.
+    // After the writer has gone, read once more to get its last records.
     if (!writing) return false;
     writing = run ? readRun(folders, run.id)?.live === true : writerOf(file) !== undefined;
     if (writing) await sleep(POLL_MS);
@@ -22,4 +28,56 @@ export async function* followLog(folders: Folders, { file, run }: LogSource): As
   for await (const lines of readLog(file, waitForMore)) {
     for (const { record } of lines) if (record && (!run || record.run === run.id)) yield record;
   }
+}
+
+/** Formats each record as one line, for someone who watches a run. */
+export class RecordFormatter {
+  readonly #advise = adviser();
+  readonly #open = new OpenConnections<string>();
+
+  /** A name lookup that was answered gets no line: its connection follows. */
+  format(record: AuditRecord): string | undefined {
+    const [word, text] = this.#words(record) ?? [];
+    return word && printable(`${record.time.slice(11, 19)}  ${word.padEnd(7)}  ${text}`);
+  }
+
+  #words(record: AuditRecord): [string, string] | undefined {
+    switch (record.type) {
+      case "start":
+        return [
+          "start",
+          `run ${record.run} on ${record.runtime}, ${modeOf(record)}, ${plural(record.rules.length, "rule")}`,
+        ];
+      case "decision":
+        return record.decision === "allow" ? this.#allowed(record) : this.#refused(record);
+      case "close":
+        return ["closed", this.#closed(record)];
+      case "policy":
+        return [record.action === "add" ? "added" : "removed", `${record.rule} by ${record.by}`];
+      case "end":
+        return ["end", `exit code ${record.exitCode}${record.error ? `: ${record.error}` : ""}`];
+    }
+  }
+
+  #allowed(entry: DecisionEntry): [string, string] | undefined {
+    if (entry.via === "dns") return undefined;
+    const subject = subjectOf(entry);
+    this.#open.set(entry.id, subject);
+    return ["allowed", `${subject}  ${entry.reason}${entry.rule ? ` as ${entry.rule}` : ""}`];
+  }
+
+  #refused(entry: DecisionEntry): [string, string] {
+    const { count = 1, reason } = entry;
+    const times = count > 1 ? ` (${formatCount(count)}×)` : "";
+    return ["REFUSED", `${subjectOf(entry)}${times}  ${reason}: ${formatAdvice(this.#advise({ ...entry, count }))}`];
+  }
+
+  #closed({ id, bytesUp, bytesDown, ms, error }: CloseEntry): string {
+    const traffic = `${formatBytes(bytesUp)} sent, ${formatBytes(bytesDown)} received in ${formatDuration(ms)}`;
+    return `${this.#open.take(id) ?? `connection ${id}`}  ${traffic}${error ? `: ${error}` : ""}`;
+  }
+}
+
+function subjectOf(entry: DecisionEntry): string {
+  return entry.method ? `${entry.method} ${formatDestination(entry)}${entry.path ?? ""}` : formatDestination(entry);
 }

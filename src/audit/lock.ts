@@ -1,15 +1,14 @@
 /**
- * Two writers would fork a log's chain, so a writer keeps a note of itself beside the file. That may be in a workspace,
- * where another run's agent can put anything in its place: links are never followed, and the chain never depends on it.
+ * Two writers would fork a log's chain, so a writer keeps a lock file beside the log. That may be in a workspace, where
+ * another run's agent can replace it. So links are never followed, and the chain's integrity never depends on the lock.
  */
-import { accessSync, constants, lstatSync, lutimes, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { accessSync, constants, lstatSync, lutimes, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf, HarnessError } from "../errors.js";
 import { currentOwner, isGone, type Owner } from "../host/owner.js";
 import { realPath } from "../host/paths.js";
-import { isStream } from "./streams.js";
 
-/** A writer in another container or on another machine cannot be looked up, so it shows life by touching its lock. */
+/** A writer in another container or on another machine has no pid to check, so it touches its lock as a heartbeat. */
 const TOUCH_MS = 3_000;
 const STALE_MS = 10_000;
 const MAX_LOCK_BYTES = 4_096;
@@ -22,7 +21,7 @@ export function lockLog(file: string, runId: string): () => void {
   try {
     take();
   } catch (error) {
-    // Where only the file itself is writable, the writer's check of its size is what catches a second writer.
+    // If the folder is not writable there is no lock, and the check of the log's size detects a second writer.
     if (errnoOf(error) !== "EEXIST") return () => {};
     const writer = writerOf(file);
     if (writer) {
@@ -73,4 +72,21 @@ export function lockFileFor(file: string): string | undefined {
 
 function lockPath(file: string): string {
   return `${realPath(file)}.harness-lock`;
+}
+
+/**
+ * These are used as inherited: reopening them fails when they are sockets, as under systemd or another Node program.
+ */
+const INHERITED = new Map([
+  ["/dev/stdout", 1],
+  ["/dev/stderr", 2],
+]);
+
+export function inheritedDescriptor(file: string): number | undefined {
+  return INHERITED.get(file);
+}
+
+/** Whether `file` is a pipe or a device, from which a log cannot be read back. */
+export function isStream(file: string): boolean {
+  return INHERITED.has(file) || statSync(file, { throwIfNoEntry: false })?.isFile() === false;
 }

@@ -40,7 +40,7 @@ export class AuditLog {
     setImmediate(() => this.#closed || this.#destination());
   }
 
-  /** The hash of the last line. Whoever keeps it can tell later whether the log was rewritten. */
+  /** The hash of the last line. Whoever keeps it can check later whether the log was rewritten. */
   get head(): string {
     return this.#head;
   }
@@ -57,7 +57,7 @@ export class AuditLog {
       const line = entry.type === "end" ? seal(JSON.stringify(record)) : JSON.stringify(record);
       prev = hashLine(line);
       text += `${line}\n`;
-      // Read back, for the seal.
+      // Parse the line, so that the returned record includes the seal.
       return record.type === "end" ? JSON.parse(line) : record;
     });
     this.#write(text);

@@ -1,5 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { StringDecoder } from "node:string_decoder";
+import { LineSplitter } from "../../gateway/protocol/lines.js";
 import { causeOf, errnoOf, HarnessError } from "../errors.js";
 import { utf16Of } from "../host/text-file.js";
 import { looksCutOff, parseRecord } from "./parse.js";
@@ -24,20 +25,27 @@ export async function* readLog(file: string, waitForMore?: () => Promise<boolean
   let number = 0;
   let recognised = false;
   let foreign: string | undefined;
-  for await (const texts of splitLines(decode(readChunks(file, waitForMore)), file)) {
-    const lines: LogLine[] = [];
-    for (const raw of texts) {
-      const text = raw.trim();
-      number += 1;
-      if (text === "") continue;
-      const record = parseRecord(text);
-      if (record) recognised = true;
-      else if (!looksCutOff(text)) foreign ??= text;
-      if (!recognised && number > LINES_TO_FIRST_RECORD) throw notALog(file, text);
-      lines.push({ number, text, record });
-    }
-    yield lines;
+  const batch: LogLine[] = [];
+  const take = (raw: string): void => {
+    const text = raw.trim();
+    number += 1;
+    if (text === "") return;
+    const record = parseRecord(text);
+    if (record) recognised = true;
+    else if (!looksCutOff(text)) foreign ??= text;
+    if (!recognised && number > LINES_TO_FIRST_RECORD) throw notALog(file, text);
+    batch.push({ number, text, record });
+  };
+  const onTooLong = (): never => {
+    throw notALog(file, "");
+  };
+  const lines = new LineSplitter(take, { maxBytes: MAX_LINE_BYTES, onTooLong });
+  for await (const text of decode(readChunks(file, waitForMore))) {
+    lines.write(text);
+    yield batch.splice(0);
   }
+  lines.end();
+  yield batch;
   if (!recognised && foreign) throw notALog(file, foreign);
 }
 
@@ -62,15 +70,20 @@ async function* readChunks(file: string, waitForMore?: () => Promise<boolean>): 
   }
 }
 
+/** Yields the text, with each `\r\n` and `\r` turned into `\n`. */
 async function* decode(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
   let decoder: ((chunk: Buffer) => string) | undefined;
+  let afterReturn = false;
   for await (const chunk of chunks) {
     decoder ??= decoderFor(chunk);
-    yield decoder(chunk);
+    const decoded = decoder(chunk);
+    const text: string = afterReturn && decoded.startsWith("\n") ? decoded.slice(1) : decoded;
+    afterReturn = text.endsWith("\r");
+    yield text.includes("\r") ? text.replace(/\r\n?/g, "\n") : text;
   }
 }
 
-/** A byte order mark needs no removing here: `trim` takes it for space. */
+/** A byte order mark is left in: `trim` removes it as white space. */
 function decoderFor(opening: Buffer): (chunk: Buffer) => string {
   const utf16 = utf16Of(opening);
   if (utf16) {
@@ -79,21 +92,6 @@ function decoderFor(opening: Buffer): (chunk: Buffer) => string {
   }
   const decoder = new StringDecoder("utf8");
   return (chunk) => decoder.write(chunk);
-}
-
-async function* splitLines(pieces: AsyncIterable<string>, file: string): AsyncGenerator<string[]> {
-  let partial = "";
-  let afterReturn = false;
-  for await (const piece of pieces) {
-    const text: string = afterReturn && piece.startsWith("\n") ? piece.slice(1) : piece;
-    afterReturn = text.endsWith("\r");
-    const lines = text.split(text.includes("\r") ? /\r\n?|\n/ : "\n");
-    lines[0] = partial + lines[0];
-    partial = lines.pop() ?? "";
-    if (partial.length > MAX_LINE_BYTES) throw notALog(file, "");
-    yield lines;
-  }
-  yield [partial];
 }
 
 function notALog(file: string, line: string): HarnessError {

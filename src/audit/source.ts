@@ -2,8 +2,8 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
+import { isStream } from "./lock.js";
 import { findRun, type StoredRun } from "./store.js";
-import { isStream } from "./streams.js";
 
 /** What to read: one stored run's records, or every record of a file. */
 export interface LogSource {

@@ -1,12 +1,18 @@
+import {
+  compilePolicy,
+  EntryError,
+  hasRequestRules,
+  parseRequestRule,
+  parseRule,
+  parseTarget,
+} from "../../gateway/policy/index.js";
 import { presetFinder } from "../egress/presets.js";
 import { HarnessError } from "../errors.js";
 import { adviseOn, exactEntry } from "./advice.js";
-import { isAlteration } from "./chain.js";
-import type { Totals } from "./records.js";
-import { RulesSeen } from "./rules-seen.js";
+import type { AuditRecord, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, reachedOf, refusalsOf, Tally } from "./tally.js";
-import { verifyLog } from "./verify.js";
+import { isAlteration, verifyLog } from "./verify.js";
 import { formatDestination } from "./wording.js";
 
 export interface SuggestOptions {
@@ -38,7 +44,7 @@ export interface SuggestedEntry extends Pick<Totals, "allowed" | "bytesUp"> {
 
 type PresetFinder = (host: string, port?: number) => string | undefined;
 
-/** What lets the runs happen again. It holds no wildcard but those inside presets. */
+/** The allowlist that these runs needed. It holds no wildcards except those inside presets. */
 export async function suggest(sources: LogSource[], { presets = true }: SuggestOptions = {}): Promise<Suggestion> {
   const { tally, withoutSetup, rules, unwatchedRuns } = await gather(sources);
   const reached = reachedOf(tally.destinations).sort((one, other) => one.host.localeCompare(other.host));
@@ -48,7 +54,7 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
   const forMain = open.filter((destination) => ordinary.has(formatDestination(destination)));
   const forSetup = open.filter((destination) => !ordinary.has(formatDestination(destination)));
   const presetFor: PresetFinder = presets ? presetFinder() : () => undefined;
-  // Such a preset would hand the main program a host that only set-up had.
+  // These presets would give the main program a host that only set-up needed.
   const tooWide = new Set(forSetup.map(({ host, port }) => presetFor(host, port)));
   return {
     entries: entriesFor(forMain, (host, port) => [presetFor(host, port)].find((preset) => !tooWide.has(preset))),
@@ -64,11 +70,11 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
 interface Gathered extends Pick<Suggestion, "unwatchedRuns"> {
   tally: Tally;
   withoutSetup: Tally;
-  rules: RulesSeen;
+  rules: LoggedRestrictions;
 }
 
 async function gather(sources: LogSource[]): Promise<Gathered> {
-  const [tally, withoutSetup, rules] = [new Tally(), new Tally(), new RulesSeen()];
+  const [tally, withoutSetup, rules] = [new Tally(), new Tally(), new LoggedRestrictions()];
   let unwatchedRuns = 0;
   for (const source of sources) {
     const { problems } = await verifyLog(source, {
@@ -114,4 +120,58 @@ function onlyRefused(destinations: Destination[]): Suggestion["refused"] {
     if (entry && !reached.has(entry)) attempts.set(entry, (attempts.get(entry) ?? 0) + count);
   }
   return [...attempts].map(([entry, count]) => ({ entry, count }));
+}
+
+/** The restrictions that runs were under, which a list suggested from them must not drop. */
+class LoggedRestrictions {
+  readonly #denials = new Set<string>();
+  readonly #requestRules = new Set<string>();
+  /**
+   * The current run's set-up entries. They are kept after set-up, since a last decision may be logged after their
+   * removal.
+   */
+  readonly #setupRules = new Set<string>();
+
+  get denials(): string[] {
+    return [...this.#denials].flatMap((text) => ifValid(() => parseRule(text).text));
+  }
+
+  add(record: AuditRecord): void {
+    if (record.type === "start") {
+      this.#setupRules.clear();
+      for (const text of record.rules) if (text.startsWith("!")) this.#denials.add(text);
+      for (const text of record.requestRules ?? []) this.#requestRules.add(text);
+    } else if (record.type === "policy" && record.rule.startsWith("!")) {
+      this.#denials[record.action === "add" ? "add" : "delete"](record.rule);
+    } else if (record.type === "policy" && record.action === "add") {
+      this.#setupRules[record.by === "setup" ? "add" : "delete"](record.rule);
+    }
+  }
+
+  /** Whether this is a decision that an entry of `--setup-egress` allowed. */
+  allowedForSetup(record: AuditRecord): boolean {
+    return record.type === "decision" && record.decision === "allow" && this.#setupRules.has(record.rule ?? "");
+  }
+
+  /** The destinations that request rules applied to. */
+  limitedAmong(destinations: Destination[]): Set<Destination> {
+    const requestRules = [...this.#requestRules].flatMap((text) => ifValid(() => parseRequestRule(text).text));
+    const policy = compilePolicy({ mode: "enforce", rules: [], requestRules, pool: [], machineAddresses: [] });
+    return new Set(
+      destinations.filter((destination) => {
+        const target = parseTarget(formatDestination(destination));
+        return target && hasRequestRules(policy, target);
+      }),
+    );
+  }
+}
+
+/** A log may come from anywhere, so its rules are parsed like any other input. */
+function ifValid<T>(parse: () => T): T[] {
+  try {
+    return [parse()];
+  } catch (error) {
+    if (error instanceof EntryError) return [];
+    throw error;
+  }
 }

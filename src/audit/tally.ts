@@ -1,9 +1,11 @@
 import type { Reason } from "../../gateway/policy/spec.js";
 import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
-import { OpenConnections } from "./open-connections.js";
 import type { AuditEntry, Totals } from "./records.js";
 
-/** The sandbox chooses the names, so their number is capped. Each verdict has its own cap: refusals crowd nothing out. */
+/**
+ * The sandbox chooses the names, so their number is capped. Allowed and refused hosts have separate caps, so refusals
+ * cannot crowd the others out.
+ */
 export const MAX_DESTINATIONS = 5_000;
 const MAX_PATH_BYTES = 200;
 
@@ -30,7 +32,10 @@ export interface Failure extends Pick<Destination, "host" | "port"> {
   error: string;
 }
 
-/** Those that were sent most come first. A connection that was overturned, as by an upload limit, may have carried bytes. */
+/**
+ * The destinations that were reached, most bytes sent first. That includes connections refused midway, as by an upload
+ * limit.
+ */
 export function reachedOf(destinations: Destination[]): Destination[] {
   return destinations
     .filter(({ allowed, bytesUp, bytesDown }) => allowed + bytesUp + bytesDown > 0)
@@ -141,11 +146,34 @@ function neverArrived({ bytesDown, error = "" }: CloseEntry): boolean {
   return error.startsWith("parent proxy") || (bytesDown === 0 && !["stopped", "revoked"].includes(error));
 }
 
-/** By way of bytes, because a slice of a string keeps the whole string alive. */
+/** Copies through a buffer, because a slice of a string keeps the whole string in memory. */
 function shorten(path: string): string {
   return path.length > MAX_PATH_BYTES ? `${Buffer.from(path).toString("utf8", 0, MAX_PATH_BYTES)}…` : path;
 }
 
 function noTraffic(): Totals {
   return { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 };
+}
+
+const GENERATION = 50_000;
+
+/** Holds a value for each open connection. Ids that never close are eventually dropped, which bounds memory. */
+export class OpenConnections<Value> {
+  #newer = new Map<number, Value>();
+  #older = new Map<number, Value>();
+
+  set(id: number, value: Value): void {
+    if (this.#newer.size >= GENERATION) [this.#older, this.#newer] = [this.#newer, new Map()];
+    this.#newer.set(id, value);
+  }
+
+  get(id: number): Value | undefined {
+    return this.#newer.get(id) ?? this.#older.get(id);
+  }
+
+  take(id: number): Value | undefined {
+    const value = this.get(id);
+    if (!this.#newer.delete(id)) this.#older.delete(id);
+    return value;
+  }
 }

@@ -24,7 +24,7 @@ export function formatTotals({ allowed, refused, bytesUp, bytesDown }: Totals): 
   return `${verdicts}, ${formatBytes(bytesUp)} sent, ${formatBytes(bytesDown)} received`;
 }
 
-/** Still the sandbox's text: pass it through `printable`. */
+/** The result is text from the sandbox: pass it through `printable` before showing it. */
 export function formatDestination({ host, port }: { host: string; port?: number }): string {
   if (port === undefined) return host || "(no host)";
   return formatTarget({ host, port });

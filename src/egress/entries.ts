@@ -1,4 +1,4 @@
-/** The words of a list, and how to blame one. */
+/** Splits an allowlist into entries, and reports an invalid entry with its file and line. */
 import { EntryError, type Rule } from "../../gateway/policy/index.js";
 import { FILE_ENDING } from "../../gateway/policy/rule.js";
 import { invalidInput } from "../errors.js";
@@ -16,7 +16,7 @@ const PATH_START = /^(\.{0,2}|~)\/\w/;
 /** A name, or a path whose first part is no host. */
 const RELATIVE_PATH = /^([\w-]+\/.*|\w[\w.-]*)$/;
 
-/** Splits at commas and white space, and drops `#` comments and the invisible marks that pasting leaves. */
+/** Splits at commas and white space. Drops `#` comments, and the zero-width characters that pasted text may hold. */
 export function splitEntries(text: string, file?: string): Entry[] {
   const entries: Entry[] = [];
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
@@ -38,7 +38,7 @@ export function isWildcardAllow({ effect, kind }: Rule): boolean {
 }
 
 /** Turns an `EntryError` into one that names the entry and its place. Any other error is returned as it is. */
-export function blame(error: unknown, { text, file, line }: Entry, kind = "allowlist entry"): unknown {
+export function asInputError(error: unknown, { text, file, line }: Entry, kind = "allowlist entry"): unknown {
   if (!(error instanceof EntryError)) return error;
   const place = file === undefined ? "" : `${printable(file)}:${line}: `;
   return invalidInput(`${place}The ${kind} "${shown(text)}" is not valid: ${error.message}.`, error.fix);

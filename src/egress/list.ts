@@ -7,11 +7,11 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor, realPath } from "../host/paths.js";
 import { printable } from "../host/printable.js";
 import { readTextFile } from "../host/text-file.js";
-import { blame, type Entry, isWildcardAllow, refuseFileName, splitEntries } from "./entries.js";
+import { asInputError, type Entry, isWildcardAllow, refuseFileName, splitEntries } from "./entries.js";
+import { refuseUnenforceable } from "./machine.js";
 import { npmRegistries } from "./npm-config.js";
 import { findPreset, presetNames } from "./presets.js";
 import { providersWithCredentials } from "./providers.js";
-import { refuseUnenforceable } from "./unenforceable.js";
 
 export const EMPTY_AUTO = "auto allows nothing: the sandbox's variables hold no model provider's key.";
 
@@ -49,7 +49,7 @@ export async function readRequestRules(values: string[]): Promise<string[]> {
       if (isWildcardAllow(request.rule)) (await import("./public-suffix.js")).refusePublicSuffix(request.rule);
       rules.add(request.text);
     } catch (error) {
-      throw blame(error, { text, line: 1 }, "request rule");
+      throw asInputError(error, { text, line: 1 }, "request rule");
     }
   }
   return [...rules];
@@ -104,7 +104,7 @@ class ListReader {
         else if (word.startsWith("@")) await this.#readFile(entry);
         else await this.#addWritten(entry.text);
       } catch (error) {
-        throw blame(error, entry);
+        throw asInputError(error, entry);
       }
     }
   }

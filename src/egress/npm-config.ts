@@ -23,7 +23,7 @@ const REGISTRY_KEY = /^(?:@[^:\s]+:)?registry$/;
 const SETTING = /^[ \t]*([^\s=;#]+)[ \t]*=[ \t]*["']?([^\s"';#]+)/gm;
 
 export function npmRegistries(env: Environment): NpmRegistries {
-  // `npm run` and `npx` export the project's .npmrc as variables, so under them no variable is the user's own word.
+  // `npm run` and `npx` export the project's .npmrc as variables, so under them the variables cannot be trusted.
   const underNpm = env.npm_execpath !== undefined;
   const variables = new Map(underNpm ? [] : settingsInVariables(env));
   const file = userConfigFile(variables.get("userconfig"), foldersOf(env).home);

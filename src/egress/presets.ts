@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { parseRule } from "../../gateway/policy/index.js";
-import { onPort, RuleIndex } from "../../gateway/policy/rule-index.js";
+import { onPort, RuleIndex } from "../../gateway/policy/policy.js";
 import { TLS_PORT } from "../../gateway/policy/target.js";
 import { packagePath } from "../host/package.js";
 import { splitEntries } from "./entries.js";

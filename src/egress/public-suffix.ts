@@ -25,7 +25,7 @@ export function isSharedDomain(rule: Rule): boolean {
 
 /** Whether the names directly under `domain` are given out by a registry (`isIcann`) or a company (`isPrivate`). */
 function isSuffix(domain: string, section: "isIcann" | "isPrivate"): boolean {
-  // Asking about a child also finds registries such as `*.ck`, where each child is itself a suffix.
+  // Looking up a subdomain also finds registries such as `*.ck`, where each subdomain is itself a suffix.
   const child = parse(`x.${domain}`, { extractHostname: false, allowPrivateDomains: section === "isPrivate" });
   return child[section] === true && (child.publicSuffix?.length ?? 0) >= domain.length;
 }

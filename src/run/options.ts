@@ -1,5 +1,5 @@
 import { type Readable, Writable } from "node:stream";
-import type { AgentEvent } from "../agents/events/types.js";
+import type { AgentEvent } from "../agents/events.js";
 import type { AuditRecord } from "../audit/records.js";
 import { explained } from "../errors.js";
 import type { Environment } from "../host/environment.js";

@@ -1,7 +1,7 @@
 /** What every runtime puts into a sandbox so that programs find the gateway and trust the run's certificates. */
 import { rootCertificates } from "node:tls";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
-import { type GatewayConfig, PROXY_PORT } from "../../gateway/protocol/config.js";
+import { type GatewayConfig, inspectsTls, PROXY_PORT } from "../../gateway/protocol/config.js";
 import type { SandboxFile } from "./plan.js";
 
 /** Where Linux distributions keep their public roots. */
@@ -24,7 +24,7 @@ const CA_VARIABLES = [
 ];
 
 export function needsCaBundle(config: GatewayConfig): boolean {
-  return config.secrets.length > 0 || config.policy.requestRules.length > 0 || config.extraCa !== undefined;
+  return inspectsTls(config) || config.extraCa !== undefined;
 }
 
 /** These win over the program's own variables. They are a convenience: the boundary is the network. */

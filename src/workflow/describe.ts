@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
+import { isStream } from "../audit/lock.js";
 import type { AuditRecord, StartEntry, Totals } from "../audit/records.js";
 import { readRun } from "../audit/store.js";
-import { isStream } from "../audit/streams.js";
 import { Tally } from "../audit/tally.js";
 import { verifyLog } from "../audit/verify.js";
 import type { Inventory, Item } from "./inventory.js";

@@ -4,8 +4,7 @@ import { PassThrough, Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { MAX_LINE_BYTES } from "../../src/agents/events/lines.js";
-import { AgentWatch } from "../../src/agents/watch.js";
+import { AgentWatch, MAX_LINE_BYTES } from "../../src/agents/watch.js";
 import { newUser } from "./planning.js";
 
 const { plan } = newUser();

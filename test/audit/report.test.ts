@@ -1,10 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { digestLog } from "../../src/audit/digest.js";
+import { conclusionOf, digestLog, Timeline } from "../../src/audit/digest.js";
 import { renderReport } from "../../src/audit/report/page.js";
-import { Timeline } from "../../src/audit/timeline.js";
-import { verdictOf } from "../../src/audit/verdict.js";
 import { findProgram } from "../../src/host/paths.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";
 import { allow, close, deny, learn, ORDINARY, start, writeLog } from "./logs.js";
@@ -75,12 +73,12 @@ describe("the verdict", () => {
     [[start({ network: "open", mode: undefined })], "Not locked, and not watched"],
     [[start({ network: "machine-only" })], "Locked to the user's machine"],
   ])("calls no run locked that was not: %#", async (entries, headline) => {
-    expect(verdictOf(await digestLog(writeLog(entries))).headline).toBe(headline);
+    expect(conclusionOf(await digestLog(writeLog(entries))).headline).toBe(headline);
   });
 
   it("is that of a file's least locked run", async () => {
     const { file } = writeLog([start({ mode: "learn" })]);
-    expect(verdictOf(await digestLog(writeLog(ORDINARY, { file, runId: "run2" }))).headline).toBe("Not locked");
+    expect(conclusionOf(await digestLog(writeLog(ORDINARY, { file, runId: "run2" }))).headline).toBe("Not locked");
   });
 });
 

@@ -1,9 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { isAlteration } from "../../src/audit/chain.js";
 import { digestLog } from "../../src/audit/digest.js";
-import { verifyLog } from "../../src/audit/verify.js";
+import { isAlteration, verifyLog } from "../../src/audit/verify.js";
 import { readLines } from "../support/json-lines.js";
 import { deny, newLogFile, ORDINARY, start, writeLog } from "./logs.js";
 

@@ -4,7 +4,7 @@ import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import net from "node:net";
 import tls from "node:tls";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { noProxyMatcher } from "../../gateway/outbound/no-proxy.js";
+import { noProxyMatcher } from "../../gateway/outbound/parent-proxy.js";
 import { parseTarget } from "../../gateway/policy/index.js";
 import { dial as dialOnce } from "../../src/host/loopback.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";

@@ -29,6 +29,19 @@ describe("the import check", () => {
     expect(await check({ [file]: source })).toMatchObject({ code: 1, stderr: `${file} may not import ${target}\n` });
   });
 
+  it.each(["gateway", "src/run"])(
+    "refuses a cycle in %s, through type-only and dynamic imports too",
+    async (folder) => {
+      const result = await check({
+        [`${folder}/a.ts`]: 'import { b } from "./b.js"; import { c } from "./c.js";',
+        [`${folder}/b.ts`]: 'await import("./c.js");',
+        [`${folder}/c.ts`]: 'import type { A } from "./a.js";',
+      });
+      const cycle = ["a", "b", "c", "a"].map((name) => `${folder}/${name}.ts`).join(" -> ");
+      expect(result).toMatchObject({ code: 1, stderr: `import cycle: ${cycle}\n` });
+    },
+  );
+
   it("refuses a file that belongs to no layer", async () => {
     expect(await check({ "src/misc/a.ts": "" })).toMatchObject({
       code: 1,

@@ -1,11 +1,22 @@
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
 import { type Agent, option, withPrompt } from "../agent.js";
-import { claudeReader } from "../events/claude.js";
+import {
+  amountAt,
+  contentAt,
+  listAt,
+  NO_USAGE,
+  type Outcome,
+  type Reader,
+  type ReaderContext,
+  textAt,
+  type Usage,
+  valueAt,
+} from "../events.js";
 import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from "../model.js";
 
 /**
- * In a terminal, a key in ANTHROPIC_API_KEY makes it test its way to the login site, and exit if that is refused, and
- * then ask whether to use the key, anew for each placeholder. A key from a helper command brings neither.
+ * With a key in ANTHROPIC_API_KEY, interactive Claude Code contacts its login site and exits if that is refused. It
+ * also asks the user to approve each new placeholder. A key from a helper command avoids both.
  */
 const KEY_HELPER = JSON.stringify({ apiKeyHelper: `printenv ${MODEL_KEY_VARIABLE}` });
 
@@ -26,10 +37,10 @@ export const claude: Agent = {
           "claude",
           ...(prompt ? ["-p", "--dangerously-skip-permissions"] : []),
           ...(events ? ["--output-format", "stream-json", "--verbose", "--include-partial-messages"] : []),
-          // Its events give the cost only at the end, so it keeps the budget itself.
+          // Its events give the cost only at the end, so Claude Code must enforce the budget itself.
           ...option("--max-budget-usd", budgetUsd),
           ...option("--model", model.local ? model.name : model.bareName),
-          // In a terminal, its --continue passes over one-shot runs.
+          // Interactively, --continue skips one-shot conversations, so the id is always given.
           ...option(resume ? "--resume" : "--session-id", resume?.id ?? conversationId),
           ...(helperKey ? ["--settings", KEY_HELPER] : []),
           ...args,
@@ -63,5 +74,71 @@ function localServer({ name, url }: LocalModel, variables: Variables): Record<st
     ANTHROPIC_DEFAULT_HAIKU_MODEL: name,
     ANTHROPIC_DEFAULT_SONNET_MODEL: name,
     ANTHROPIC_DEFAULT_OPUS_MODEL: name,
+  };
+}
+
+/** The usage on `assistant` events is incomplete, so each request's is taken from the provider's own stream. */
+function claudeReader({ local }: ReaderContext): Reader {
+  let opening: unknown;
+  return (event) => {
+    switch (textAt(event, "type")) {
+      case "assistant":
+      case "user":
+        return listAt(event, "message.content").flatMap((block) => readBlock(block, event));
+      case "stream_event":
+        if (textAt(event, "event.type") === "message_start") opening = valueAt(event, "event.message.usage");
+        if (textAt(event, "event.type") !== "message_delta") return [];
+        return [{ type: "usage", ...usageOf(opening, valueAt(event, "event.usage")) }];
+      case "result":
+        // Claude Code invents a price for a model that it does not know, so a local model's cost is ignored.
+        return local ? [outcomeOf(event)] : [{ type: "usage", ...NO_USAGE, costUsd: costOf(event) }, outcomeOf(event)];
+      default:
+        return [];
+    }
+  };
+}
+
+function readBlock(block: unknown, event: unknown): ReturnType<Reader> {
+  switch (textAt(block, "type")) {
+    case "text": {
+      // Claude Code reports its own errors as messages from the model "<synthetic>".
+      const fromModel = textAt(event, "type") === "assistant" && textAt(event, "message.model") !== "<synthetic>";
+      return fromModel ? [{ type: "text", text: textAt(block, "text") }] : [];
+    }
+    case "tool_use":
+      return [
+        { type: "tool-call", id: textAt(block, "id"), name: textAt(block, "name"), input: valueAt(block, "input") },
+      ];
+    case "tool_result": {
+      const isError = !!valueAt(block, "is_error");
+      return [{ type: "tool-result", id: textAt(block, "tool_use_id"), output: contentAt(block, "content"), isError }];
+    }
+    default:
+      return [];
+  }
+}
+
+function usageOf(opening: unknown, closing: unknown): Usage {
+  const count = (name: string): number => Math.max(amountAt(opening, name), amountAt(closing, name));
+  return {
+    inputTokens: count("input_tokens"),
+    outputTokens: count("output_tokens"),
+    cacheReadTokens: count("cache_read_input_tokens"),
+    cacheWriteTokens: count("cache_creation_input_tokens"),
+  };
+}
+
+/** `total_cost_usd` would include the earlier runs of a resumed conversation. */
+function costOf(result: unknown): number {
+  const models = Object.values(valueAt(result, "model_usage_since_last_result") ?? {});
+  return models.reduce((sum: number, model) => sum + amountAt(model, "costUSD"), 0);
+}
+
+function outcomeOf(result: unknown): Outcome {
+  const subtype = textAt(result, "subtype");
+  return {
+    type: "outcome",
+    error: valueAt(result, "is_error") ? textAt(result, "result") || textAt(result, "errors.0") || subtype : undefined,
+    overBudget: subtype === "error_max_budget_usd",
   };
 }

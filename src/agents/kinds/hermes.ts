@@ -1,8 +1,8 @@
 import { type Agent, GENERATED_FOLDER, type Launch, option, resuming } from "../agent.js";
-import { hermesReader } from "../events/hermes.js";
+import { amountAt, type Reader, textAt, valueAt } from "../events.js";
 import { type LocalModel, MODEL_KEY_VARIABLE } from "../model.js";
 
-/** hermes lays the `config.yaml` in this folder over the user's own, key by key. */
+/** hermes merges the `config.yaml` in this folder over the user's own, key by key. */
 const MANAGED_FOLDER = `${GENERATED_FOLDER}/hermes`;
 
 export const hermes: Agent = {
@@ -43,3 +43,46 @@ function localServer({ name, url }: LocalModel): Pick<Launch, "env" | "files"> {
     files: [{ path: `${MANAGED_FOLDER}/config.yaml`, content: `${JSON.stringify({ model })}\n` }],
   };
 }
+
+const MAX_PENDING_TEXT = 1_000_000;
+
+/**
+ * hermes sends text in fragments. Those before a tool call are joined here. The `result` event repeats the final text.
+ */
+function hermesReader(): Reader {
+  let pendingText = "";
+  return (event) => {
+    const id = textAt(event, "tool_call_id") || textAt(event, "name");
+    switch (textAt(event, "type")) {
+      case "text":
+        if (pendingText.length < MAX_PENDING_TEXT) pendingText += textAt(event, "text");
+        return [];
+      case "tool_use": {
+        const text = pendingText;
+        pendingText = "";
+        return [
+          { type: "text", text },
+          { type: "tool-call", id, name: textAt(event, "name"), input: valueAt(event, "input") },
+        ];
+      }
+      case "tool_result":
+        return [{ type: "tool-result", id, output: textAt(event, "output"), isError: !!valueAt(event, "is_error") }];
+      case "result":
+        return readResult(event);
+      default:
+        return [];
+    }
+  };
+}
+
+const readResult: Reader = (event) => [
+  { type: "text", text: textAt(event, "text") },
+  {
+    type: "usage",
+    inputTokens: amountAt(event, "tokens.input"),
+    outputTokens: amountAt(event, "tokens.output"),
+    cacheReadTokens: amountAt(event, "tokens.cache_read"),
+    cacheWriteTokens: amountAt(event, "tokens.cache_write"),
+  },
+  { type: "outcome", error: amountAt(event, "exit_code") > 0 ? textAt(event, "error") : undefined },
+];

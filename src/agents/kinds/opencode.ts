@@ -1,5 +1,5 @@
 import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
-import { readOpencode } from "../events/opencode.js";
+import { amountAt, type Reader, textAt, valueAt } from "../events.js";
 import { keysAs, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const CONFIG = `${GENERATED_FOLDER}/opencode.json`;
@@ -63,9 +63,9 @@ function providerConfig(model: ModelChoice): object {
 }
 
 /**
- * Does two things for which opencode has no setting. Only npm's offline mode stops its download at start-up, and
- * plugins load after that, so this one gives npm back to the agent's commands. And it retries a failed model call
- * silently for over a minute, so this ends a one-shot run at the third failure.
+ * A plugin for two things that opencode has no setting for. First, only npm's offline mode stops opencode's download at
+ * start-up, so the plugin turns it off again for the agent's commands. Second, opencode silently retries a failed model
+ * call for over a minute, so the plugin ends a one-shot run at the third failure.
  */
 function pluginSource(oneShot: boolean): string {
   return `export const harness = async () => {
@@ -82,3 +82,38 @@ function pluginSource(oneShot: boolean): string {
 };
 `;
 }
+
+const readOpencode: Reader = (event) => {
+  const part = valueAt(event, "part");
+  switch (textAt(event, "type")) {
+    case "text":
+      return [{ type: "text", text: textAt(part, "text") }];
+    case "tool_use":
+      return readFinishedTool(part);
+    case "step_finish":
+      return [
+        {
+          type: "usage",
+          inputTokens: amountAt(part, "tokens.input"),
+          outputTokens: amountAt(part, "tokens.output") + amountAt(part, "tokens.reasoning"),
+          cacheReadTokens: amountAt(part, "tokens.cache.read"),
+          cacheWriteTokens: amountAt(part, "tokens.cache.write"),
+          costUsd: amountAt(part, "cost"),
+        },
+      ];
+    case "error":
+      return [{ type: "outcome", error: textAt(event, "error.data.message") || textAt(event, "error.name") }];
+    default:
+      return [];
+  }
+};
+
+const readFinishedTool: Reader = (part) => {
+  const id = textAt(part, "callID");
+  const output = textAt(part, "state.output") || textAt(part, "state.error");
+  const isError = textAt(part, "state.status") === "error" || amountAt(part, "state.metadata.exit") > 0;
+  return [
+    { type: "tool-call", id, name: textAt(part, "tool"), input: valueAt(part, "state.input") },
+    { type: "tool-result", id, output, isError },
+  ];
+};

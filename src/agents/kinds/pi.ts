@@ -1,6 +1,6 @@
 import type { SandboxFile } from "../../runtimes/plan.js";
 import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
-import { readPi } from "../events/pi.js";
+import { amountAt, contentAt, type Reader, textAt, valueAt } from "../events.js";
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const EXTENSION = `${GENERATED_FOLDER}/local-model.mjs`;
@@ -42,7 +42,7 @@ function modelArguments(model: ModelChoice): string[] {
   return option("--model", model.name);
 }
 
-/** An extension rather than `models.json`, which is the user's to keep. */
+/** Registers the model through an extension, so that the user's `models.json` stays untouched. */
 function localProvider({ name, url }: LocalModel): SandboxFile {
   const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
   const provider = {
@@ -56,3 +56,36 @@ function localProvider({ name, url }: LocalModel): SandboxFile {
     content: `export default (pi) => pi.registerProvider("local", ${JSON.stringify(provider)});\n`,
   };
 }
+
+const readPi: Reader = (event) => {
+  const id = textAt(event, "toolCallId");
+  switch (textAt(event, "type")) {
+    // Other events repeat the message and its usage.
+    case "message_end":
+      return textAt(event, "message.role") === "assistant" ? readMessage(valueAt(event, "message")) : [];
+    case "tool_execution_start":
+      return [{ type: "tool-call", id, name: textAt(event, "toolName"), input: valueAt(event, "args") }];
+    case "tool_execution_end":
+      return [
+        { type: "tool-result", id, output: contentAt(event, "result.content"), isError: !!valueAt(event, "isError") },
+      ];
+    default:
+      return [];
+  }
+};
+
+const readMessage: Reader = (message) => {
+  const failed = ["error", "aborted"].includes(textAt(message, "stopReason"));
+  return [
+    { type: "text", text: contentAt(message, "content") },
+    {
+      type: "usage",
+      inputTokens: amountAt(message, "usage.input"),
+      outputTokens: amountAt(message, "usage.output"),
+      cacheReadTokens: amountAt(message, "usage.cacheRead"),
+      cacheWriteTokens: amountAt(message, "usage.cacheWrite"),
+      costUsd: amountAt(message, "usage.cost.total"),
+    },
+    { type: "outcome", error: failed ? textAt(message, "errorMessage") : undefined },
+  ];
+};

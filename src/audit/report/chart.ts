@@ -1,5 +1,4 @@
-import type { Digest } from "../digest.js";
-import type { Slot } from "../timeline.js";
+import type { Digest, Slot } from "../digest.js";
 import { formatCount, formatDuration } from "../wording.js";
 import { html, type Markup } from "./html.js";
 

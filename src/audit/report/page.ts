@@ -1,22 +1,24 @@
 import { hash } from "node:crypto";
+import { lstatSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
-import type { Digest } from "../digest.js";
-import { factsOf, type Verdict, verdictOf } from "../verdict.js";
+import { causeOf, HarnessError } from "../../errors.js";
+import { type Conclusion, conclusionOf, type Digest, factsOf } from "../digest.js";
 import { formatBytes, formatCount, formatOthers, plural } from "../wording.js";
 import { SCRIPT, STYLE } from "./assets.js";
 import { timelineSection } from "./chart.js";
 import { html, Markup } from "./html.js";
-import { policySection } from "./policy.js";
-import { failuresSection, refusalsSection, trafficSection } from "./tables.js";
+import { failuresSection, policySection, refusalsSection, trafficSection } from "./sections.js";
 
 /** Outlines on a grid of 24: a closed padlock, a warning triangle, a crossed circle. */
-const ICONS: Record<Verdict["tone"], string> = {
+const ICONS: Record<Conclusion["tone"], string> = {
   good: "M6 11h12a1 1 0 0 1 1 1v8a1 1 0 0 1-1 1H6a1 1 0 0 1-1-1v-8a1 1 0 0 1 1-1zM8 11V7a4 4 0 0 1 8 0v4M12 15v2",
   caution: "M12 3 22 20H2zM12 10v4M12 17v.01",
   bad: "M12 2a10 10 0 1 0 .01 0zM9 9l6 6M15 9l-6 6",
 };
 
-/** One self-contained page. Should escaping ever fail, its policy still lets nothing run and nothing load. */
+/**
+ * One self-contained page. If escaping ever fails, its content security policy still blocks all scripts and requests.
+ */
 export function renderReport(digest: Digest): string {
   const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
   const policy = `default-src 'none'; style-src ${allow(STYLE)}; script-src ${allow(SCRIPT)}; base-uri 'none'; form-action 'none'`;
@@ -38,7 +40,7 @@ ${policySection(digest)}${footer(digest)}
 }
 
 function header(digest: Digest): Markup {
-  const { tone, headline, detail } = verdictOf(digest);
+  const { tone, headline, detail } = conclusionOf(digest);
   return html`<header>
     <p class="brand"><span><b>harness</b> audit report</span>${digest.start && html`<span>run <code>${digest.start.run}</code></span>`}</p>
     <div class="verdict ${tone}"><svg viewBox="0 0 24 24" aria-hidden="true"><path d="${ICONS[tone]}"/></svg>
@@ -48,7 +50,7 @@ function header(digest: Digest): Markup {
 }
 
 function problems(digest: Digest): Markup | false {
-  const { tone } = verdictOf(digest);
+  const { tone } = conclusionOf(digest);
   const items = digest.verification.problems.map(({ line, message }) => html`<li>Line ${line}: ${message}</li>`);
   const title = tone === "bad" ? "Where the chain breaks" : "This log is incomplete";
   return items.length > 0 && html`<section class="problems ${tone}"><h2>${title}</h2><ul>${items}</ul></section>`;
@@ -65,4 +67,22 @@ function figures({ totals }: Digest): Markup {
 function footer({ file, verification: { ok, records, head } }: Digest): Markup {
   return html`<footer><p>Made from ${plural(records, "record")} in ${basename(file)}${ok && ", whose chain is intact"}.
     Compare the last hash with the one that the run printed:</p><code>${head}</code></footer>`;
+}
+
+/**
+ * Overwrites only an HTML file: never a log named by mistake, nor the target of a link that an agent left in the
+ * workspace.
+ */
+export function saveReport(file: string, page: string): void {
+  try {
+    const existing = lstatSync(file, { throwIfNoEntry: false });
+    const replaceable = !existing || (existing.isFile() && (existing.size === 0 || /\.html?$/i.test(file)));
+    if (!replaceable) throw new Error("it exists, and is not an HTML file");
+    writeFileSync(file, page, { mode: 0o600 });
+  } catch (error) {
+    throw new HarnessError("invalid-input", `Cannot write the report ${file}: ${causeOf(error)}.`, {
+      fix: "Name another file with --output.",
+      cause: error,
+    });
+  }
 }

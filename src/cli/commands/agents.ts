@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { AGENTS, DEFAULT_AGENT } from "../../agents/catalog.js";
-import { LIMIT_FLAGS } from "../../agents/check-request.js";
+import { LIMIT_FLAGS } from "../../agents/request.js";
 import { print, printJson, table } from "../output.js";
 
 export const EXAMPLES = ["harness agents", "harness agents --json"];

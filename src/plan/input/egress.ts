@@ -1,9 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import type { GatewayConfig } from "../../../gateway/protocol/config.js";
 import { type EgressList, type ListContext, readEgress, readRequestRules } from "../../egress/list.js";
-import { machineAddresses } from "../../egress/machine.js";
+import { machineAddresses, refuseUnenforceableRequests } from "../../egress/machine.js";
 import { subnetPool } from "../../egress/pool.js";
-import { refuseUnenforceableRequests } from "../../egress/unenforceable.js";
 import { invalidInput } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { locatorFor } from "../../host/paths.js";

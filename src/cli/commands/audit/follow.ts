@@ -1,5 +1,4 @@
-import { followLog } from "../../../audit/follow.js";
-import { Narrator } from "../../../audit/narrator.js";
+import { followLog, RecordFormatter } from "../../../audit/follow.js";
 import type { LogSource } from "../../../audit/source.js";
 import type { Folders } from "../../../host/environment.js";
 import { printableJson } from "../../../host/printable.js";
@@ -18,13 +17,13 @@ export async function follow(folders: Folders, source: LogSource, { json }: { js
     asking = answer.catch(() => {});
     return answer;
   };
-  const narrator = new Narrator();
+  const formatter = new RecordFormatter();
   const leaving = new AbortController();
   let ended = false;
   try {
     for await (const record of followLog(folders, source)) {
       await asking;
-      const line = json ? printableJson(record) : narrator.tell(record);
+      const line = json ? printableJson(record) : formatter.format(record);
       if (line) print(line);
       ended = record.type === "end";
       if (record.type === "start" && record.mode === "ask" && source.run?.live) {

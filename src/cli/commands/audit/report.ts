@@ -1,6 +1,5 @@
 import { digestLog } from "../../../audit/digest.js";
-import { renderReport } from "../../../audit/report/page.js";
-import { saveReport } from "../../../audit/report/save.js";
+import { renderReport, saveReport } from "../../../audit/report/page.js";
 import type { LogSource } from "../../../audit/source.js";
 import { notify } from "../../output.js";
 

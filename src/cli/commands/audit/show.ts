@@ -1,8 +1,7 @@
 import { type Advice, adviseOn, formatAdvice } from "../../../audit/advice.js";
-import { type Digest, digestLog } from "../../../audit/digest.js";
+import { conclusionOf, type Digest, digestLog, factsOf } from "../../../audit/digest.js";
 import type { LogSource } from "../../../audit/source.js";
 import { type Destination, type Failure, refusalsOf } from "../../../audit/tally.js";
-import { factsOf, verdictOf } from "../../../audit/verdict.js";
 import { formatBytes, formatCount, formatDestination, formatOthers, formatTotals } from "../../../audit/wording.js";
 import { notify, print, printJson, sections, table } from "../../output.js";
 
@@ -36,7 +35,7 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
 }
 
 function overview(digest: Digest): string {
-  const { headline, detail } = verdictOf(digest);
+  const { headline, detail } = conclusionOf(digest);
   const facts = [["Run", digest.start?.run ?? "-"], ...factsOf(digest), ["Traffic", formatTotals(digest.totals)]];
   return `${headline}. ${detail}\n\n${sections({ ...Object.fromEntries(facts), Log: digest.file })}`;
 }

@@ -1,0 +1,111 @@
+import { Duplex } from "node:stream";
+import { Wire } from "./wire.js";
+
+/** A wire over an ordinary stream: TLS, a connection that the supervisor carries, or a socket. */
+export class DuplexWire extends Wire {
+  readonly #stream: Duplex;
+
+  constructor(stream: Duplex) {
+    super();
+    this.#stream = stream;
+    let fault: Error | undefined;
+    stream.on("error", (error) => {
+      fault ??= error;
+    });
+    stream.on("data", (chunk: Buffer) => this.received(chunk));
+    stream.on("drain", () => this.drained());
+    stream.on("end", () => this.ended());
+    stream.on("finish", () => this.flushed());
+    stream.on("close", () => this.closed(fault));
+    stream.resume();
+  }
+
+  destroy(error?: Error): void {
+    this.#stream.destroy(error);
+  }
+
+  end(): void {
+    if (this.isWritable) this.#stream.end();
+  }
+
+  protected get isDestroyed(): boolean {
+    return this.#stream.destroyed;
+  }
+
+  protected get isWritable(): boolean {
+    return this.#stream.writable;
+  }
+
+  protected send(chunk: Buffer): boolean {
+    return this.#stream.write(Buffer.from(chunk));
+  }
+
+  protected setReading(isWanted: boolean): void {
+    if (isWanted) this.#stream.resume();
+    else this.#stream.pause();
+  }
+}
+
+/** A wire as an ordinary stream, for HTTP, TLS and SOCKS. Those keep references to chunks, so each chunk is copied. */
+export class WireStream extends Duplex {
+  #wire: Wire | undefined;
+
+  constructor(wire: Wire, { allowHalfOpen = true } = {}) {
+    super({ allowHalfOpen });
+    this.#wire = wire;
+    // The stream's user may have no error listener yet, so it sees an error as an early close.
+    this.on("error", () => {});
+    wire.flow({
+      data: (chunk) => {
+        if (!this.push(Buffer.from(chunk))) wire.pause();
+      },
+      end: () => this.push(null),
+    });
+    wire.onClose((error) => {
+      if (error || !wire.hasEnded || this.readableEnded) this.destroy(error);
+      else this.on("end", () => this.destroy());
+    });
+  }
+
+  /** Ends this stream, and leaves the wire open with `unused` and whatever was not yet read. */
+  release(unused: Buffer = Buffer.alloc(0)): void {
+    const wire = this.#wire;
+    this.#wire = undefined;
+    this.removeAllListeners("data");
+    const chunks = [unused];
+    for (let chunk = this.read(); chunk !== null; chunk = this.read()) chunks.push(chunk);
+    wire?.reclaim(Buffer.concat(chunks));
+    this.destroy();
+  }
+
+  override _read(): void {
+    this.#wire?.resume();
+  }
+
+  override _write(chunk: Buffer, _encoding: string, done: () => void): void {
+    const wire = this.#wire;
+    if (!wire || wire.write(chunk)) {
+      done();
+      return;
+    }
+    wire.whenDrained(() => {
+      wire.whenDrained(undefined);
+      done();
+    });
+  }
+
+  override _final(done: () => void): void {
+    this.#wire?.end();
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#wire?.close();
+    done(error);
+  }
+
+  /** Node's HTTP server calls this after a connection's last response. */
+  destroySoon(): void {
+    this.end(() => this.destroy());
+  }
+}
