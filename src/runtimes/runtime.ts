@@ -3,7 +3,6 @@ import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js
 import type { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import type { Plan, Program, RuntimeName, Software, SubnetPool } from "./plan.js";
-import type { TerminalSize } from "./terminal.js";
 
 /** Carries plans out. Each runtime's folder exports a `connect(env)` that returns one, or throws `unavailable`. */
 export interface Runtime {
@@ -67,6 +66,11 @@ export interface Sandbox {
   readonly failed: Promise<HarnessError>;
   /** Ends every program, stops the gateway and removes everything. Safe to call twice. */
   close(): Promise<void>;
+}
+
+export interface TerminalSize {
+  rows: number;
+  columns: number;
 }
 
 /** With `Program.terminal`, `stdin` and `stdout` are the user's terminal. A runtime never ends `stdout` or `stderr`. */

@@ -2,12 +2,7 @@
 import { spawnSync } from "node:child_process";
 import type { Writable } from "node:stream";
 import type { ReadStream, WriteStream } from "node:tty";
-import type { ProgramIo } from "./runtime.js";
-
-export interface TerminalSize {
-  rows: number;
-  columns: number;
-}
+import type { ProgramIo, TerminalSize } from "./runtime.js";
 
 /** Undefined when `output` is no terminal, or one that was never given a size. */
 export function terminalSize(output: Writable): TerminalSize | undefined {

@@ -2,7 +2,7 @@
 import { HarnessError } from "../../errors.js";
 import { shellWord } from "../../host/shell-word.js";
 import type { Plan, Program } from "../plan.js";
-import type { TerminalSize } from "../terminal.js";
+import type { TerminalSize } from "../runtime.js";
 import { findSystemProgram } from "./machine.js";
 import { SANDBOX_ROOT, type StartRequest } from "./protocol.js";
 
