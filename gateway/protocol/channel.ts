@@ -2,7 +2,7 @@
 import type { Duplex } from "node:stream";
 import { LineSplitter } from "./lines.js";
 
-type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
+export type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
 
 export type Message =
   | { id: number; method: string; argument: unknown }

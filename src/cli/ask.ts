@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { ReadStream } from "node:tty";
 import { formatDestination } from "../audit/wording.js";
 import { printable } from "../host/printable.js";
-import type { Answer, Answerer } from "../run/live/questions.js";
+import type { Answer, Answerer } from "../run/questions.js";
 
 /** What was typed before a person could have read the question is not an answer to it. */
 const TYPE_AHEAD_MS = 300;

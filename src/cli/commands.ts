@@ -45,13 +45,13 @@ export const COMMANDS: readonly CommandEntry[] = [
     name: "allow",
     group: "Policy:",
     summary: "add entries to a live run",
-    load: () => import("./commands/allow.js"),
+    load: async () => (await import("./commands/rules.js")).allow,
   },
   {
     name: "revoke",
     group: "Policy:",
     summary: "remove entries from a live run, and cut their tunnels",
-    load: () => import("./commands/revoke.js"),
+    load: async () => (await import("./commands/rules.js")).revoke,
   },
   {
     name: "audit",

@@ -1,4 +1,45 @@
+import { fstatSync } from "node:fs";
+import { PassThrough, type Readable } from "node:stream";
+import { type AgentRequest, MAX_PROMPT_BYTES } from "../agents/request.js";
+import { invalidInput } from "../errors.js";
 import { decodeText } from "../host/text-file.js";
+import { notify } from "./output.js";
+
+const SILENCE_MS = 3000;
+
+/** Settles what this process's stdin is to an agent: its terminal, its prompt, more input after a prompt, or nothing. */
+export async function agentInput(request: AgentRequest): Promise<{ request: AgentRequest; stdin?: Readable }> {
+  if (request.prompt !== undefined) return { request, stdin: isPiped() ? closedIfSilent(process.stdin) : undefined };
+  if (process.stdin.isTTY) return { request, stdin: process.stdin };
+  return { request: { ...request, prompt: await readPrompt() } };
+}
+
+function isPiped(): boolean {
+  return !fstatSync(0).isCharacterDevice();
+}
+
+/** Most agents wait for the end of a pipe before they begin, and some callers leave one open and never write to it. */
+function closedIfSilent(pipe: Readable): Readable {
+  const input = new PassThrough();
+  const timer = setTimeout(() => {
+    notify("Nothing came on stdin for 3 s, so it was closed. Add < /dev/null to skip the wait.");
+    pipe.unpipe(input);
+    input.end();
+  }, SILENCE_MS).unref();
+  for (const event of ["data", "end", "close"]) pipe.once(event, () => clearTimeout(timer));
+  return pipe.on("error", () => input.end()).pipe(input);
+}
+
+async function readPrompt(): Promise<string> {
+  const prompt = await readStdin(MAX_PROMPT_BYTES, () =>
+    invalidInput("The prompt on stdin is larger than 16 MB.", "Put the text in the workspace, and refer to it."),
+  );
+  if (prompt.trim() !== "") return prompt;
+  throw invalidInput(
+    "There is no terminal, and no prompt on stdin.",
+    'Give one with -p "PROMPT", or see harness --help.',
+  );
+}
 
 /** All of stdin, as text. */
 export async function readStdin(maxBytes: number, tooLarge: () => Error): Promise<string> {

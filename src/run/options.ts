@@ -4,7 +4,7 @@ import type { AuditRecord } from "../audit/records.js";
 import { explained } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
-import type { Answerer } from "./live/questions.js";
+import type { Answerer } from "./questions.js";
 
 /** How a run is tied to the program that starts it. The library reads no input and prints nothing unless told to. */
 export interface RunOptions {

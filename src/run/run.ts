@@ -1,18 +1,17 @@
+/** A run with a main program: from its spec to its result. */
+import type { AgentPlan } from "../agents/plan.js";
 import type { AgentWatch } from "../agents/watch.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, explained, HarnessError, messageOf } from "../errors.js";
+import { EXIT_FAILURE, EXIT_LIMIT, explained, HarnessError, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { locatorFor } from "../host/paths.js";
 import { checkKeys } from "../spec/check-spec.js";
 import type { RunSpec } from "../spec/spec.js";
-import { type Enclosure, openEnclosure, openJournal } from "./enclosure.js";
-import { armStops, runMain, runSetup, watchAgent } from "./execute.js";
-import type { Journal } from "./journal.js";
-import { requireWholeInput } from "./lost-streams.js";
 import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
 import { createResultFile, type ResultFile, type RunPhase, type RunResult, type RunStatus } from "./result-file.js";
-import { cancellation, Stopper } from "./stopper.js";
+import { SandboxHost } from "./sandbox-host.js";
+import { requireWholeInput, Stopper, stopWhenClosed } from "./stopper.js";
 
 /** A run that has begun. */
 export interface Run {
@@ -43,7 +42,7 @@ export async function run(spec: RunSpec, options: RunOptions = {}): Promise<RunR
 
 export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
   checkOptions(options);
-  // One that is no string is refused with the rest of the spec.
+  // A non-string resultFile is reported later, by checkKeys.
   const resultFile = typeof spec?.resultFile === "string" ? spec.resultFile : undefined;
   const load = async (progress: Progress): Promise<RunSpec> => {
     progress.enter("plan");
@@ -54,19 +53,19 @@ export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
 }
 
 export function startRunFrom(source: SpecSource, options: RunOptions): Run {
-  return new Lifecycle(source, withDefaults(options));
+  return new LocalRun(source, withDefaults(options));
 }
 
-class Lifecycle implements Run {
+class LocalRun implements Run {
   readonly id = newRunId();
   readonly result: Promise<RunResult>;
   readonly #options: SettledOptions;
   readonly #progress: Progress = { runId: this.id, enter: (phase) => this.#enter(phase) };
   readonly #startedAt = new Date();
   readonly #stopper = new Stopper();
-  readonly #opened = deferred<Enclosure>();
-  #journal: Journal | undefined;
-  #enclosure: Enclosure | undefined;
+  readonly #opened = deferred<SandboxHost>();
+  readonly cancel = this.#stopper.cancel;
+  #host: SandboxHost | undefined;
   #watch: AgentWatch | undefined;
   #resultFile: ResultFile | undefined;
   #phase: RunPhase = "load";
@@ -82,8 +81,6 @@ class Lifecycle implements Run {
     this.#stopper.forward(name);
   }
 
-  cancel = (): void => this.#stopper.end(cancellation("SIGTERM"));
-
   async allow(...entries: string[]): Promise<void> {
     await (await this.#whileOpen()).rules.allow(entries, "library");
   }
@@ -93,10 +90,10 @@ class Lifecycle implements Run {
   }
 
   summary(): string {
-    return (this.#hasGateway && this.#journal?.summary()) || "";
+    return (this.#hasGateway && this.#host?.log.summary()) || "";
   }
 
-  async #whileOpen(): Promise<Enclosure> {
+  async #whileOpen(): Promise<SandboxHost> {
     await Promise.race([this.#opened.promise, this.result]);
     if (this.#ended) throw new HarnessError("not-found", `The run ${this.id} has ended.`);
     return this.#opened.promise;
@@ -105,14 +102,13 @@ class Lifecycle implements Run {
   async #reportOn(source: SpecSource): Promise<RunResult> {
     const { signal } = this.#options;
     const path = await source.resultFile;
-    const file = path ? createResultFile(locatorFor(this.#options)(path)) : undefined;
-    this.#resultFile = file;
+    this.#resultFile = path ? createResultFile(locatorFor(this.#options)(path)) : undefined;
     signal?.addEventListener("abort", this.cancel);
     if (signal?.aborted) this.cancel();
     let exitCode = EXIT_FAILURE;
     try {
       this.#enter("load");
-      exitCode = await this.#recorded(source);
+      exitCode = await this.#runAndClose(source);
       await this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
       return this.#resultOf(exitCode);
     } catch (error) {
@@ -121,74 +117,75 @@ class Lifecycle implements Run {
     } finally {
       this.#ended = true;
       signal?.removeEventListener("abort", this.cancel);
-      file?.finish(this.#resultOf(exitCode));
+      this.#resultFile?.finish(this.#resultOf(exitCode));
     }
   }
 
   /** If this process is killed, the result file still says how far the run came, and that it did not succeed. */
   #enter(phase: RunPhase): void {
-    // A step that a stop left behind may still come here.
+    // After a stop, an abandoned step may still report progress. Ignore it.
     if (this.#stopper.stop) return;
     this.#phase = phase;
     this.#resultFile?.write(this.#resultOf(EXIT_FAILURE));
   }
 
-  async #recorded(source: SpecSource): Promise<number> {
-    const faults: unknown[] = [];
+  async #runAndClose(source: SpecSource): Promise<number> {
+    const stopper = this.#stopper;
     let exitCode = EXIT_FAILURE;
     try {
-      exitCode = await this.#carryOut(await source.load(this.#progress, this.#stopper.abortSignal));
-    } catch (error) {
+      exitCode = await this.#run(await source.load(this.#progress, stopper.abortSignal));
+    } catch (thrown) {
       // A stop makes the step under way fail, and that is no fault.
-      if (!this.#stopper.stop) faults.push(error);
+      if (!stopper.stop) {
+        const error = explained(thrown);
+        await this.#host?.close({ error });
+        throw error;
+      }
     }
-    this.#stopper.settle();
-    await this.#enclosure?.close().catch((error: unknown) => faults.push(error));
-    if (faults.length > 0) {
-      const fault = explained(faults[0]);
-      this.#journal?.end(EXIT_FAILURE, fault);
-      throw fault;
-    }
-    const { stop } = this.#stopper;
-    if (stop?.message) this.#options.onNotice(stop.message);
-    this.#journal?.end(stop?.exitCode ?? exitCode, undefined, stop?.message);
-    return stop?.exitCode ?? exitCode;
+    const outcome = { exitCode: stopper.stop?.exitCode ?? exitCode, limit: stopper.stop?.message };
+    if (outcome.limit) this.#options.onNotice(outcome.limit);
+    await this.#host?.close(outcome);
+    return outcome.exitCode;
   }
 
-  async #carryOut(spec: RunSpec): Promise<number> {
+  async #run(spec: RunSpec): Promise<number> {
     const [options, stopper, progress] = [this.#options, this.#stopper, this.#progress];
-    const { plan: planned, agent, facts, runtime } = await stopper.unlessStopped(preflight(spec, options, progress));
-    if (agent && !spec.entrypoint) await (await import("../agents/prepare.js")).prepareAgent(agent, planned);
+    const ready = await stopper.unlessStopped(preflight(spec, options, progress));
+    const { plan, runtime } = ready;
+    const agent = spec.entrypoint ? undefined : ready.agent;
+    if (agent) await (await import("../agents/prepare.js")).prepareAgent(agent, plan);
     stopper.abortSignal.throwIfAborted();
-
     progress.enter("prepare");
-    const journal = openJournal(spec, facts, planned, options);
-    this.#journal = journal;
-    const signal = stopper.abortSignal;
-    const enclosure = await openEnclosure({
-      plan: planned,
-      facts,
-      runtime,
-      journal,
-      options,
-      signal,
-      cancel: this.cancel,
-    });
-    this.#hasGateway = planned.network.kind === "gateway";
-    this.#enclosure = enclosure;
-    this.#opened.resolve(enclosure);
-    const execution = { enclosure, journal, stopper, options };
-    const disarm = armStops(execution, spec.timeoutMs);
+    const host = new SandboxHost({ ...ready, name: spec.name }, options, stopper);
+    this.#host = host;
+    const deploy = plan.restart === "always" ? runtime.deploy : undefined;
+    await (deploy ? host.open(() => deploy(plan, host.context)) : host.openSandbox());
+    this.#hasGateway = plan.network.kind === "gateway";
+    this.#opened.resolve(host);
+    const exitCode = deploy ? 0 : await this.#runPrograms(host, agent, spec.timeoutMs);
+    if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
+    return exitCode;
+  }
+
+  /** Set-up and the main program, which stop at the time limit, or when nobody reads the output any more. */
+  async #runPrograms(host: SandboxHost, agent: AgentPlan | undefined, timeoutMs: number | undefined): Promise<number> {
+    const { stdin, stdout, stderr, onNotice: notify, onEvent } = this.#options;
+    const message = `The run reached its time limit of ${Number(timeoutMs) / 1000} s.`;
+    const timer =
+      timeoutMs &&
+      setTimeout(() => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message }), timeoutMs);
+    const releaseOutput = stopWhenClosed(stdout, host.stopper);
     try {
-      if (planned.setup) await runSetup(execution, facts.setupList.rules);
-      progress.enter("execute");
-      if (agent && !spec.entrypoint) this.#watch = await watchAgent(execution, agent);
-      const exitCode = await runMain(execution, this.#watch);
-      requireWholeInput(options.stdin);
-      if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
+      await host.setUp();
+      this.#enter("execute");
+      const io = { stdin, stdout, stderr };
+      this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, { notify, onEvent });
+      const exitCode = await (this.#watch ? runAgent(host, this.#watch) : host.spawn("main", io));
+      requireWholeInput(stdin);
       return exitCode;
     } finally {
-      disarm();
+      clearTimeout(timer);
+      releaseOutput();
     }
   }
 
@@ -204,8 +201,8 @@ class Lifecycle implements Run {
       phase: this.#phase,
       exitCode,
       sourceCommit: this.#progress.sourceCommit,
-      egress: this.#journal?.totals ?? { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 },
-      auditHead: this.#journal?.head,
+      egress: this.#host?.log.totals ?? { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 },
+      auditHead: this.#host?.log.head,
     };
   }
 
@@ -213,4 +210,14 @@ class Lifecycle implements Run {
     if (exitCode === 0) return "succeeded";
     return this.#stopper.stop?.status ?? (this.#stopper.signalled ? "cancelled" : "failed");
   }
+}
+
+async function runAgent(host: SandboxHost, watch: AgentWatch): Promise<number> {
+  host.log.onRecord((record) => record.type === "decision" && watch.decided(record));
+  void watch.stopped.then((stop) => host.stopper.end({ ...stop, status: "failed" }, "SIGKILL"));
+  const exitCode = await host.spawn("main", watch.io).catch(async (error: unknown) => {
+    await watch.finish(EXIT_FAILURE);
+    throw error;
+  });
+  return watch.finish(exitCode);
 }

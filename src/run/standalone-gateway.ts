@@ -1,9 +1,12 @@
+import { lookup } from "node:dns/promises";
 import { startGateway } from "../../gateway/index.js";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
-import { defaultLogFile, newRunId, runFolder } from "../audit/store.js";
-import { opensWholeMachine } from "../egress/machine.js";
-import { EXIT_FAILURE, HarnessError, invalidInput, messageOf } from "../errors.js";
-import { deferred } from "../host/deferred.js";
+import { isLoopback } from "../../gateway/policy/target.js";
+import type { UpstreamProxy } from "../../gateway/protocol/config.js";
+import type { Supervisor } from "../../gateway/protocol/roles.js";
+import { defaultLogFile, newRunId } from "../audit/store.js";
+import { machineAddresses, opensWholeMachine } from "../egress/machine.js";
+import { HarnessError, invalidInput, messageOf } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { readEgressFacts } from "../plan/input/egress.js";
@@ -11,9 +14,7 @@ import { idleCapNotices } from "../plan/input/upload-limits.js";
 import { LEARN_NOTICE } from "../plan/network.js";
 import { checkSpec } from "../spec/check-spec.js";
 import type { EgressSpec } from "../spec/spec.js";
-import { Journal } from "./journal.js";
-import { readListen, refuseOwnParent } from "./listen.js";
-import { Oversight } from "./live/oversight.js";
+import { RunHost } from "./host.js";
 import { type RunOptions, withDefaults } from "./options.js";
 
 export interface GatewaySpec extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "gatewayNetwork"> {
@@ -49,38 +50,74 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
 
   const [id, folders] = [newRunId(), foldersOf(options.env)];
   const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : defaultLogFile(folders, id);
-  const journal = new Journal(folders, { id, runtime: "gateway", logFile });
-  journal.begin({ runtime: "gateway", network: "gateway", gateway: config });
-  const oversight = new Oversight({
-    journal,
+  const host = new RunHost(
+    {
+      info: { id, runtime: "gateway", logFile },
+      network: "gateway",
+      gateway: config,
+      listFile: list.listFiles[0],
+      listContext: context,
+    },
     options,
-    list: { rules: config.policy.rules, file: list.listFiles[0] },
-    context,
-  });
-  const gateway = await startGateway({
-    config,
-    placement: { address, proxyPort: port, transparent: false, spareAddresses: [] },
-    supervisor: oversight.supervisor,
-    onMachine: true,
-  }).catch((error: unknown) => {
-    journal.end(EXIT_FAILURE, error);
-    throw new HarnessError("unavailable", `Cannot listen on ${listen}: ${messageOf(error)}.`, {
-      fix: "Choose another address or port with --listen.",
+  );
+  const listenFor = async (supervisor: Supervisor) => {
+    const placement = { address, proxyPort: port, transparent: false, spareAddresses: [] };
+    const gateway = await startGateway({ config, placement, supervisor, onMachine: true }).catch((error: unknown) => {
+      throw new HarnessError("unavailable", `Cannot listen on ${listen}: ${messageOf(error)}.`, {
+        fix: "Choose another address or port with --listen.",
+      });
     });
-  });
-
-  const stopped = deferred();
-  const stop = (): void => stopped.resolve();
-  await oversight.begin(gateway, runFolder(folders, id), stop).catch(async (error: unknown) => {
-    await gateway.stop();
-    journal.end(EXIT_FAILURE, error);
+    return { gateway, failed: gateway.failed, close: () => gateway.stop() };
+  };
+  const { gateway } = await host.open(listenFor).catch(async (error: unknown) => {
+    await host.close({ error });
     throw error;
   });
-  const ended = Promise.race([stopped.promise, journal.failed, gateway.failed]).then(async (cause) => {
-    await Promise.all([oversight.close(), gateway.stop()]);
-    journal.end(cause ? EXIT_FAILURE : 0, cause);
-    if (cause) throw cause;
+  const ended = host.untilEnded().then(async (error) => {
+    await host.close(error ? { error } : { exitCode: 0 });
+    if (error) throw error;
   });
-  const host = address.includes(":") ? `[${address}]` : address;
-  return { address: `${host}:${gateway.proxyPort}`, ended, stop, summary: () => journal.summary() };
+  const shown = address.includes(":") ? `[${address}]` : address;
+  return {
+    address: `${shown}:${gateway.proxyPort}`,
+    ended,
+    stop: host.stopper.cancel,
+    summary: () => host.log.summary(),
+  };
+}
+
+interface Listen {
+  address: string;
+  port: number;
+}
+
+async function readListen(text: string): Promise<Listen> {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
+  const host = bracketed ?? plain;
+  const fix = "Write it like 127.0.0.1:3128, or 0.0.0.0:3128 for everyone.";
+  if (!host || Number(port) > 65535) throw invalidInput(`--listen ${text} is not HOST:PORT.`, fix);
+  const [address] = await addressesOf(host);
+  if (!address) throw invalidInput(`The host in --listen ${text} does not resolve.`, fix);
+  return { address, port: Number(port) };
+}
+
+/** A shell that is set up to use the gateway has its address in `HTTPS_PROXY`, and each request would go round for ever. */
+async function refuseOwnParent({ address, port }: Listen, parent: UpstreamProxy): Promise<void> {
+  const url = new URL(parent.url);
+  if (Number(url.port || (url.protocol === "http:" && 80)) !== port || port === 0) return;
+  const isEverywhere = address === "0.0.0.0" || address === "::";
+  const isOwn = (one: string): boolean => one === address || (isEverywhere && isOfThisMachine(one));
+  if (!(await addressesOf(url.hostname.replace(/^\[|\]$/g, ""))).some(isOwn)) return;
+  throw invalidInput(
+    `The parent proxy ${url.host} is this gateway itself.`,
+    "It comes from --upstream-proxy or HTTPS_PROXY. Name another, or pass --upstream-proxy none.",
+  );
+}
+
+async function addressesOf(host: string): Promise<string[]> {
+  return (await lookup(host, { all: true, verbatim: false }).catch(() => [])).map(({ address }) => address);
+}
+
+function isOfThisMachine(address: string): boolean {
+  return isLoopback(address) || machineAddresses().includes(address);
 }

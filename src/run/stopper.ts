@@ -1,4 +1,7 @@
 import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import { causeOf, HarnessError } from "../errors.js";
+import { isClosed, whenGone } from "../host/outlet.js";
 import { exitCodeAfter } from "../host/signals.js";
 import type { RunningProgram } from "../runtimes/runtime.js";
 import type { RunStatus } from "./result-file.js";
@@ -46,6 +49,8 @@ export class Stopper {
     else this.#opening.abort();
   }
 
+  readonly cancel = (): void => this.end(cancellation("SIGTERM"));
+
   /** A running program decides for itself what a signal means. Before that, one that asks for an end cancels the run. */
   forward(signal: NodeJS.Signals): void {
     const asksForEnd = /^SIG(INT|TERM|HUP|QUIT|KILL)$/.test(signal);
@@ -91,4 +96,28 @@ function terminate(program: RunningProgram, signal: "SIGTERM" | "SIGKILL"): void
 function send(program: RunningProgram, signal: NodeJS.Signals): void {
   // If the engine is gone, the run hears of it through the sandbox.
   program.signal(signal).catch(() => {});
+}
+
+/** Kills the program when nobody reads its output any more. Returns the function to call once it has ended. */
+export function stopWhenClosed(stdout: Writable, stopper: Stopper): () => void {
+  const stop = (): void => stopper.end(cancellation("SIGPIPE"), "SIGKILL");
+  const release = whenGone(stdout, stop);
+  if (isClosed(stdout)) stop();
+  return () => {
+    // A file whose last write has failed tells its listeners only once it is closed.
+    if (isClosed(stdout)) stop();
+    else release();
+  };
+}
+
+/**
+ * Throws if `stdin` failed. The program saw only an early end of input, so its exit code cannot be trusted.
+ * This process's own stdin is exempt: under `nohup`, or after a hang-up, it always ends with a fault.
+ */
+export function requireWholeInput(stdin: Readable | undefined): void {
+  if (!stdin?.errored || ("fd" in stdin && stdin.fd === 0)) return;
+  throw new HarnessError("unavailable", `The program's input broke off: ${causeOf(stdin.errored)}.`, {
+    fix: "Check the stream that is given as stdin. The program may have acted on a part of it.",
+    cause: stdin.errored,
+  });
 }

@@ -9,6 +9,8 @@ export interface Runtime {
   readonly facts: RuntimeFacts;
   /** Builds the sandbox and its gateway, and starts no program. If it fails or is aborted, nothing is left. */
   open(plan: Plan, context: RunContext): Promise<Sandbox>;
+  /** Hands a plan with `restart: always` over, and resolves once its program runs. Absent where none can be. */
+  readonly deploy?: (plan: Plan, context: Omit<RunContext, "supervisor">) => Promise<{ image: string }>;
   /** Removes what runs that have died left behind, and resolves to each thing removed. `notify` hears of what stays. */
   prune(notify: RunContext["notify"]): Promise<Leftover[]>;
   /** The stopped sandboxes of plans with `keepAs`. Absent where none can be kept. */

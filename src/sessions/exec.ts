@@ -3,9 +3,8 @@ import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { isClosed } from "../host/outlet.js";
 import { checkSize } from "../plan/input/program-size.js";
-import type { Enclosure } from "../run/enclosure.js";
-import { requireWholeInput, stopWhenClosed } from "../run/lost-streams.js";
-import { cancellation, Stopper } from "../run/stopper.js";
+import type { SandboxHost } from "../run/sandbox-host.js";
+import { cancellation, requireWholeInput, Stopper, stopWhenClosed } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";
 import { checkTimeout, checkVariables } from "../spec/check-spec.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
@@ -46,7 +45,7 @@ export interface ExecResult {
 
 /** `base` has the session's variables and folder. `ended` aborts, with the cause, when the session is over. */
 export async function exec(
-  { sandbox, ended, base }: Pick<Enclosure, "sandbox"> & { ended: AbortSignal; base: Program },
+  { host, ended, base }: { host: SandboxHost; ended: AbortSignal; base: Program },
   command: string | readonly string[],
   options: ExecOptions,
 ): Promise<ExecResult> {
@@ -72,7 +71,7 @@ export async function exec(
   signal?.addEventListener("abort", abort);
   ended.addEventListener("abort", lose);
   try {
-    const exitCode = await stopper.attend(() => sandbox.exec(program, io), lost).finally(releaseOutput);
+    const exitCode = await host.spawn(program, io, stopper, lost).finally(releaseOutput);
     signal?.throwIfAborted();
     if (!stopper.stop) requireWholeInput(input);
     return {

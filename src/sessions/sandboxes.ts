@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { explained, HarnessError, invalidInput } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
 import { locatorFor, realPath } from "../host/paths.js";
@@ -7,7 +8,6 @@ import { checkSpec, checkTimeout } from "../spec/check-spec.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type ExtraWorkspace, mountExtras } from "./extra-workspaces.js";
-import { sandboxName } from "./name.js";
 import { openSession, type Session } from "./session.js";
 
 /** What a session shares with a run. The rest of a `RunSpec`, such as `timeoutMs`, would have no effect. */
@@ -176,4 +176,23 @@ export class Sandboxes implements AsyncDisposable {
 /** A session that failed to open has told its own caller why. */
 async function closeIfOpened(opening: Promise<Session> | undefined): Promise<void> {
   await (await opening?.catch(() => undefined))?.close();
+}
+
+/** The same id always gives the same name, and a valid DNS label. The hash keeps `a/b` apart from `a_b`. */
+function sandboxName(prefix: string, sessionId: string): string {
+  if (!/^[a-z][a-z\d-]{0,19}$/.test(prefix)) {
+    throw invalidInput(
+      `The namePrefix "${prefix}" cannot start a sandbox's name.`,
+      "Use up to 20 lower-case letters, digits and dashes, starting with a letter.",
+    );
+  }
+  if (typeof sessionId !== "string" || sessionId === "")
+    throw invalidInput("A session's id must be a non-empty string.");
+  const readable =
+    sessionId
+      .slice(0, 20)
+      .toLowerCase()
+      .match(/[a-z\d]+/g) ?? [];
+  // UTF-8 would turn every lone surrogate into the same bytes.
+  return [prefix, ...readable, hash("sha256", Buffer.from(sessionId, "utf16le")).slice(0, 20)].join("-");
 }

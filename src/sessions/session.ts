@@ -1,13 +1,11 @@
 import { EventEmitter, setMaxListeners } from "node:events";
 import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
-import { type Enclosure, openEnclosure, openJournal } from "../run/enclosure.js";
-import { type Execution, runSetup } from "../run/execute.js";
-import type { Journal } from "../run/journal.js";
+import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
 import type { SettledOptions } from "../run/options.js";
 import { preflight, type ReadyRun } from "../run/preflight.js";
-import { cancellation, type Stop, Stopper } from "../run/stopper.js";
+import { SandboxHost } from "../run/sandbox-host.js";
+import type { Stop } from "../run/stopper.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type ExecOptions, type ExecResult, exec } from "./exec.js";
 
@@ -42,35 +40,20 @@ export interface SessionRequest {
 }
 
 export async function openSession(request: SessionRequest): Promise<Session> {
-  const { spec, options } = request;
+  const { spec, options, name, defaultTimeoutMs } = request;
   const ready = await preflight(spec, options, { runId: newRunId(), enter: () => {} });
-  const plan = { ...ready.plan, main: undefined };
-  const journal = openJournal(spec, ready.facts, plan, options);
-  const stopper = new Stopper();
-  let session: Session | undefined;
-  let enclosure: Enclosure | undefined;
-  const cancel = (): void => {
-    if (session) session.close().catch(() => {});
-    else stopper.end(cancellation("SIGTERM"));
-  };
+  const host = new SandboxHost({ ...ready, name, plan: { ...ready.plan, main: undefined } }, options);
   try {
-    enclosure = await openEnclosure({ ...ready, plan, journal, options, signal: stopper.abortSignal, cancel });
-    if (plan.setup) await setUp({ enclosure, journal, stopper, options }, ready, request.defaultTimeoutMs);
-  } catch (error) {
-    // The first fault is the one to report.
-    await enclosure?.close().catch(() => {});
-    const cause = stopper.stop ? stopError(stopper.stop, request) : error;
-    journal.end(EXIT_FAILURE, cause);
-    throw cause;
+    await host.openSandbox();
+    const stop = (): void => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT }, "SIGKILL");
+    const timer = defaultTimeoutMs && setTimeout(stop, defaultTimeoutMs);
+    await host.setUp().finally(() => clearTimeout(timer));
+  } catch (thrown) {
+    const error = host.stopper.stop ? stopError(host.stopper.stop, request) : thrown;
+    await host.close({ error });
+    throw error;
   }
-  session = new OpenSession(request, ready, enclosure, journal);
-  return session;
-}
-
-async function setUp(execution: Execution, { facts }: ReadyRun, timeoutMs: number | undefined): Promise<void> {
-  const stop = (): void => execution.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT }, "SIGKILL");
-  const timer = timeoutMs && setTimeout(stop, timeoutMs);
-  await runSetup(execution, facts.setupList.rules).finally(() => clearTimeout(timer));
+  return new OpenSession(request, ready, host);
 }
 
 function stopError({ status }: Stop, { name, defaultTimeoutMs }: SessionRequest): HarnessError {
@@ -87,41 +70,42 @@ class OpenSession extends EventEmitter implements Session {
   readonly runId: string;
   readonly #request: SessionRequest;
   readonly #ready: ReadyRun;
-  readonly #enclosure: Enclosure;
-  readonly #journal: Journal;
+  readonly #host: SandboxHost;
   readonly #ending = new AbortController();
   #closed: Promise<void> | undefined;
 
-  constructor(request: SessionRequest, ready: ReadyRun, enclosure: Enclosure, journal: Journal) {
+  constructor(request: SessionRequest, ready: ReadyRun, host: SandboxHost) {
     super();
     this.id = request.id;
     this.name = request.name;
     this.runId = ready.plan.runId;
     this.#request = request;
     this.#ready = ready;
-    this.#enclosure = enclosure;
-    this.#journal = journal;
+    this.#host = host;
     // Every command under way listens for the end.
     setMaxListeners(0, this.#ending.signal);
     this.on("newListener", checkEvent);
-    journal.onRecord((record) => record.type === "decision" && this.emit("decision", record));
+    host.log.onRecord((record) => record.type === "decision" && this.emit("decision", record));
     // The cause reaches the caller through `exec`, and a fault in the clean-up through `close`.
-    enclosure.failed.then((cause) => this.#end(cause)).catch(() => {});
+    host
+      .untilEnded()
+      .then((cause) => this.#end(cause))
+      .catch(() => {});
   }
 
   exec(command: string | readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
-    const place = { sandbox: this.#enclosure.sandbox, ended: this.#ending.signal, base: this.#ready.plan.main };
+    const place = { host: this.#host, ended: this.#ending.signal, base: this.#ready.plan.main };
     return exec(place, command, { ...options, timeoutMs: options.timeoutMs ?? this.#request.defaultTimeoutMs });
   }
 
   async allow(...entries: string[]): Promise<void> {
     this.#ending.signal.throwIfAborted();
-    await this.#enclosure.rules.allow(entries, "library");
+    await this.#host.rules.allow(entries, "library");
   }
 
   async revoke(...entries: string[]): Promise<void> {
     this.#ending.signal.throwIfAborted();
-    await this.#enclosure.rules.revoke(entries, "library");
+    await this.#host.rules.revoke(entries, "library");
   }
 
   close(): Promise<void> {
@@ -139,7 +123,7 @@ class OpenSession extends EventEmitter implements Session {
   #end(cause?: unknown): Promise<void> {
     if (this.#closed) return this.#closed;
     this.#ending.abort(cause ?? closedError(this.name));
-    this.#closed = this.#enclosure.close().finally(() => this.#journal.end(cause ? EXIT_FAILURE : 0, cause));
+    this.#closed = this.#host.close(cause ? { error: cause } : { exitCode: 0 });
     this.#request.onClose(this.#closed);
     return this.#closed;
   }

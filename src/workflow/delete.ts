@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { readRun } from "../audit/store.js";
 import { HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
-import { cancelRun } from "../run/live/client.js";
+import { callRun } from "../run/control/client.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
 import { Checkout, keepsClonesHere } from "./source/checkouts.js";
 
@@ -56,6 +56,6 @@ async function endRun(folders: Folders, id: string): Promise<void> {
   };
   const hasEnded = (): boolean => !readRun(folders, id)?.live;
   // A run that is still starting takes no requests yet.
-  await waitFor(() => cancelRun(folders, id).then(Boolean, hasEnded));
+  await waitFor(() => callRun(folders, id, "cancel", null).then(Boolean, hasEnded));
   await waitFor(hasEnded);
 }

@@ -1,12 +1,17 @@
 import { type Command, Option } from "commander";
+import { digestLog } from "../../audit/digest.js";
+import { renderReport, saveReport } from "../../audit/report/page.js";
 import { findLog, type LogSource } from "../../audit/source.js";
-import { foldersOf } from "../../host/environment.js";
-import { follow } from "./audit/follow.js";
-import { list } from "./audit/list.js";
-import { report } from "./audit/report.js";
-import { show } from "./audit/show.js";
-import { printSuggestion } from "./audit/suggest.js";
-import { verify } from "./audit/verify.js";
+import { listRuns } from "../../audit/store.js";
+import { type SuggestOptions, suggest } from "../../audit/suggest.js";
+import { formatSuggestion } from "../../audit/suggestion-text.js";
+import { verifyLog } from "../../audit/verify.js";
+import { formatTime, plural } from "../../audit/wording.js";
+import { type Folders, foldersOf } from "../../host/environment.js";
+import { printable } from "../../host/printable.js";
+import { notify, print, printJson, table } from "../output.js";
+import { follow } from "./audit-follow.js";
+import { show } from "./audit-show.js";
 
 const RUN = "a run's id, a prefix of it or its name, or a log file (default: the last run)";
 
@@ -61,4 +66,44 @@ export function configure(command: Command): void {
     .argument("[run]", RUN)
     .option("-o, --output <file>", "where to write it (default: stdout, or a new file if that is a terminal)")
     .action((run, options) => report(find(run), options));
+}
+
+function list(folders: Folders, { json }: { json?: boolean }): void {
+  const runs = listRuns(folders).map(({ owner: _, live, ...run }) => ({ ...run, state: live ? "running" : "ended" }));
+  const rows = runs.map(({ id, startedAt, state, runtime, name = "-", workspace = "-" }) => {
+    return [id, formatTime(startedAt), state, runtime, name, workspace];
+  });
+  if (json) printJson(runs);
+  else if (rows.length === 0) notify("No run has been recorded yet.");
+  else print(table([["RUN", "STARTED", "STATE", "RUNTIME", "NAME", "WORKSPACE"], ...rows]));
+}
+
+async function verify(source: LogSource, { head, json }: { head?: string; json?: boolean }): Promise<void> {
+  const result = await verifyLog(source, { head });
+  process.exitCode = result.ok ? 0 : 1;
+  if (json) printJson({ logFile: source.file, ...result });
+  else if (result.ok) {
+    print(`Intact: ${plural(result.records, "record")}, last hash ${result.head}`);
+    if (!head) notify("A log rewritten as a whole passes too. To rule that out, give the run's own hash with --head.");
+  } else for (const { line, message } of result.problems) print(printable(`${source.file}, line ${line}: ${message}`));
+}
+
+async function printSuggestion(sources: LogSource[], options: SuggestOptions & { json?: boolean }): Promise<void> {
+  const suggestion = await suggest(sources, options);
+  if (suggestion.unwatchedRuns > 0) {
+    const runs = plural(suggestion.unwatchedRuns, "run");
+    notify(`${runs} had no gateway, and so no record of traffic. Run again with --egress-mode learn.`);
+  }
+  if (options.json) printJson(suggestion);
+  else process.stdout.write(formatSuggestion(suggestion, sources));
+}
+
+async function report(source: LogSource, { output }: { output?: string }): Promise<void> {
+  const page = renderReport(await digestLog(source));
+  const file = output ?? (process.stdout.isTTY ? `harness-report-${source.run?.id ?? Date.now()}.html` : "-");
+  if (file === "-" || file === "/dev/stdout") process.stdout.write(page);
+  else {
+    saveReport(file, page);
+    notify(`Wrote ${file}.`);
+  }
 }

@@ -6,8 +6,8 @@ import { addAgentFlags, agentRequestOf } from "../agent-flags.js";
 import { attend, processOptions } from "../attend.js";
 import { COMMANDS } from "../commands.js";
 import { table } from "../output.js";
-import { agentInput } from "../prompt-input.js";
 import { addRunFlags, runSpecOf } from "../run-flags.js";
+import { agentInput } from "../stdin.js";
 
 export const EXAMPLES = [
   'harness -p "write me a fizzbuzz in Go"                 # a local model, once',

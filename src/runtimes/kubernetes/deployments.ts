@@ -1,7 +1,7 @@
 /** `restart: always`: what `apply` leaves running, and `get`, `describe` and `delete` find again. */
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import type { KeptSandbox, KeptSandboxes, RunContext, Sandbox } from "../runtime.js";
+import type { KeptSandbox, KeptSandboxes, RunContext } from "../runtime.js";
 import { checkAdmission } from "./admission.js";
 import { Kubectl, listOf } from "./kubectl.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "./manifests/objects.js";
@@ -29,7 +29,11 @@ export class Deployments implements KeptSandboxes {
   }
 
   /** Resolves once the program runs. If it fails, a Deployment that was there before stays, with its volume. */
-  async open(kubectl: Kubectl, workload: Workload, { signal, notify }: RunContext): Promise<Sandbox> {
+  async deploy(
+    kubectl: Kubectl,
+    workload: Workload,
+    { signal, notify }: Omit<RunContext, "supervisor">,
+  ): Promise<{ image: string }> {
     const { name } = workload.plan.pod;
     await checkAdmission(kubectl, workload, signal);
     const find = ["get", KINDS, `--selector=${selectorOf(workload.labels)}`, "--output=name"];
@@ -47,7 +51,7 @@ export class Deployments implements KeptSandboxes {
         `Its output: kubectl${place.join("")} logs deployment/${workload.name} (for its audit records, add -c gateway)\n` +
         `To remove it, with its volume: harness delete --runtime kubernetes --force ${name}`,
     );
-    return leftRunning(workload.images.sandbox);
+    return { image: workload.images.sandbox };
   }
 
   async list(): Promise<KeptSandbox[]> {
@@ -136,18 +140,4 @@ async function deploymentsIn(kubectl: Kubectl): Promise<KeptSandbox[]> {
     createdAt: new Date(metadata.creationTimestamp).toISOString(),
     running: Boolean(status?.readyReplicas),
   }));
-}
-
-/** The run's own work is done once the cluster has taken over. */
-function leftRunning(image: string): Sandbox {
-  const refuse = (): Promise<never> => Promise.reject(new HarnessError("unsupported", "A Deployment runs on its own."));
-  return {
-    image,
-    gateway: undefined,
-    start: async () => ({ exited: Promise.resolve(0), signal: async () => {} }),
-    exec: refuse,
-    dial: refuse,
-    failed: new Promise(() => {}),
-    close: async () => {},
-  };
 }

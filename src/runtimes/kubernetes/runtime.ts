@@ -1,11 +1,12 @@
 import type { Environment } from "../../host/environment.js";
 import { imageNotices } from "../../images/obtain.js";
+import type { Plan } from "../plan.js";
 import type { Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
 import { openJob, pruneJobs } from "./job/jobs.js";
 import { Kubectl } from "./kubectl.js";
 import { attendedWorkload, namedWorkload } from "./manifests/workload.js";
-import { clusterPlan, imagesFor } from "./supported.js";
+import { type ClusterPlan, clusterPlan, type Images, imagesFor } from "./supported.js";
 import { Traces } from "./traces.js";
 
 /** Asks no cluster: only a plan says which. */
@@ -15,15 +16,25 @@ export async function connect(env: Environment): Promise<Runtime> {
   return {
     facts: { name: "kubernetes", description: "Kubernetes", bridgesToMachine: false, rootless: false },
     async open(given, context) {
-      const plan = clusterPlan(given);
-      const images = imagesFor(plan, env);
-      for (const notice of imageNotices(plan.software, env)) context.notify(notice);
-      const kubectl = await new Kubectl(env, plan.target).pinned();
-      return plan.restart === "always"
-        ? deployments.open(kubectl, namedWorkload(plan, images), context)
-        : openJob(kubectl, attendedWorkload(plan, images), traces, context);
+      const { kubectl, plan, images } = await prepare(given, env, context.notify);
+      return openJob(kubectl, attendedWorkload(plan, images), traces, context);
+    },
+    async deploy(given, context) {
+      const { kubectl, plan, images } = await prepare(given, env, context.notify);
+      return deployments.deploy(kubectl, namedWorkload(plan, images), context);
     },
     prune: (notify) => pruneJobs(env, traces, notify),
     kept: deployments,
   };
+}
+
+async function prepare(
+  given: Plan,
+  env: Environment,
+  notify: (message: string) => void,
+): Promise<{ kubectl: Kubectl; plan: ClusterPlan; images: Images }> {
+  const plan = clusterPlan(given);
+  const images = imagesFor(plan, env);
+  for (const notice of imageNotices(plan.software, env)) notify(notice);
+  return { kubectl: await new Kubectl(env, plan.target).pinned(), plan, images };
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
-import { Questions } from "../../../src/run/live/questions.js";
+import { Questions } from "../../../src/run/questions.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 function setUp(answer?: () => unknown, options = {}) {

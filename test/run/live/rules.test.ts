@@ -1,5 +1,5 @@
 import { expect, it, vi } from "vitest";
-import { LiveRules } from "../../../src/run/live/rules.js";
+import { LiveRules } from "../../../src/run/rules.js";
 
 function setUp(rules: string[]) {
   const changeRules = vi.fn(async () => {});

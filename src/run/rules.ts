@@ -1,29 +1,28 @@
-import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
-import type { GatewayControl } from "../../../gateway/protocol/roles.js";
-import type { PolicyEntry } from "../../audit/records.js";
-import { type ListContext, readEgress } from "../../egress/list.js";
-import { opensWholeMachine } from "../../egress/machine.js";
-import { HarnessError, invalidInput } from "../../errors.js";
-import type { Journal } from "../journal.js";
-import type { LiveRun } from "./server.js";
+import { MACHINE_HOST } from "../../gateway/policy/spec.js";
+import type { GatewayControl } from "../../gateway/protocol/roles.js";
+import type { PolicyEntry } from "../audit/records.js";
+import { type ListContext, readEgress } from "../egress/list.js";
+import { opensWholeMachine } from "../egress/machine.js";
+import { HarnessError, invalidInput } from "../errors.js";
+import type { RunLog } from "./log.js";
 
 type Author = PolicyEntry["by"];
 
 /** The allowlist of a running gateway. Each change is in the log before it takes hold. */
 export class LiveRules {
   readonly #gateway: () => GatewayControl | undefined;
-  readonly #journal: Journal;
+  readonly #log: RunLog;
   readonly #context: ListContext;
   readonly #inForce: Set<string>;
-  /** Each rule whose last change is unconfirmed, with that change. It can be both allowed and revoked again. */
+  /** Rules whose last change the gateway has not confirmed, each with that change. They may or may not be in force. */
   readonly #inDoubt = new Map<string, string[]>();
   readonly #forSetupOnly = new Set<string>();
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(gateway: () => GatewayControl | undefined, rules: string[], journal: Journal, context: ListContext) {
+  constructor(gateway: () => GatewayControl | undefined, rules: string[], log: RunLog, context: ListContext) {
     this.#gateway = gateway;
     this.#inForce = new Set(rules);
-    this.#journal = journal;
+    this.#log = log;
     this.#context = context;
   }
 
@@ -42,14 +41,6 @@ export class LiveRules {
       });
     }
     await this.#change("remove", rules, by);
-  }
-
-  asLiveRun(cancel: () => void): LiveRun {
-    return {
-      allow: (entries) => this.allow(entries, "cli"),
-      revoke: (entries) => this.revoke(entries, "cli"),
-      cancel,
-    };
   }
 
   async beginSetup(rules: string[]): Promise<void> {
@@ -92,7 +83,7 @@ export class LiveRules {
 
   async #change(action: PolicyEntry["action"], rules: string[], by: Author): Promise<void> {
     if (rules.length === 0) return;
-    this.#journal.append(rules.map((rule) => ({ type: "policy", action, rule, by })));
+    this.#log.append(rules.map((rule) => ({ type: "policy", action, rule, by })));
     for (const rule of rules) {
       this.#inForce.delete(rule);
       this.#inDoubt.set(rule, rules);

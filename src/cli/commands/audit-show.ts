@@ -1,9 +1,9 @@
-import { type Advice, adviseOn, formatAdvice } from "../../../audit/advice.js";
-import { conclusionOf, type Digest, digestLog, factsOf } from "../../../audit/digest.js";
-import type { LogSource } from "../../../audit/source.js";
-import { type Destination, type Failure, refusalsOf } from "../../../audit/tally.js";
-import { formatBytes, formatCount, formatDestination, formatOthers, formatTotals } from "../../../audit/wording.js";
-import { notify, print, printJson, sections, table } from "../../output.js";
+import { type Advice, adviseOn, formatAdvice } from "../../audit/advice.js";
+import { conclusionOf, type Digest, digestLog, factsOf } from "../../audit/digest.js";
+import type { LogSource } from "../../audit/source.js";
+import { type Destination, type Failure, refusalsOf } from "../../audit/tally.js";
+import { formatBytes, formatCount, formatDestination, formatOthers, formatTotals } from "../../audit/wording.js";
+import { notify, print, printJson, sections, table } from "../output.js";
 
 interface ShowOptions {
   verdict?: "allow" | "deny";

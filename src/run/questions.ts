@@ -1,6 +1,7 @@
-import { exactEntry } from "../../audit/advice.js";
-import { messageOf } from "../../errors.js";
-import { saveEntry } from "./save-entry.js";
+import { appendFileSync, readFileSync, statSync } from "node:fs";
+import { exactEntry } from "../audit/advice.js";
+import { messageOf } from "../errors.js";
+import { utf16Of } from "../host/text-file.js";
 
 /** Allow the connections that wait now; allow for this run; also add to the list file; refuse for this run. */
 export type Answer = "once" | "run" | "save" | "no";
@@ -107,7 +108,7 @@ export class Questions {
         clearTimeout(timer);
         resolve(verdict);
         if (this.#shown?.pending === pending) this.#withdraw();
-        // It stays known until a new rule holds, or a connection that came meanwhile would ask again.
+        // Forget it only once the new rule holds. Otherwise a connection made meanwhile would ask again.
         void pending.verdict.then(() => {
           this.#waiting.delete(question.entry);
           this.#showNext();
@@ -158,4 +159,16 @@ export class Questions {
     if (!this.#said.has(message)) this.#options.notify(message);
     this.#said.add(message);
   }
+}
+
+/** Adds a line to an allowlist file in place, in the file's own encoding and with its own kind of line end. */
+function saveEntry(listFile: string, entry: string): void {
+  if (!statSync(listFile).isFile()) throw new Error("it is not a regular file");
+  const bytes = readFileSync(listFile);
+  const encoding = utf16Of(bytes) ?? "utf-8";
+  const text = new TextDecoder(encoding).decode(bytes);
+  const lineEnd = text.match(/\r\n?|\n/)?.[0] ?? "\n";
+  const line = `${/[^\r\n]/.test(text.slice(-1)) ? lineEnd : ""}${entry}${lineEnd}`;
+  const addition = Buffer.from(line, encoding === "utf-8" ? "utf8" : "utf16le");
+  appendFileSync(listFile, encoding === "utf-16be" ? addition.swap16() : addition);
 }

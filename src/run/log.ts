@@ -10,26 +10,30 @@ import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";
 import { withoutCredentials } from "../plan/input/upstream-proxy.js";
 
-export interface Opening extends Pick<StartEntry, "runtime" | "network" | "image"> {
+export interface LoggedRun {
+  info: Omit<RunInfo, "owner" | "startedAt">;
+  network: StartEntry["network"];
   gateway?: GatewayConfig;
 }
 
 /** One run's audit log, from its `start` record to its `end`. */
-export class Journal {
+export class RunLog {
   /** Resolves with the cause once a record could not be written. It never rejects. */
   readonly failed: Promise<unknown>;
-  readonly #runId: string;
+  readonly #run: LoggedRun;
   readonly #log: AuditLog;
   readonly #listeners = new Set<(record: AuditRecord) => void>();
   readonly #failure = deferred<unknown>();
+  #begun = false;
 
-  constructor(folders: Folders, info: Omit<RunInfo, "owner" | "startedAt">) {
+  constructor(folders: Folders, run: LoggedRun) {
+    const { info } = run;
     registerRun(folders, { ...info, startedAt: new Date().toISOString(), owner: currentOwner() });
-    this.#runId = info.id;
+    this.#run = run;
     try {
       this.#log = AuditLog.open({ file: info.logFile, runId: info.id });
     } catch (error) {
-      // It would be the last run, and `harness audit` would find no record of it.
+      // Otherwise `harness audit` would take this for the last run, and find no log.
       forgetRun(folders, info.id);
       throw error;
     }
@@ -49,22 +53,26 @@ export class Journal {
   }
 
   summary(): string {
-    return formatSummary(this.#log.tally, { runId: this.#runId, file: this.file, head: this.head });
+    return formatSummary(this.#log.tally, { runId: this.#run.info.id, file: this.file, head: this.head });
   }
 
-  /** Returns the function that removes the listener. */
-  onRecord(listener: (record: AuditRecord) => void): () => void {
+  onRecord(listener: (record: AuditRecord) => void): void {
     this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
   }
 
-  begin({ gateway, ...opening }: Opening): void {
+  /** Writes the `start` record, once. Any other record that comes first does it too, without the image. */
+  begin(image?: string): void {
+    if (this.#begun) return;
+    this.#begun = true;
+    const { info, network, gateway } = this.#run;
     const { policy, secrets = [], upstreamProxy, uploadLimits } = gateway ?? {};
     this.append([
       {
         type: "start",
         version: VERSION,
-        ...opening,
+        runtime: info.runtime,
+        network,
+        image,
         mode: policy?.mode,
         rules: policy?.rules ?? [],
         requestRules: policy?.requestRules.length ? policy.requestRules : undefined,
@@ -77,6 +85,7 @@ export class Journal {
 
   /** The entries are in the file when this returns. A listener that throws ends the run as a failed write does. */
   append(entries: AuditEntry[]): void {
+    this.begin();
     try {
       for (const record of this.#log.append(entries)) {
         for (const listener of this.#listeners) listener(record);

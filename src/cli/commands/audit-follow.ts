@@ -1,11 +1,11 @@
-import { followLog, RecordFormatter } from "../../../audit/follow.js";
-import type { LogSource } from "../../../audit/source.js";
-import type { Folders } from "../../../host/environment.js";
-import { printableJson } from "../../../host/printable.js";
-import { attendRun } from "../../../run/live/client.js";
-import type { Answerer } from "../../../run/live/questions.js";
-import { askOnTerminal } from "../../ask.js";
-import { notify, print } from "../../output.js";
+import { followLog, RecordFormatter } from "../../audit/follow.js";
+import type { LogSource } from "../../audit/source.js";
+import type { Folders } from "../../host/environment.js";
+import { printableJson } from "../../host/printable.js";
+import { attendRun } from "../../run/control/client.js";
+import type { Answerer } from "../../run/questions.js";
+import { askOnTerminal } from "../ask.js";
+import { notify, print } from "../output.js";
 
 export async function follow(folders: Folders, source: LogSource, { json }: { json?: boolean }): Promise<void> {
   // With nobody to read it, this must not go on until its run ends.

@@ -1,0 +1,109 @@
+/** The one lifecycle. A run, a session, a lone gateway and a Deployment each open a `RunHost`, work, and close it. */
+import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js";
+import { runFolder } from "../audit/store.js";
+import type { ListContext } from "../egress/list.js";
+import { EXIT_FAILURE, explained } from "../errors.js";
+import { deferred } from "../host/deferred.js";
+import { foldersOf } from "../host/environment.js";
+import { dialLoopback } from "../host/loopback.js";
+import { serveControl } from "./control/server.js";
+import { type LoggedRun, RunLog } from "./log.js";
+import type { SettledOptions } from "./options.js";
+import { Questions } from "./questions.js";
+import { LiveRules } from "./rules.js";
+import { Stopper } from "./stopper.js";
+
+export interface HostedRun extends LoggedRun {
+  /** The allowlist file that the answer "save" adds to. */
+  listFile?: string;
+  listContext: ListContext;
+}
+
+/** What a run keeps open: a sandbox, or a gateway alone. A Deployment has only an image. */
+export interface Resource {
+  image?: string;
+  gateway?: GatewayControl;
+  /** Resolves with the cause if the resource is lost. */
+  failed?: Promise<unknown>;
+  close?(): Promise<void>;
+}
+
+/** How a run ended: by itself or at a `limit`, or else through a fault. */
+export type Outcome = { exitCode: number; limit?: string } | { error: unknown };
+
+/** Owns a run's log, live rules, questions and control socket, and closes them with its resource. */
+export class RunHost {
+  readonly log: RunLog;
+  readonly rules: LiveRules;
+  readonly stopper: Stopper;
+  /** Resolves with the cause when the log or the resource fails. It never rejects. */
+  readonly failed: Promise<unknown>;
+  protected readonly options: SettledOptions;
+  readonly #folder: string;
+  readonly #questions: Questions;
+  readonly #lost = deferred<unknown>();
+  readonly #closers: (() => unknown)[] = [() => this.#questions.close()];
+  #gateway: GatewayControl | undefined;
+
+  /** Registers the run. From here on the caller must call `close`, whatever happens. */
+  constructor(run: HostedRun, options: SettledOptions, stopper = new Stopper()) {
+    const folders = foldersOf(options.env);
+    this.options = options;
+    this.stopper = stopper;
+    this.#folder = runFolder(folders, run.info.id);
+    this.log = new RunLog(folders, run);
+    if (options.onRecord) this.log.onRecord(options.onRecord);
+    this.failed = Promise.race([this.log.failed, this.#lost.promise]);
+    this.rules = new LiveRules(() => this.#gateway, run.gateway?.policy.rules ?? [], this.log, run.listContext);
+    this.#questions = new Questions({
+      answerer: options.ask,
+      allow: (entry) => this.rules.allow([entry], "ask"),
+      listFile: run.listFile,
+      notify: options.onNotice,
+    });
+  }
+
+  /** Acquires the resource, writes the `start` record, and opens the control socket. */
+  async open<Acquired extends Resource>(acquire: (supervisor: Supervisor) => Promise<Acquired>): Promise<Acquired> {
+    const resource = await acquire({
+      record: async (entries) => this.log.append(entries),
+      dialMachine: dialLoopback,
+      ask: (host, port) => this.#questions.ask(host, port),
+    });
+    this.onClose(() => resource.close?.());
+    void resource.failed?.then(this.#lost.resolve);
+    this.#gateway = resource.gateway;
+    this.log.begin(resource.image);
+    this.onClose(await serveControl(this.#folder, this.#control(), this.#questions));
+    return resource;
+  }
+
+  /** For a run with no program of its own. Resolves when it is cancelled, or with the cause when it fails. */
+  untilEnded(): Promise<unknown> {
+    return this.stopper.unlessStopped(this.failed).catch(() => undefined);
+  }
+
+  /** Closes everything and writes the `end` record. Rejects if that fails, unless the outcome was a fault already. */
+  async close(outcome: Outcome): Promise<void> {
+    this.stopper.settle();
+    const closed = await Promise.allSettled(this.#closers.splice(0).map(async (close) => close()));
+    const failure = closed.find((one) => one.status === "rejected");
+    if ("error" in outcome) return this.log.end(EXIT_FAILURE, outcome.error);
+    if (!failure) return this.log.end(outcome.exitCode, undefined, outcome.limit);
+    const error = explained(failure.reason);
+    this.log.end(EXIT_FAILURE, error);
+    throw error;
+  }
+
+  protected onClose(close: () => unknown): void {
+    this.#closers.push(close);
+  }
+
+  #control(): Parameters<typeof serveControl>[1] {
+    return {
+      allow: (entries) => this.rules.allow(entries, "cli"),
+      revoke: (entries) => this.rules.revoke(entries, "cli"),
+      cancel: this.stopper.cancel,
+    };
+  }
+}
