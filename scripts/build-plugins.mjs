@@ -1,27 +1,18 @@
-// How libraries are changed as they are bundled.
-import { readFileSync } from "node:fs";
+// Keeps libraries off the start-up path. The code that runs is the same as in the source.
 
-/** The same functions, without the warning that they print from Node 24 on. */
-const QUIET_URL = `
-  const url = require("node:url");
-  const parse = (text) => new url.Url().parse(text);
-  module.exports = { ...url, parse, resolve: (from, to) => parse(from).resolveObject(parse(to)).format() };`;
-
-export const leanDockerode = {
-  name: "lean-dockerode",
+/**
+ * dockerode loads docker-modem with ssh2, and gRPC for BuildKit. The product gives it a transport of its own and never
+ * asks for BuildKit, so they are left out.
+ */
+export const withoutUnusedTransports = {
+  name: "without-unused-transports",
   setup(bundler) {
-    // It loads gRPC and ssh2 for BuildKit sessions and ssh:// engines. The product uses neither through it.
-    bundler.onLoad({ filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]ssh)\.js$/ }, () => ({
-      contents: 'module.exports = () => { throw new Error("this transport is not part of harness"); };',
-    }));
-    // It would read DOCKER_HOST and the rest again, and throw on settings that the docker CLI and harness accept.
-    bundler.onLoad({ filter: /docker-modem[\\/]lib[\\/]modem\.js$/ }, ({ path }) => ({
-      contents: readFileSync(path, "utf8").replaceAll("process.env", "({})"),
-    }));
-    bundler.onResolve({ filter: /^url$/ }, ({ path, importer }) =>
-      importer.includes("docker-modem") ? { path, namespace: "quiet-url" } : undefined,
+    bundler.onLoad(
+      { filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]modem)\.js$/ },
+      () => ({
+        contents: 'module.exports = function () { throw new Error("this transport is not part of harness"); };',
+      }),
     );
-    bundler.onLoad({ filter: /./, namespace: "quiet-url" }, () => ({ contents: QUIET_URL }));
   },
 };
 

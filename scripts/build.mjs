@@ -5,7 +5,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
-import { leanDockerode, loadedOnFirstUse } from "./build-plugins.mjs";
+import { loadedOnFirstUse, withoutUnusedTransports } from "./build-plugins.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const require = createRequire(import.meta.url);
@@ -58,7 +58,7 @@ async function buildParts(entryPoints, known = new Set()) {
     return { path: `./${name}.cjs`, external: true };
   };
   const parts = { name: "parts", setup: (bundler) => bundler.onResolve({ filter: /./ }, setApart) };
-  const result = await build({ ...common, entryPoints, plugins: [leanDockerode, loadedOnFirstUse, parts] });
+  const result = await build({ ...common, entryPoints, plugins: [withoutUnusedTransports, loadedOnFirstUse, parts] });
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
@@ -96,10 +96,10 @@ function buildPrograms() {
     "compiled-parts": "src/cli/compiled-parts.ts",
     gateway: "gateway/main.ts",
     starter: "src/runtimes/bubblewrap/starter/main.ts",
-    janitor: "src/runtimes/docker/janitor/main.ts",
+    reaper: "src/runtimes/docker/reaper/main.ts",
     probe: "src/doctor/probe/main.ts",
   };
-  return build({ ...common, entryPoints, plugins: [leanDockerode] });
+  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports] });
 }
 
 function writeLicences(results) {

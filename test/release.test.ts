@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import versions from "../images/versions.json" with { type: "json" };
 import { VERSION } from "../src/host/package.js";
-import { publishedName } from "../src/images/published-name.js";
+import { publishedName } from "../src/images/obtain.js";
 import { recipesFor } from "../src/images/recipes.js";
 import { imagesFor } from "../src/runtimes/kubernetes/supported.js";
 import { condaProgram, lacksCondaProgram } from "./lab/conda.js";

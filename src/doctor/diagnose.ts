@@ -1,4 +1,4 @@
-import type { SoftwareContext } from "../images/context.js";
+import type { SoftwareContext } from "../images/store.js";
 import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
 import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import type { RuntimeName } from "../runtimes/plan.js";

@@ -9,7 +9,7 @@ import { subnetPool } from "../egress/pool.js";
 import { HarnessError, messageOf } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import type { SoftwareContext } from "../images/context.js";
+import type { SoftwareContext } from "../images/store.js";
 import { connectRuntime } from "../plan/choose-runtime.js";
 import { type Caller, gatherFacts } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";

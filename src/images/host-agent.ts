@@ -1,13 +1,11 @@
-import { chmodSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
+import { dirname, join, sep } from "node:path";
 import { HarnessError } from "../errors.js";
 import { findProgram, isWithin, realPath } from "../host/paths.js";
 import { shellWord } from "../host/shell-word.js";
-import { cachedFolder } from "./agent-cache.js";
-import type { SoftwareContext } from "./context.js";
-import { examine, type Installation } from "./installation.js";
-import { installPinned } from "./npm-install.js";
+import { cachedFolder, installPinned } from "./agent-cache.js";
 import { PINNED_NODE, pinOf } from "./pins.js";
+import type { SoftwareContext } from "./store.js";
 
 /** What a sandbox made of the host's own files needs in order to run an agent. */
 export interface HostAgent {
@@ -63,4 +61,53 @@ async function nodeFor(oldest: string, context: SoftwareContext): Promise<string
   if (process.versions.node.localeCompare(oldest, "en", { numeric: true }) >= 0) return realPath(process.execPath);
   const pinned = { name: `node-linux-${process.arch}`, version: PINNED_NODE, program: "node" };
   return realPath(await installPinned(pinned, context));
+}
+
+/** An installed agent, as far as reading its files can tell. It is never run outside a sandbox. */
+interface Installation {
+  program: string;
+  /** All that must be visible for it to run: a folder of packages, or the program alone. */
+  root: string;
+  /** The oldest Node that runs it, as in "22.19.0". Absent for a native program. */
+  needsNode?: string;
+}
+
+/** Undefined for another program of the same name, and for a version manager's shim, whose dependencies are unknown. */
+function examine(path: string, agent: string, packageName: string): Installation | undefined {
+  const program = realPath(path);
+  const start = startOf(program);
+  const isNative = start.startsWith("\x7fELF");
+  const found = enclosingPackage(dirname(program), packageName);
+  if (found) {
+    // Its dependencies may be hoisted beside it.
+    const root = found.folder.match(/^.*?\/node_modules(?=\/)/)?.[0] ?? found.folder;
+    if (isNative) return { program, root };
+    return /^#!.*\bnode\b/.test(start) ? { program, root, needsNode: found.oldestNode } : undefined;
+  }
+  // The agent pi always has a package.json. A native `pi` is Debian's program that prints the digits of π.
+  return isNative && agent !== "pi" && program.split(sep).includes(agent) ? { program, root: program } : undefined;
+}
+
+function enclosingPackage(folder: string, name: string): { folder: string; oldestNode: string } | undefined {
+  const manifest = readManifest(folder);
+  if (manifest?.name === name) return { folder, oldestNode: manifest.engines?.node?.match(/\d[\d.]*/)?.[0] ?? "0" };
+  return folder === dirname(folder) ? undefined : enclosingPackage(dirname(folder), name);
+}
+
+function readManifest(folder: string): { name?: string; engines?: { node?: string } } | undefined {
+  try {
+    return JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+  } catch {
+    return undefined;
+  }
+}
+
+function startOf(file: string): string {
+  const bytes = Buffer.alloc(128);
+  const descriptor = openSync(file, "r");
+  try {
+    return bytes.toString("latin1", 0, readSync(descriptor, bytes));
+  } finally {
+    closeSync(descriptor);
+  }
 }

@@ -1,17 +1,16 @@
+import { invalidInput } from "../errors.js";
+import type { Environment } from "../host/environment.js";
+import { VERSION } from "../host/package.js";
 import type { Software } from "../runtimes/plan.js";
-import type { SoftwareContext } from "./context.js";
-import { localImage } from "./local-image.js";
-import { publishedName } from "./published-name.js";
-import { recipesFor } from "./recipes.js";
-import type { ImageStore } from "./store.js";
-import { verifiedImage } from "./verified-image.js";
+import { localImage, recipesFor } from "./recipes.js";
+import type { ImageStore, SoftwareContext } from "./store.js";
+import { verifiedImage } from "./verify.js";
 
 /** Makes sure that `store` holds the image for `software`, and resolves to the reference to start from. */
 export async function obtainImage(software: Software, store: ImageStore, context: SoftwareContext): Promise<string> {
   if (software.kind === "image") return pullIfAbsent(software.image, store, context);
 
-  const registry = context.env.HARNESS_REGISTRY?.trim();
-  const version = context.env.HARNESS_IMAGE_TAG?.trim() || undefined;
+  const { registry, version } = registrySettings(context.env);
   if (!registry) {
     if (version) context.notify("HARNESS_IMAGE_TAG has no effect without HARNESS_REGISTRY.");
     return localImage(software.agent, store, context);
@@ -24,21 +23,25 @@ export async function obtainImage(software: Software, store: ImageStore, context
 }
 
 /** The name under which `obtainImage` leaves the image. */
-export function imageNameOf(software: Software, env: SoftwareContext["env"]): string {
+export function imageNameOf(software: Software, env: Environment): string {
   if (software.kind === "image") return software.image;
-  const registry = env.HARNESS_REGISTRY?.trim();
+  const { registry, version } = registrySettings(env);
   if (registry) {
-    const { repository, tag } = publishedName(software.agent, registry, env.HARNESS_IMAGE_TAG?.trim() || undefined);
+    const { repository, tag } = publishedName(software.agent, registry, version);
     return `${repository}:${tag}`;
   }
   const [shell, own] = recipesFor(software.agent, env);
   return (own ?? shell).tag;
 }
 
-/** For an image from a registry: HARNESS_IMAGE_TAG turns verification off on every runtime, and never in silence. */
-export function imageNotices(software: Software, env: SoftwareContext["env"]): string[] {
-  if (software.kind !== "agent" || !env.HARNESS_IMAGE_TAG?.trim()) return [];
+/** HARNESS_IMAGE_TAG turns verification off, so every runtime that pulls the image says so. */
+export function imageNotices(software: Software, env: Environment): string[] {
+  if (software.kind !== "agent" || !registrySettings(env).version) return [];
   return [`HARNESS_IMAGE_TAG is set, so ${imageNameOf(software, env)} is not verified.`];
+}
+
+function registrySettings(env: Environment): { registry?: string; version?: string } {
+  return { registry: env.HARNESS_REGISTRY?.trim(), version: env.HARNESS_IMAGE_TAG?.trim() || undefined };
 }
 
 async function pullIfAbsent(image: string, store: ImageStore, context: SoftwareContext): Promise<string> {
@@ -47,4 +50,30 @@ async function pullIfAbsent(image: string, store: ImageStore, context: SoftwareC
     await store.pull(image);
   }
   return image;
+}
+
+const REPOSITORY = /^([a-z0-9][a-z0-9.-]*(:\d+)?\/)?[a-z0-9][a-z0-9._-]*(\/[a-z0-9][a-z0-9._-]*)*$/;
+const TAG = /^\w[\w.-]{0,127}$/;
+
+export interface PublishedName {
+  repository: string;
+  tag: string;
+}
+
+/** Where an agent's image is published, given the values of HARNESS_REGISTRY and HARNESS_IMAGE_TAG. */
+export function publishedName(agent: string, registry: string, version: string = VERSION): PublishedName {
+  const repository = registry.toLowerCase().replace(/\/$/, "");
+  if (!REPOSITORY.test(repository)) {
+    throw invalidInput(
+      "HARNESS_REGISTRY is not the name of a repository.",
+      "Write it like ghcr.io/example/harness, with no scheme, login, tag or digest.",
+    );
+  }
+  if (!TAG.test(version)) {
+    throw invalidInput(
+      "HARNESS_IMAGE_TAG is not a valid tag.",
+      "Use up to 128 letters, digits, dots, dashes and underscores, as in 1.2.0.",
+    );
+  }
+  return { repository, tag: agent === "pi" ? version : `${agent}-${version}` };
 }

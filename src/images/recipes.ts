@@ -1,9 +1,12 @@
+/** Builds the product's own images, each tagged with the hash of its inputs. */
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { HarnessError, messageOf } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { packagePath } from "../host/package.js";
+import { readTextFile } from "../host/text-file.js";
 import { baseImage, pinOf, RESOLVE_BEFORE } from "./pins.js";
-import type { ImageRecipe } from "./store.js";
+import type { ImageRecipe, ImageStore, SoftwareContext } from "./store.js";
 
 /** The builds that lead to an agent's image, in order. Each starts from the one before. */
 export function recipesFor(agent: string, env: Environment): [ImageRecipe] | [ImageRecipe, ImageRecipe] {
@@ -20,4 +23,44 @@ function recipeFor(agent: string, base: string): ImageRecipe {
   };
   const hash = createHash("sha256").update(JSON.stringify(inputs)).digest("hex");
   return { tag: `harness-${agent}:${hash.slice(0, 16)}`, ...inputs };
+}
+
+/** Builds an agent's image unless one of the same inputs is there already. */
+export async function localImage(agent: string, store: ImageStore, context: SoftwareContext): Promise<string> {
+  const [shell, own] = recipesFor(agent, context.env);
+  if (own && (await store.inspect(own.tag))) return own.tag;
+  if (!(await store.inspect(shell.tag))) await build(shell, store, context);
+  if (own) await build(own, store, context);
+  return (own ?? shell).tag;
+}
+
+async function build(recipe: ImageRecipe, store: ImageStore, context: SoftwareContext): Promise<void> {
+  context.signal.throwIfAborted();
+  context.notify(`Building ${recipe.tag}. Later runs reuse it.`);
+  const complete = withExtraCa(recipe, context.env);
+  try {
+    await store.build(complete);
+  } catch (error) {
+    context.signal.throwIfAborted();
+    throw new HarnessError("unavailable", messageOf(error), {
+      fix:
+        "A build needs its base image, Debian's packages and npm's. Behind a company proxy, name it in " +
+        "~/.docker/config.json, and its CA in NODE_EXTRA_CA_CERTS. HARNESS_BASE_IMAGE names another base, " +
+        "which must be Debian with Node 24. To build nothing, use --image or HARNESS_REGISTRY.",
+      cause: error,
+    });
+  }
+}
+
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----/g;
+
+/**
+ * Lets a build's downloads pass a proxy that inspects TLS. The CA is no part of the tag, because it does not change
+ * what is fetched. Only certificates are copied, never a key in the same file.
+ */
+export function withExtraCa(recipe: ImageRecipe, env: Environment): ImageRecipe {
+  const certificates = [env.NODE_EXTRA_CA_CERTS, env.SSL_CERT_FILE]
+    .flatMap((file) => (file && existsSync(file) ? (readTextFile(file, "CA file").match(CERTIFICATE) ?? []) : []))
+    .map((certificate) => `${certificate}\n`);
+  return { ...recipe, context: { ...recipe.context, "extra-ca.crt": [...new Set(certificates)].join("") } };
 }

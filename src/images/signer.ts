@@ -9,7 +9,7 @@ const GITHUB_ACTIONS = "https://token.actions.githubusercontent.com";
 
 /** Whose signature makes an image trusted. */
 export interface Signer {
-  /** Says so to cosign. */
+  /** The flags that name this signer to cosign. */
   flags: string[];
   /** Changes with the key's content, the identity, the issuer or the strictness. */
   fingerprint: string;

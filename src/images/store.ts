@@ -1,4 +1,6 @@
-/** Where a runtime keeps images. Logins, proxies and progress are the store's own business. */
+import type { RunContext } from "../runtimes/runtime.js";
+
+/** Where a runtime keeps images. Logins, proxies and progress are handled by the store. */
 export interface ImageStore {
   inspect(image: string): Promise<StoredImage | undefined>;
   pull(image: string): Promise<void>;
@@ -18,4 +20,16 @@ export interface ImageRecipe {
   /** The content of each file, by its relative path. */
   context: Record<string, string | Uint8Array>;
   args: Record<string, string>;
+}
+
+/** The part of a run's context that getting its software needs. */
+export type SoftwareContext = Pick<RunContext, "env" | "notify" | "progress" | "signal">;
+
+/** The repository of an image reference, in the one spelling that engines print: no tag, digest or Docker Hub prefix. */
+export function repositoryOf(reference: string): string {
+  return reference
+    .replace(/@.*$/, "")
+    .replace(/:[^:/]*$/, "")
+    .replace(/^(index\.)?docker\.io\//, "")
+    .replace(/^library\/(?=[^/]+$)/, "");
 }

@@ -1,16 +1,18 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
+import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { printable } from "../host/printable.js";
 
-const KEPT_CHARACTERS = 8_000_000;
+const MAX_CHARACTERS = 8_000_000;
+const MAX_COMPLAINT = 500;
 
 export interface ToolOptions {
   env: Environment;
   cwd?: string;
   signal?: AbortSignal;
-  /** Also gets all that the tool prints. */
+  /** Streams all that the tool prints, however much. The result then holds only the last chunks, for `complaintOf`. */
   progress?: Writable;
   /** Gives the tool a process group of its own and no terminal, so that `signal` also ends what it started. */
   detached?: boolean;
@@ -22,15 +24,27 @@ export interface ToolResult {
   stderr: string;
 }
 
-/** Runs a program of the user's machine to its end, with no shell and no input. */
+/** Runs a program of the user's machine to its end, with no shell and no input. Too much output is an error. */
 export async function runTool(file: string, args: string[], options: ToolOptions): Promise<ToolResult> {
   const { progress, ...rest } = options;
   const child = spawn(file, args, { ...rest, stdio: ["ignore", "pipe", "pipe"] });
+  // A second error, after the one that is reported, must not end the process.
+  child.on("error", () => {});
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const) {
     child[name].setEncoding("utf8").on("data", (text: string) => {
-      output[name] = (output[name] + text).slice(-KEPT_CHARACTERS);
+      output[name] = (progress ? output[name].slice(-MAX_COMPLAINT) : output[name]) + text;
       progress?.write(text);
+      if (output[name].length <= MAX_CHARACTERS) return;
+      child[name].destroy();
+      child.kill("SIGKILL");
+      child.emit(
+        "error",
+        new HarnessError(
+          "unavailable",
+          `${file} printed over ${MAX_CHARACTERS} characters, which is more than harness reads.`,
+        ),
+      );
     });
   }
   try {
@@ -42,7 +56,7 @@ export async function runTool(file: string, args: string[], options: ToolOptions
   }
 }
 
-/** For a detached tool. It may be a version manager's script, whose children hold the pipes open. */
+/** Kills a detached tool's process group. The tool may be a wrapper script, whose children hold the pipes open. */
 export function endGroup({ pid, stdout, stderr }: ChildProcess): void {
   for (const stream of [stdout, stderr]) stream?.resume();
   try {
@@ -54,5 +68,5 @@ export function endGroup({ pid, stdout, stderr }: ChildProcess): void {
 
 /** A failed tool's last line of complaint, safe to put in a message. */
 export function complaintOf({ stderr }: ToolResult): string {
-  return printable(stderr.trim().split("\n").at(-1)?.trim().slice(0, 500) || "it gave no reason");
+  return printable(stderr.trim().split("\n").at(-1)?.trim().slice(0, MAX_COMPLAINT) || "it gave no reason");
 }

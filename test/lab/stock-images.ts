@@ -2,9 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { withExtraCa } from "../../src/images/extra-ca.js";
 import { PINNED_BASE } from "../../src/images/pins.js";
-import { recipesFor } from "../../src/images/recipes.js";
+import { recipesFor, withExtraCa } from "../../src/images/recipes.js";
 import type { ImageRecipe } from "../../src/images/store.js";
 import { docker, hasImage } from "../support/engine.js";
 import { CHECKOUT, LAB_IMAGE, labFile, outsideLab } from "../support/lab.js";

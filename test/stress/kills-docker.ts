@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { docker } from "../support/engine.js";
 import { Machine } from "../support/machine.js";
 import type { Result, Running } from "../support/process.js";
-import { killWithJanitor, processesWith } from "../support/processes.js";
+import { killWithReaper, processesWith } from "../support/processes.js";
 import { newMarker } from "../support/received.js";
 import { followNextRun, killContainer } from "./engine-api.js";
 import {
@@ -48,14 +48,14 @@ const runningContainers = (name: string) => docker("ps", "--quiet", "--filter", 
 
 export function killsOnDocker(): void {
   it(
-    "of the CLI and its janitor ends the gateway and lets nothing out unlogged, and the next run cleans up",
+    "of the CLI and its reaper ends the gateway and lets nothing out unlogged, and the next run cleans up",
     LONG,
     async () => {
       const [machine, marker] = [new Machine({ runtime: "docker" }), newMarker()];
       const steps = await stepsOf(machine, locked(marker));
       expect(steps).toEqual(expect.arrayContaining(["network main create", "container setup commit"]));
       for (const [index, step] of sample(steps).entries()) {
-        await runUntil(machine, locked(`s${index}-${marker}`), step, killWithJanitor);
+        await runUntil(machine, locked(`s${index}-${marker}`), step, killWithReaper);
         await expect.poll(() => runningContainers(`${machine.lastRunId()}-gateway`), { message: step }).toBe("");
         await expectNextRunToCleanUp(machine, step);
       }

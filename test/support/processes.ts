@@ -35,15 +35,15 @@ export async function gatewayPeak(machine: Machine, run: Running): Promise<numbe
 }
 
 /** Returns its id. */
-export function killJanitor({ child }: Running, signal: NodeJS.Signals = "SIGKILL"): number | undefined {
-  const isJanitor = (pid: number) => commandLineOf(pid).includes("\0harness-janitor\0");
-  const janitor = descendantsOf(child.pid as number).find(isJanitor);
-  if (janitor) process.kill(-janitor, signal);
-  return janitor;
+export function killReaper({ child }: Running, signal: NodeJS.Signals = "SIGKILL"): number | undefined {
+  const isReaper = (pid: number) => commandLineOf(pid).includes("\0harness-reaper\0");
+  const reaper = descendantsOf(child.pid as number).find(isReaper);
+  if (reaper) process.kill(-reaper, signal);
+  return reaper;
 }
 
 /** As the end of a CI job or of a service would. */
-export function killWithJanitor(run: Running): void {
-  killJanitor(run);
+export function killWithReaper(run: Running): void {
+  killReaper(run);
   run.child.kill("SIGKILL");
 }

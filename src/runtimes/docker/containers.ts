@@ -1,4 +1,4 @@
-/** The succession of containers that one sandbox lives in: a kept one, the set-up's, and the main one. */
+/** Creates a sandbox's containers, each from the files of the one before: a kept one, the set-up's, the main one. */
 import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/once.js";
@@ -6,15 +6,15 @@ import { obtainImage } from "../../images/obtain.js";
 import type { Plan, Program } from "../plan.js";
 import { hasShell, withHeadStart } from "./container/head-start.js";
 import { type Stage, startContainer } from "./container/run-program.js";
-import { furnish, sandboxSettings } from "./container/sandbox-container.js";
+import { putSeedFiles } from "./container/seed-files.js";
+import { sandboxSettings } from "./container/settings.js";
 import { EngineStore } from "./images/engine-store.js";
 import { describeImage, type SandboxImage, snapshot } from "./images/sandbox-image.js";
-import { keptContainers, requireFreeName } from "./kept.js";
-import { lockKept } from "./kept-lock.js";
+import { keptContainers, lockKept, requireFreeName } from "./kept.js";
 import { LABEL, nameInRun, runLabels } from "./labels.js";
 import type { Wiring } from "./network/wiring.js";
 import { removeContainer, removeSnapshots, removeVolume, stopContainer } from "./remove.js";
-import type { Settings, Site } from "./site.js";
+import type { DockerRun, Settings } from "./run.js";
 
 /** A session's container waits on a stdin that only this process holds, so it ends when this process does. */
 const IDLE: Program = {
@@ -29,8 +29,8 @@ const IDLE: Program = {
 /** It idles as another user, so that no command of the session can kill it. */
 const IDLE_USER = "65534:65534";
 
-/** What a new container is put into. */
-export interface Surroundings {
+/** The networks and the gateway that a new container uses. */
+export interface Networking {
   wiring: Wiring;
   gateway: Promise<GatewayControl | undefined>;
 }
@@ -42,27 +42,27 @@ export function firstPart(plan: Plan): Part {
 }
 
 export class Containers {
-  /** The containers of the kept sandbox that this run took up. */
+  /** The containers of the kept sandbox that this run resumes. */
   #predecessors: Dockerode.Container[] = [];
-  /** The container that now stands for the kept sandbox. Until there is one, a failure leaves all as it was. */
+  /** The container that replaces them. Until there is one, a failure leaves the kept sandbox unchanged. */
   #kept: Dockerode.Container | undefined;
-  /** They lie one on another, so one call removes them all, in order. */
+  /** Each snapshot is built on the one before, so a single call removes them all, newest first. */
   readonly #dropSnapshots = once(async () => {
-    const { engine, plan } = this.#site;
+    const { engine, plan } = this.#run;
     if (!this.#kept) await removeSnapshots(engine, (labels) => labels[LABEL.run] === plan.runId);
   });
-  readonly #site: Site;
+  readonly #run: DockerRun;
 
-  constructor(site: Site) {
-    this.#site = site;
+  constructor(run: DockerRun) {
+    this.#run = run;
   }
 
   /** The files of the kept sandbox if there is one, and otherwise the plan's image. */
   async firstImage(): Promise<SandboxImage> {
-    const { engine, plan, context, belongings } = this.#site;
+    const { engine, plan, context, cleanup } = this.#run;
     const { keepAs } = plan;
     if (keepAs !== undefined) {
-      await belongings.make("last", () => lockKept(engine, keepAs, plan.runId), removeVolume);
+      await cleanup.make("last", () => lockKept(engine, keepAs, plan.runId), removeVolume);
       this.#predecessors = (await keptContainers(engine, keepAs)).map(({ Id }) => engine.docker.getContainer(Id));
       if (this.#predecessors[0]) return this.save(this.#predecessors[0], "kept");
       await requireFreeName(engine, keepAs);
@@ -72,8 +72,8 @@ export class Containers {
 
   /** Stops a container, and saves its files for the next one to start from. */
   save(container: Dockerode.Container, stage: string): Promise<SandboxImage> {
-    const { engine, plan, belongings } = this.#site;
-    return belongings.make(
+    const { engine, plan, cleanup } = this.#run;
+    return cleanup.make(
       "networks",
       async () => {
         await stopContainer(container);
@@ -83,10 +83,10 @@ export class Containers {
     );
   }
 
-  async create(part: Part, { wiring, gateway }: Surroundings, image: SandboxImage): Promise<Stage> {
-    const { plan } = this.#site;
+  async create(part: Part, { wiring, gateway }: Networking, image: SandboxImage): Promise<Stage> {
+    const { plan } = this.#run;
     const program = plan[part] ?? IDLE;
-    const settings = sandboxSettings(this.#site, wiring, image, program);
+    const settings = sandboxSettings(this.#run, wiring, image, program);
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
     if (program === IDLE) settings.User = IDLE_USER;
 
@@ -94,15 +94,15 @@ export class Containers {
     const early = gatewayIsStarting && program !== IDLE ? await this.#createForHeadStart(part, settings) : undefined;
     const container = early ?? (await this.#create(part, settings));
     await wiring.spares?.admit(container, "sandbox");
-    await furnish(this.#site, image, container, gateway);
-    return { container, program, waiting: early && (await startContainer(this.#site, early, true)) };
+    await putSeedFiles(this.#run, image, container, gateway);
+    return { container, program, waiting: early && (await startContainer(this.#run, early, true)) };
   }
 
   /** Makes the main container the kept one, if the plan keeps it. */
   async keep(container: Dockerode.Container): Promise<void> {
-    const { plan, belongings } = this.#site;
+    const { plan, cleanup } = this.#run;
     if (plan.keepAs === undefined) return;
-    await belongings.step(async () => {
+    await cleanup.step(async () => {
       this.#kept = container;
       await Promise.all(this.#predecessors.map(removeContainer));
       await container.rename({ name: plan.keepAs });
@@ -118,8 +118,8 @@ export class Containers {
   }
 
   #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
-    const { engine, plan, belongings } = this.#site;
-    return belongings.make(
+    const { engine, plan, cleanup } = this.#run;
+    return cleanup.make(
       "processes",
       () => engine.createContainer(nameInRun(plan.runId, part === "setup" ? part : undefined), settings),
       (created) => (created === this.#kept ? stopContainer(created) : removeContainer(created)),

@@ -1,20 +1,23 @@
-/** The gateway's container: the one thing that stands on both the sealed network and an outer one. */
+/** The gateway's container: the only one that is on both the sealed network and an outer one. */
+
+import type { Socket } from "node:net";
+import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
 import { type Placement, PROXY_PORT } from "../../../gateway/protocol/config.js";
 import { type RemoteGateway, superviseGateway } from "../../../gateway/protocol/remote.js";
 import type { GatewayControl, RuleChange } from "../../../gateway/protocol/roles.js";
 import { HarnessError, messageOf } from "../../errors.js";
+import { printable } from "../../host/printable.js";
 import type { GatewayNetwork } from "../plan.js";
-import { confinement } from "./container/confinement.js";
+import { readFrames } from "./container/output.js";
 import { startContainer } from "./container/run-program.js";
-import { controlChannel } from "./control-channel.js";
-import { EngineStore } from "./images/engine-store.js";
-import { obtainGatewayImage } from "./images/gateway-image.js";
+import { hardening } from "./container/settings.js";
+import { EngineStore, obtainGatewayImage } from "./images/engine-store.js";
 import { nameInRun } from "./labels.js";
 import { type GatewayWiring, requireNetwork } from "./network/wiring.js";
 import { removeContainer } from "./remove.js";
-import type { Settings, Site } from "./site.js";
+import type { DockerRun, Settings } from "./run.js";
 
 const ANSWER_TIMEOUT_MS = 5000;
 /** ssh, SQL Server, MySQL, PostgreSQL, Redis, the usual second web ports, git and MongoDB. */
@@ -36,24 +39,24 @@ export interface RunningGateway {
   control: GatewayControl;
   /** Resolves with the cause if the gateway ends unasked. */
   failed: Promise<HarnessError>;
-  /** Rejects with the cause if it has ended. A program can fail for that reason, and exit, before `failed` tells. */
+  /** Rejects with the cause if it has ended. A program may fail for that reason and exit before `failed` resolves. */
   confirm(): Promise<void>;
 }
 
 /** It starts on its outer network while the sealed one is still being made, and listens nowhere until it is told to. */
 export async function startGatewayContainer(
-  site: Site,
+  run: DockerRun,
   plan: GatewayNetwork,
   wired: Promise<GatewayWiring>,
 ): Promise<RunningGateway> {
-  const { engine, belongings, context } = site;
-  const settings = await gatewaySettings(site, plan);
+  const { engine, cleanup, context } = run;
+  const settings = await gatewaySettings(run, plan);
   let control: RemoteGateway | undefined;
-  belongings.onRemoval("processes", () => unlessSlow(control?.stop().catch(() => {})));
+  cleanup.onRemoval("processes", () => withTimeout(control?.stop().catch(() => {})));
   const create = (): Promise<Dockerode.Container> =>
-    engine.createContainer(nameInRun(site.plan.runId, "gateway"), settings);
-  const container = await belongings.make("gateway", create, removeContainer);
-  const socket = await startContainer(site, container, true);
+    engine.createContainer(nameInRun(run.plan.runId, "gateway"), settings);
+  const container = await cleanup.make("gateway", create, removeContainer);
+  const socket = await startContainer(run, container, true);
 
   const { stream, diagnostics } = controlChannel(socket);
   const explain = async (cause: unknown): Promise<HarnessError> => {
@@ -63,7 +66,7 @@ export async function startGatewayContainer(
   };
   const wiring = await wired;
   const join = async (): Promise<void> => {
-    await belongings.step(() => engine.join(container, wiring.network.name, wiring.network.gateway));
+    await cleanup.step(() => engine.join(container, wiring.network.name, wiring.network.gateway));
     await wiring.spares.admit(container, "gateway");
   };
   try {
@@ -73,16 +76,16 @@ export async function startGatewayContainer(
     throw await explain(error);
   }
   const { ping } = control;
-  const confirm = (): Promise<void> => unlessSlow(ping()).catch(async (error) => Promise.reject(await explain(error)));
+  const confirm = (): Promise<void> => withTimeout(ping()).catch(async (error) => Promise.reject(await explain(error)));
   return {
-    control: withRoomForChanges(site, control, wiring, confirm),
+    control: addingSpareAddresses(run, control, wiring, confirm),
     failed: control.failed.then(explain),
     confirm,
   };
 }
 
 /** A gateway that hangs must not keep a run from ending. */
-function unlessSlow(call: Promise<void> | undefined): Promise<void> {
+function withTimeout(call: Promise<void> | undefined): Promise<void> {
   return Promise.race([call, sleep(ANSWER_TIMEOUT_MS, undefined, { ref: false })]);
 }
 
@@ -98,8 +101,8 @@ function placementOf({ network, spares }: GatewayWiring): Placement {
   };
 }
 
-function withRoomForChanges(
-  { engine }: Site,
+function addingSpareAddresses(
+  { engine }: DockerRun,
   control: GatewayControl,
   wiring: GatewayWiring,
   confirm: RunningGateway["confirm"],
@@ -117,24 +120,63 @@ function withRoomForChanges(
   };
 }
 
-async function gatewaySettings(site: Site, { outerNetwork }: GatewayNetwork): Promise<Settings> {
-  if (outerNetwork !== undefined && ["host", "null"].includes((await requireNetwork(site, outerNetwork)).Driver)) {
+async function gatewaySettings(run: DockerRun, { outerNetwork }: GatewayNetwork): Promise<Settings> {
+  if (outerNetwork !== undefined && ["host", "null"].includes((await requireNetwork(run, outerNetwork)).Driver)) {
     throw new HarnessError("invalid-input", `The gateway cannot stand on the network "${outerNetwork}".`, {
       fix: "Give --gateway-network the name of a bridge or overlay network.",
     });
   }
   return {
-    Image: await obtainGatewayImage(new EngineStore(site.engine, site.context), site.context),
-    Labels: site.labels,
+    Image: await obtainGatewayImage(new EngineStore(run.engine, run.context), run.context),
+    Labels: run.labels,
     // The engine closes stdin when the CLI's connection ends, however it ends, and the gateway then exits.
     OpenStdin: true,
     StdinOnce: true,
     Healthcheck: { Test: ["NONE"] },
     HostConfig: {
-      ...confinement(site.engine.traits),
+      ...hardening(run.engine.traits),
       NetworkMode: outerNetwork ?? "bridge",
       ReadonlyRootfs: true,
       Sysctls: SYSCTLS,
     },
+  };
+}
+
+const KEPT_DIAGNOSTICS = 2000;
+
+/**
+ * The gateway's stdin and stdout as one stream, and the end of what it wrote to stderr.
+ * The stream closes when the gateway is gone, and never just ends: Node's HTTP/2 would answer an end with a shutdown,
+ * and crash on a write that it had already scheduled.
+ */
+export function controlChannel(socket: Socket): { stream: Duplex; diagnostics(): string } {
+  let stderr = "";
+  let wantsMore = (): void => {};
+  const channel = new Duplex({
+    read: () => wantsMore(),
+    // Node's HTTP/2 does not read while its write is pending. If both ends waited, heavy traffic both ways would
+    // stop them for good. The session's flow control bounds what queues here.
+    write(bytes, _encoding, done) {
+      socket.write(bytes);
+      done();
+    },
+    final: (done) => socket.end(() => done()),
+    destroy(error, done) {
+      socket.destroy();
+      wantsMore();
+      done(error);
+    },
+  });
+  const receive = async (): Promise<void> => {
+    for await (const { stream, bytes } of readFrames(socket)) {
+      if (stream === "stderr") stderr = (stderr + bytes).slice(-KEPT_DIAGNOSTICS);
+      else if (!channel.push(bytes)) await new Promise<void>((resolve) => (wantsMore = resolve));
+    }
+  };
+  const close = (): unknown => channel.destroy();
+  receive().then(close, close);
+  return {
+    stream: channel.on("error", () => {}),
+    diagnostics: () => stderr.trim().split("\n").map(printable).join("\n"),
   };
 }

@@ -2,21 +2,22 @@ import { type Duplex, PassThrough, Writable } from "node:stream";
 import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { HarnessError } from "../../errors.js";
+import { deferred } from "../../host/deferred.js";
 import { dial } from "../../host/loopback.js";
 import { once } from "../../host/once.js";
 import type { Plan, Program } from "../plan.js";
 import type { ProgramIo, RunningProgram, Sandbox } from "../runtime.js";
 import { execProgram } from "./container/exec-program.js";
 import { runProgram, type Stage } from "./container/run-program.js";
-import { commandLine, environment } from "./container/sandbox-container.js";
-import type { Containers, Surroundings } from "./containers.js";
+import { commandLine, environment } from "./container/settings.js";
+import type { Containers, Networking } from "./containers.js";
 import type { RunningGateway } from "./gateway-container.js";
 import type { SandboxImage } from "./images/sandbox-image.js";
-import { dismantle, type Site } from "./site.js";
+import { type DockerRun, tearDown } from "./run.js";
 
 export interface SandboxParts {
   containers: Containers;
-  surroundings: Surroundings;
+  networking: Networking;
   gateway: RunningGateway | undefined;
   image: SandboxImage;
   /** The container of the set-up if the plan has one, and otherwise the main one. */
@@ -26,28 +27,26 @@ export interface SandboxParts {
 export class DockerSandbox implements Sandbox {
   readonly image: string;
   readonly gateway: GatewayControl | undefined;
-  readonly failed: Promise<HarnessError>;
-  #fail: (cause: HarnessError) => void = () => {};
+  readonly #failure = deferred<HarnessError>();
+  readonly failed = this.#failure.promise;
+  readonly #fail = (cause: HarnessError): unknown => this.#closed ?? this.#failure.resolve(cause);
   #closed: Promise<void> | undefined;
-  readonly #site: Site;
+  readonly #run: DockerRun;
   readonly #parts: SandboxParts;
 
-  constructor(site: Site, parts: SandboxParts) {
-    this.#site = site;
+  constructor(run: DockerRun, parts: SandboxParts) {
+    this.#run = run;
     this.#parts = parts;
     this.image = parts.image.origin.reference;
     this.gateway = parts.gateway?.control;
-    this.failed = new Promise((resolve) => {
-      this.#fail = (cause) => this.#closed ?? resolve(cause);
-    });
     parts.gateway?.failed.then(this.#fail);
   }
 
   start(stage: "setup" | "main", io: ProgramIo): Promise<RunningProgram> {
     return this.#launch(async () => {
-      if (!this.#site.plan[stage]) throw new HarnessError("invalid-input", `The plan has no ${stage} program.`);
+      if (!this.#run.plan[stage]) throw new HarnessError("invalid-input", `The plan has no ${stage} program.`);
       const { first, gateway } = this.#parts;
-      const program = await runProgram(this.#site, stage === "setup" ? first : await this.mainStage(), io);
+      const program = await runProgram(this.#run, stage === "setup" ? first : await this.mainStage(), io);
       // The engine ends the output well before it reports the exit.
       const confirmed = program.outputEnded.then(() => (this.#closed ? undefined : gateway?.confirm()));
       return { ...program, exited: Promise.all([program.exited, confirmed]).then(([exitCode]) => exitCode) };
@@ -55,14 +54,14 @@ export class DockerSandbox implements Sandbox {
   }
 
   exec(program: Program, io: ProgramIo): Promise<RunningProgram> {
-    const { engine, plan } = this.#site;
+    const { engine, plan } = this.#run;
     const { origin } = this.#parts.image;
     return this.#launch(async () => {
       if (plan.main) throw new HarnessError("invalid-input", "Only a session's sandbox takes further commands.");
       const request = {
         program,
         command: commandLine(origin, program),
-        env: environment(origin, this.#parts.surroundings.wiring, program),
+        env: environment(origin, this.#parts.networking.wiring, program),
         user: `${plan.user.uid}:${plan.user.gid}`,
       };
       return execProgram(engine, await this.idle(), request, io);
@@ -71,22 +70,22 @@ export class DockerSandbox implements Sandbox {
 
   async dial(port: number): Promise<Duplex> {
     if (this.gateway) return this.gateway.dialSandbox(port);
-    const { network } = this.#parts.surroundings.wiring;
+    const { network } = this.#parts.networking.wiring;
     if (!network) throw new HarnessError("unsupported", "On this network the engine publishes ports itself.");
     return dial(network.sandbox, port);
   }
 
   close(): Promise<void> {
-    const { context, plan } = this.#site;
-    this.#closed ??= dismantle(this.#site, context.waitForRemoval !== false || holdsUserUp(plan));
+    const { context, plan } = this.#run;
+    this.#closed ??= tearDown(this.#run, context.waitForRemoval !== false || blocksUserResources(plan));
     return this.#closed;
   }
 
   /** After a set-up it is a new container with the same files, so no process and no variable carries over. */
   readonly mainStage = once(async (): Promise<Stage> => {
-    const { containers, surroundings, first } = this.#parts;
-    const saved = this.#site.plan.setup && (await containers.save(first.container, "setup"));
-    const stage = saved ? await containers.create("main", surroundings, saved) : first;
+    const { containers, networking, first } = this.#parts;
+    const saved = this.#run.plan.setup && (await containers.save(first.container, "setup"));
+    const stage = saved ? await containers.create("main", networking, saved) : first;
     await containers.keep(stage.container);
     return stage;
   });
@@ -95,25 +94,25 @@ export class DockerSandbox implements Sandbox {
   readonly idle = once(async (): Promise<Dockerode.Container> => {
     const stage = await this.mainStage();
     const ignore = new Writable({ write: (_bytes, _encoding, done) => done() });
-    const { exited } = await runProgram(this.#site, stage, {
+    const { exited } = await runProgram(this.#run, stage, {
       stdin: new PassThrough(),
       stdout: ignore,
       stderr: ignore,
     });
-    exited.then(idleEnded, (error) => this.#site.engine.explain(error, "keep the sandbox running")).then(this.#fail);
+    exited.then(idleEnded, (error) => this.#run.engine.explain(error, "keep the sandbox running")).then(this.#fail);
     return stage.container;
   });
 
-  /** Words the engine's failures for the user, both at the start and later. */
+  /** Starts a program, and turns the engine's failures, then or later, into errors for the user. */
   async #launch(start: () => Promise<RunningProgram>): Promise<RunningProgram> {
-    const { engine } = this.#site;
+    const { engine } = this.#run;
     const program = await engine.attempt("start the program", start());
     const exited = program.exited.catch(async (error) => {
       const cause = await engine.explain(error, "follow the program");
       this.#fail(cause);
       throw cause;
     });
-    // A caller that has learnt of the loss from `failed` need not wait for this too.
+    // A caller that watches `failed` need not await `exited`, so this rejection may go unheard.
     exited.catch(() => {});
     return {
       exited,
@@ -126,8 +125,8 @@ export class DockerSandbox implements Sandbox {
   }
 }
 
-/** Until they are removed, a lock holds the user's kept sandbox, a snapshot the image, and the gateway the network. */
-function holdsUserUp({ keepAs, setup, network }: Plan): boolean {
+/** Whether leftovers would block the user: a lock their kept sandbox, a snapshot their image, the gateway their network. */
+function blocksUserResources({ keepAs, setup, network }: Plan): boolean {
   return [keepAs, setup, network.kind === "gateway" ? network.outerNetwork : undefined].some(Boolean);
 }
 

@@ -1,7 +1,6 @@
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import { imageNameOf } from "../../images/obtain.js";
-import { publishedName } from "../../images/published-name.js";
+import { imageNameOf, publishedName } from "../../images/obtain.js";
 import type { GatewayNetwork, Plan, PodPlan, Program } from "../plan.js";
 
 export type ClusterPlan = Plan & { network: GatewayNetwork; main: Program; pod: PodPlan };

@@ -8,7 +8,7 @@ import { LAB_IMAGE } from "../../support/lab.js";
 import { copyPackage, Machine } from "../../support/machine.js";
 import { describeInLab } from "../../support/needs.js";
 import { outputOf, start } from "../../support/process.js";
-import { killJanitor, killWithJanitor, processesWith } from "../../support/processes.js";
+import { killReaper, killWithReaper, processesWith } from "../../support/processes.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { newId, openSandbox, shell } from "./direct.js";
 
@@ -112,17 +112,17 @@ describeInLab("what a run leaves on the engine", () => {
     expect((await live.done).stdout).toContain("hello from allowed.test");
   });
 
-  it("has no network after SIGKILL of its janitor too, and goes with the next run or prune", async () => {
+  it("has no network after SIGKILL of its reaper too, and goes with the next run or prune", async () => {
     // Other tests' runs must not do the removing, and their deaths must not get in prune's way.
     const hostName = newId();
     await using live = await startRun("allowed.test", "echo up; read _; curl -sS https://allowed.test", hostName);
     await using first = await startRun("allowed.test", undefined, hostName);
-    killWithJanitor(first);
+    killWithReaper(first);
     await expect.poll(() => isRunning(`harness-${first.id}-gateway`)).toBe(false);
 
     await using second = await startRun("none", undefined, hostName);
     await expect.poll(() => leftovers(first.id)).toEqual([]);
-    killWithJanitor(second);
+    killWithReaper(second);
     await second.done;
 
     expect((await second.machine.harness(["prune"])).code).toBe(0);
@@ -131,10 +131,10 @@ describeInLab("what a run leaves on the engine", () => {
     expect((await live.done).stdout).toContain("hello from allowed.test");
   });
 
-  it("is nothing at once when the janitor has died, or the library made the run", async () => {
+  it("is nothing at once when the reaper has died, or the library made the run", async () => {
     await using run = await startRun("allowed.test", "echo up; read _");
-    const janitor = killJanitor(run);
-    await expect.poll(() => existsSync(`/proc/${janitor}`)).toBe(false);
+    const reaper = killReaper(run);
+    await expect.poll(() => existsSync(`/proc/${reaper}`)).toBe(false);
     run.child.stdin.end("\n");
     expect((await run.done).code).toBe(0);
     expect(await leftovers(run.id)).toEqual([]);
@@ -144,7 +144,7 @@ describeInLab("what a run leaves on the engine", () => {
     expect(await leftovers((await library.run(spec, { env, cwd: workspace })).runId)).toEqual([]);
   });
 
-  it("is nothing at once when the CLI runs in a container, which would end its janitor", async () => {
+  it("is nothing at once when the CLI runs in a container, which would end its reaper", async () => {
     const machine = new Machine({ runtime: "docker" });
     const harness = [...machine.cli, ...machine.runArgs, "--egress", "allowed.test", "--", "true"];
     await outputOf(["unshare", "--pid", "--fork", "--mount-proc", ...harness], machine.spawnOptions());
@@ -158,10 +158,10 @@ describeInLab("what a run leaves on the engine", () => {
     expect([await leftovers(id), await docker("images", "-q", "-f", `label=harness.run=${id}`)]).toEqual([[], ""]);
   });
 
-  it("has no running gateway, however long the janitor takes", async () => {
+  it("has no running gateway, however long the reaper takes", async () => {
     await using run = await startRun("allowed.test", "echo up; read _");
-    const janitor = killJanitor(run, "SIGSTOP");
-    onTestFinished(() => process.kill(-janitor, "SIGCONT"));
+    const reaper = killReaper(run, "SIGSTOP");
+    onTestFinished(() => process.kill(-reaper, "SIGCONT"));
     run.child.stdin.end("\n");
     expect((await run.done).code).toBe(0);
     await expect.poll(() => isRunning(`harness-${run.id}-gateway`)).toBe(false);
@@ -171,7 +171,7 @@ describeInLab("what a run leaves on the engine", () => {
     const machine = new Machine({ runtime: "docker" });
     const cli = join(copyPackage(machine.workspace), "dist/cli.cjs");
     const planted = `require("fs").writeFileSync("${machine.workspace}/planted", "")`;
-    const script = `echo '${planted}' >dist/janitor.cjs && echo up; sleep 600`;
+    const script = `echo '${planted}' >dist/reaper.cjs && echo up; sleep 600`;
     await using run = start(
       [process.execPath, cli, ...machine.runArgs, "--", "sh", "-c", script],
       machine.spawnOptions(),

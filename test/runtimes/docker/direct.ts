@@ -3,9 +3,9 @@ import { randomBytes } from "node:crypto";
 import { PassThrough, Readable } from "node:stream";
 import { findEndpoint } from "../../../src/runtimes/docker/engine/endpoint.js";
 import { Engine } from "../../../src/runtimes/docker/engine/engine.js";
-import { learnTraits, ping } from "../../../src/runtimes/docker/engine/greeting.js";
+import { ping, readTraits } from "../../../src/runtimes/docker/engine/handshake.js";
 import { LABEL } from "../../../src/runtimes/docker/labels.js";
-import { prune } from "../../../src/runtimes/docker/prune.js";
+import { prune } from "../../../src/runtimes/docker/remove.js";
 import { connect } from "../../../src/runtimes/docker/runtime.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
 import type { ProgramIo, RunningProgram } from "../../../src/runtimes/runtime.js";
@@ -58,7 +58,7 @@ export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortCo
 /** Prunes as if this run were dead, and no other: those of other tests may be dying meanwhile. */
 export async function pruneRun(runId: string, hasDied = () => true) {
   const endpoint = findEndpoint(new Machine().env, {});
-  const engine = new Engine(endpoint, await learnTraits(endpoint, await ping(endpoint)), {});
+  const engine = new Engine(endpoint, await readTraits(endpoint, await ping(endpoint)), {});
   return prune(engine, (labels) => labels?.[LABEL.run] === runId && hasDied());
 }
 

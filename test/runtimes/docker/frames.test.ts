@@ -1,8 +1,7 @@
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { explainInit } from "../../../src/runtimes/docker/container/init-failure.js";
-import { readFrames } from "../../../src/runtimes/docker/engine/frames.js";
+import { explainInit, readFrames } from "../../../src/runtimes/docker/container/output.js";
 
 it("rewords the init's failure to start a program, which comes in pieces", async () => {
   async function* pieces() {

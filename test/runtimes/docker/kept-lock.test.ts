@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { lockKept } from "../../../src/runtimes/docker/kept-lock.js";
+import { lockKept } from "../../../src/runtimes/docker/kept.js";
 
 /** The volumes of an engine that takes `ms` for each call. */
 function slowEngine(ms: number) {

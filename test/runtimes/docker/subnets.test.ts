@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import ipaddr from "ipaddr.js";
 import { describe, expect, it } from "vitest";
-import { parseRoutes } from "../../../src/runtimes/docker/network/host-routes.js";
-import { chooseSubnet } from "../../../src/runtimes/docker/network/subnets.js";
+import { chooseSubnet, parseRoutes } from "../../../src/runtimes/docker/network/subnets.js";
 
 const SEEDED = { seed: 29, numRuns: 100 };
 const RANGES = ["10.7.2.0/26", "10.7.0.0/25"];

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { PassThrough, Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, it, onTestFinished } from "vitest";
-import { carryStreams } from "../../../src/runtimes/docker/container/program-streams.js";
+import { pipeStreams } from "../../../src/runtimes/docker/container/program-streams.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 const frame = (text: string) => Buffer.concat([Buffer.from([1, 0, 0, 0, 0, 0, 0, text.length]), Buffer.from(text)]);
@@ -27,7 +27,7 @@ async function outputAfter(meanwhile) {
     },
   });
   engine.write(frame("first "));
-  await carryStreams({ socket }, { stdin: true }, { stdin, stdout, stderr: stdout });
+  await pipeStreams({ socket }, { stdin: true }, { stdin, stdout, stderr: stdout });
   return output;
 }
 

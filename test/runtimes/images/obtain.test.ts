@@ -3,12 +3,11 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import versions from "../../../images/versions.json" with { type: "json" };
 import { packagePath, VERSION } from "../../../src/host/package.js";
-import { withExtraCa } from "../../../src/images/extra-ca.js";
 import { obtainImage } from "../../../src/images/obtain.js";
-import { recipesFor } from "../../../src/images/recipes.js";
-import { repositoryOf } from "../../../src/images/reference.js";
+import { recipesFor, withExtraCa } from "../../../src/images/recipes.js";
 import { signerOf } from "../../../src/images/signer.js";
-import { VerifiedDigests } from "../../../src/images/verified-digests.js";
+import { repositoryOf } from "../../../src/images/store.js";
+import { VerifiedDigests } from "../../../src/images/verify.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { contextWith } from "./context.js";
 

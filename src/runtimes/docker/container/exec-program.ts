@@ -10,8 +10,8 @@ import { EXIT_KILLED } from "../../../errors.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { DETACH_KEYS, type Engine, tolerating } from "../engine/engine.js";
-import { confirmOutputEnd } from "./cut-output.js";
-import { carryStreams } from "./program-streams.js";
+import { confirmOutputEnd } from "./output.js";
+import { pipeStreams } from "./program-streams.js";
 
 const POLL_MS = 1;
 const MAX_SIGNAL_ATTEMPTS = 20;
@@ -35,8 +35,8 @@ done
 [ "$init" ] || exit 1
 [ $2 = KILL ] || { kill -s $2 $init; exit 0; }
 kill -s STOP $init
-while doomed=$(children_of $init); [ "$doomed" ]; do
-  for pid in $doomed; do kill -9 -$pid; kill -9 $pid; done
+while children=$(children_of $init); [ "$children" ]; do
+  for pid in $children; do kill -9 -$pid; kill -9 $pid; done
 done
 kill -9 $init
 exit 0`;
@@ -68,7 +68,7 @@ export async function execProgram(
     DetachKeys: DETACH_KEYS,
   });
   const socket = await engine.startExec(exec, program.terminal);
-  const carried = carryStreams({ socket, resize: (size) => exec.resize(size) }, program, io);
+  const piped = pipeStreams({ socket, resize: (size) => exec.resize(size) }, program, io);
   const sendSignal = async (name: string): Promise<boolean> => {
     const Cmd = ["/bin/sh", "-c", SIGNAL_SCRIPT, "sh", mark, name.replace(/^SIG/, "")];
     const sender = await container.exec({ Cmd, User: user, WorkingDir: "/", AttachStdout: true });
@@ -76,7 +76,7 @@ export async function execProgram(
     return (await exitCodeOf(sender)) === 0;
   };
   const exitCode = async (): Promise<number> => {
-    await carried;
+    await piped;
     const code = await statusOf(exec);
     await confirmOutputEnd(engine, async () => code === undefined);
     return code ?? exitCodeOf(exec);

@@ -1,12 +1,12 @@
 /**
  * Starting a container takes as long as starting the gateway, and the program must not run before the gateway
- * listens. So where nothing would tell the difference, the container starts early with a shell that waits for a
+ * listens. So if the program cannot notice it, the container starts early with a shell that waits for a
  * line on stdin, and then becomes the program.
  */
 import type Dockerode from "dockerode";
 import { tolerating } from "../engine/engine.js";
-import type { Settings } from "../site.js";
-import { NOT_FOUND } from "./init-failure.js";
+import type { Settings } from "../run.js";
+import { NOT_FOUND } from "./output.js";
 
 const SHELL = "/bin/sh";
 

@@ -5,9 +5,7 @@ import { Outlet } from "../../../host/outlet.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo } from "../../runtime.js";
 import { lendTerminal } from "../../terminal.js";
-import { readFrames, readUnframed } from "../engine/frames.js";
-import { receiveAll } from "../engine/hijacked.js";
-import { explainInit } from "./init-failure.js";
+import { explainInit, readFrames, readUnframed, receiveAll } from "./output.js";
 
 export interface Attachment {
   socket: Socket;
@@ -15,7 +13,7 @@ export interface Attachment {
 }
 
 /** Resolves when all output is written and the terminal is restored. */
-export async function carryStreams({ socket, resize }: Attachment, program: Program, io: ProgramIo): Promise<void> {
+export async function pipeStreams({ socket, resize }: Attachment, program: Program, io: ProgramIo): Promise<void> {
   // A resize fails only when the program has just ended.
   const restore = program.terminal
     ? lendTerminal(io, ({ rows, columns }) => resize({ h: rows, w: columns }).catch(() => {}))

@@ -4,58 +4,58 @@ import { EXIT_KILLED } from "../../../errors.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { tolerating } from "../engine/engine.js";
-import type { Site } from "../site.js";
-import { confirmOutputEnd } from "./cut-output.js";
-import { carryStreams } from "./program-streams.js";
+import type { DockerRun } from "../run.js";
+import { confirmOutputEnd } from "./output.js";
+import { pipeStreams } from "./program-streams.js";
 
 /** A container whose program has yet to run. */
 export interface Stage {
   container: Dockerode.Container;
   program: Program;
-  /** The streams of a container that has had a head start, and waits for its line. */
+  /** The streams of a container that started early, and waits for a line on stdin (see head-start.ts). */
   waiting?: Socket;
 }
 
 export async function startContainer(
-  { engine, belongings }: Site,
+  { engine, cleanup }: DockerRun,
   container: Dockerode.Container,
   stdin: boolean,
 ): Promise<Socket> {
-  const socket = await belongings.make(
+  const socket = await cleanup.make(
     "last",
     () => engine.attach(container, stdin),
     (attached) => attached.destroy(),
   );
-  await belongings.step(() => container.start());
+  await cleanup.step(() => container.start());
   return socket;
 }
 
 /** When the program ends, the kernel kills every other process in its container. */
 export async function runProgram(
-  site: Site,
+  run: DockerRun,
   { container, program, waiting }: Stage,
   io: ProgramIo,
 ): Promise<RunningProgram & { outputEnded: Promise<void> }> {
-  const socket = waiting ?? (await startContainer(site, container, program.stdin));
+  const socket = waiting ?? (await startContainer(run, container, program.stdin));
   if (program.stdin) waiting?.write("\n");
   else waiting?.end("\n");
-  const carried = carryStreams({ socket, resize: (size) => container.resize(size) }, program, io);
+  const piped = pipeStreams({ socket, resize: (size) => container.resize(size) }, program, io);
   const status = tolerating<{ StatusCode: number }>([404], container.wait());
   const exitCode = async (): Promise<number> => {
     const code = (await status)?.StatusCode ?? EXIT_KILLED;
     // An engine that shuts down stops listening, and then stops its containers: that exit is not the program's own.
-    const loss = await site.engine.loss();
+    const loss = await run.engine.loss();
     if (loss) throw loss;
     return code;
   };
   const exited = exitCode();
-  // Its failure is told once the output is written and the terminal restored.
+  // Its failure is reported once the output is written and the terminal restored.
   exited.catch(() => {});
   const isRunning = async (): Promise<boolean> =>
     (await tolerating([404], container.inspect()))?.State.Running === true;
   return {
-    outputEnded: carried,
-    exited: carried.then(() => confirmOutputEnd(site.engine, isRunning)).then(() => exited),
+    outputEnded: piped,
+    exited: piped.then(() => confirmOutputEnd(run.engine, isRunning)).then(() => exited),
     async signal(signal: NodeJS.Signals): Promise<void> {
       await tolerating([404, 409], container.kill({ signal }));
     },

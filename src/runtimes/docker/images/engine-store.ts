@@ -1,9 +1,12 @@
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import { HarnessError } from "../../../errors.js";
-import type { SoftwareContext } from "../../../images/context.js";
-import type { ImageRecipe, ImageStore, StoredImage } from "../../../images/store.js";
+import { packagePath } from "../../../host/package.js";
+import { baseImage } from "../../../images/pins.js";
+import type { ImageRecipe, ImageStore, SoftwareContext, StoredImage } from "../../../images/store.js";
 import { packArchive } from "../engine/archive.js";
 import { overProxies, proxyVariables } from "../engine/client-config.js";
 import { type Engine, engineMessage, tolerating } from "../engine/engine.js";
@@ -64,7 +67,7 @@ export class EngineStore implements ImageStore {
   /** A failure arrives as a line of a stream whose status was 200, which dockerode's own reader takes for success. */
   async #follow(call: Promise<NodeJS.ReadableStream>, step: string, fix: string): Promise<void> {
     try {
-      // The loop hears errors only while it runs, and the connection may still be cut after a failed step has left it.
+      // The connection may be cut after a failed step has left the loop. That error needs a listener.
       const lines = createInterface({ input: await call }).on("error", () => {});
       for await (const text of lines) {
         const line: ProgressLine = JSON.parse(text.trim() || "{}");
@@ -79,4 +82,21 @@ export class EngineStore implements ImageStore {
       throw loss ?? new HarnessError("unavailable", `Cannot ${step}: ${engineMessage(cause)}`, { fix, cause });
     }
   }
+}
+
+const DOCKERFILE = "Dockerfile.gateway";
+const BUNDLE = "dist/gateway.cjs";
+
+/** Builds the gateway's image on first use. Its tag is the hash of all that goes into it. */
+export async function obtainGatewayImage(store: ImageStore, { env, notify }: SoftwareContext): Promise<string> {
+  const context = Object.fromEntries([DOCKERFILE, BUNDLE].map((file) => [file, readFileSync(packagePath(file))]));
+  const base = baseImage(env);
+  const hash = createHash("sha256").update(base);
+  for (const content of Object.values(context)) hash.update(content);
+  const tag = `harness-gateway:${hash.digest("hex").slice(0, 16)}`;
+  if (!(await store.inspect(tag))) {
+    notify("Building the gateway's image. This happens once for each version.");
+    await store.build({ tag, dockerfile: DOCKERFILE, context, args: { BASE_IMAGE: base } });
+  }
+  return tag;
 }

@@ -2,7 +2,7 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { findProgram } from "../../../host/paths.js";
-import type { SoftwareContext } from "../../../images/context.js";
+import type { SoftwareContext } from "../../../images/store.js";
 import type { ClientConfig } from "../engine/client-config.js";
 
 /** The name under which the docker CLI stores a login to Docker Hub. */

@@ -14,7 +14,7 @@ export interface SandboxImage {
   isSnapshot?: true;
 }
 
-/** The image that it all began with. A snapshot's own settings are those of some earlier program, so they are not used. */
+/** The settings of the original image. A snapshot's own settings are those of an earlier program, so they are not used. */
 export interface Origin {
   reference: string;
   entrypoint: string[];

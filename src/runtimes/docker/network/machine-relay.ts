@@ -1,4 +1,4 @@
-/** A server that listens only on loopback cannot be reached through a bridge, so the CLI stands in for it there. */
+/** A server that listens only on loopback cannot be reached through a bridge, so harness relays to it. */
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { errnoOf, messageOf } from "../../../errors.js";

@@ -9,9 +9,8 @@ import type { SubnetPool } from "../../plan.js";
 import { type Engine, engineMessage } from "../engine/engine.js";
 import type { Labels } from "../labels.js";
 import { removeNetwork } from "../remove.js";
-import type { Site } from "../site.js";
-import { hostRoutes } from "./host-routes.js";
-import { chooseSubnet, type Subnet } from "./subnets.js";
+import type { DockerRun } from "../run.js";
+import { chooseSubnet, hostRoutes, type Subnet } from "./subnets.js";
 
 const NO_BRIDGE_ADDRESS = "com.docker.network.bridge.inhibit_ipv4";
 const MTU = "com.docker.network.driver.mtu";
@@ -33,10 +32,10 @@ interface NetworkRequest extends RunNetwork {
 
 /** Resolves to undefined when the pool is full. */
 export async function claimNetwork(
-  site: Site,
+  run: DockerRun,
   { name, reach, pool }: { name: string; reach: Reach; pool: SubnetPool },
 ): Promise<RunNetwork | undefined> {
-  const { engine, labels, belongings } = site;
+  const { engine, labels, cleanup } = run;
   const lost: string[] = [];
   let swept = false;
   for (;;) {
@@ -44,7 +43,7 @@ export async function claimNetwork(
     const subnet = chooseSubnet(pool.ranges, [...subnetsOf(networks), ...hostRoutes(), ...lost], Math.random());
     if (!subnet && swept) return undefined;
     if (!subnet) {
-      await site.sweep();
+      await run.sweep();
       swept = true;
       continue;
     }
@@ -52,7 +51,7 @@ export async function claimNetwork(
     const request = { ...subnet, name, reach, labels, mtu };
     try {
       const create = (): Promise<Created> => (engine.traits.podman ? createOnPodman : createOnDocker)(engine, request);
-      const created = await belongings.make("networks", create, ({ network }) => removeNetwork(network));
+      const created = await cleanup.make("networks", create, ({ network }) => removeNetwork(network));
       if (reach !== "everything") await confirmSeal(engine, request, created);
       return { ...subnet, name };
     } catch (error) {

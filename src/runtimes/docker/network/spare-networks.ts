@@ -7,7 +7,7 @@ import type Dockerode from "dockerode";
 import { rawHostsOf } from "../../../../gateway/protocol/raw-hosts.js";
 import type { GatewayNetwork } from "../../plan.js";
 import { nameInRun } from "../labels.js";
-import type { Site } from "../site.js";
+import type { DockerRun } from "../run.js";
 import { claimNetwork, type RunNetwork } from "./run-network.js";
 
 const MAX_SPARES = 16;
@@ -24,28 +24,29 @@ export class SpareNetworks {
   readonly #members: Member[] = [];
   #attempts = 0;
   #queue: Promise<unknown> = Promise.resolve();
-  readonly #site: Site;
+  readonly #run: DockerRun;
   readonly #plan: GatewayNetwork;
 
-  constructor(site: Site, plan: GatewayNetwork) {
-    this.#site = site;
+  constructor(run: DockerRun, plan: GatewayNetwork) {
+    this.#run = run;
     this.#plan = plan;
   }
 
-  /** Makes room for the raw TCP hosts among `rules`. The gateway never takes an address back from a host. */
+  /** Adds an address for each new raw TCP host among `rules`. The gateway never takes an address back from a host. */
   provideFor(rules: string[], requestRules: string[] = []): Promise<void> {
     const { gateway } = this.#plan;
     const hosts = rawHostsOf({ ...gateway, policy: { ...gateway.policy, rules, requestRules } });
-    return this.#inTurn(async () => {
-      const homeless: string[] = [];
+    return this.#enqueue(async () => {
+      const withoutAddress: string[] = [];
       for (const host of hosts.keys()) {
         if (this.#hosts.has(host)) continue;
-        if (homeless.length > 0 || !(await this.#add())) homeless.push(host);
+        if (withoutAddress.length > 0 || !(await this.#add())) withoutAddress.push(host);
         this.#hosts.add(host);
       }
-      if (homeless.length === 0) return;
-      const which = homeless.length > 1 ? `${homeless[0]} and ${homeless.length - 1} more` : homeless[0];
-      this.#site.context.notify(`No address is left for raw TCP to ${which}. Connect through HTTPS_PROXY instead.`);
+      if (withoutAddress.length === 0) return;
+      const which =
+        withoutAddress.length > 1 ? `${withoutAddress[0]} and ${withoutAddress.length - 1} more` : withoutAddress[0];
+      this.#run.context.notify(`No address is left for raw TCP to ${which}. Connect through HTTPS_PROXY instead.`);
     });
   }
 
@@ -56,7 +57,7 @@ export class SpareNetworks {
 
   /** Puts a container on each network, present and future. */
   admit(container: Dockerode.Container, role: Member["role"]): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       this.#members.push({ container, role });
       for (const network of this.networks) await this.#join({ container, role }, network);
     });
@@ -64,8 +65,8 @@ export class SpareNetworks {
 
   async #add(): Promise<boolean> {
     if (this.networks.length >= MAX_SPARES) return false;
-    const name = nameInRun(this.#site.plan.runId, `spare-${++this.#attempts}`);
-    const network = await claimNetwork(this.#site, { name, reach: "nothing", pool: this.#plan.pool });
+    const name = nameInRun(this.#run.plan.runId, `spare-${++this.#attempts}`);
+    const network = await claimNetwork(this.#run, { name, reach: "nothing", pool: this.#plan.pool });
     if (!network) return false;
     await Promise.all(this.#members.map((member) => this.#join(member, network)));
     this.networks.push(network);
@@ -73,10 +74,10 @@ export class SpareNetworks {
   }
 
   #join({ container, role }: Member, network: RunNetwork): Promise<void> {
-    return this.#site.belongings.step(() => this.#site.engine.join(container, network.name, network[role]));
+    return this.#run.cleanup.step(() => this.#run.engine.join(container, network.name, network[role]));
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
+  #enqueue(work: () => Promise<void>): Promise<void> {
     const done = this.#queue.then(work);
     this.#queue = done.catch(() => {});
     return done;

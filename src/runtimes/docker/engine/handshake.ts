@@ -5,7 +5,6 @@ import { connect, type Socket } from "node:net";
 import { hostname, release } from "node:os";
 import { json } from "node:stream/consumers";
 import { connect as connectTls } from "node:tls";
-import { inspect } from "node:util";
 import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
 import type { RuntimeFacts } from "../../runtime.js";
 import type { Endpoint } from "./endpoint.js";
@@ -42,17 +41,14 @@ export function agentFor(endpoint: Endpoint): Agent {
     return (tls ? connectTls({ host, port, ...tls }) : connect({ host, port })).setNoDelay();
   };
   // Node would spend milliseconds on finding a server name that `createConnection` does not take.
-  const agent = new Agent({ servername: "" } as AgentOptions);
-  // dockerode formats each request for its debug log, on or off, to any depth. From an agent's open sockets that walk
-  // reaches much of the process, and may never end.
-  return Object.assign(agent, { createConnection, [inspect.custom]: () => "Agent" });
+  return Object.assign(new Agent({ servername: "" } as AgentOptions), { createConnection });
 }
 
 export async function ping(endpoint: Endpoint): Promise<IncomingMessage> {
   return (await ask(endpoint, "/_ping", PING_TIMEOUT_MS)).resume();
 }
 
-export async function learnTraits(endpoint: Endpoint, { headers }: IncomingMessage): Promise<EngineTraits> {
+export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessage): Promise<EngineTraits> {
   const info = await infoOf(endpoint);
   const podman = "libpod-api-version" in headers;
   const description = `${podman ? "Podman" : "Docker"} ${info.ServerVersion}`;

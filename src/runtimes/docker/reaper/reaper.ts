@@ -1,6 +1,6 @@
 /**
- * A shell that waits on a pipe from this process, and removes the run from the engine when the pipe closes. That
- * happens after a SIGKILL, when a sandbox could otherwise run on, and when the last removals are left to it.
+ * The reaper is a shell that waits on a pipe from this process, and removes the run from the engine when the pipe
+ * closes: after this process is killed, or when it hands the last removals over in order to exit sooner.
  */
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -8,27 +8,27 @@ import { isOnBareMachine } from "../../../host/owner.js";
 import { packagePath } from "../../../host/package.js";
 import type { Engine } from "../engine/engine.js";
 
-export type Orders = Pick<Engine, "endpoint" | "traits"> & { runId: string };
+export type ReaperTask = Pick<Engine, "endpoint" | "traits"> & { runId: string };
 
-export interface Janitor {
-  /** Only on the engine's own machine, where a later run can make up for a janitor that was killed. */
+export interface Reaper {
+  /** True only on the engine's own machine, where a later run cleans up if the reaper is killed too. */
   canTakeOver(): boolean;
   takeOver(): void;
   dismiss(): void;
 }
 
 const DISMISSED = "harness-dismissed";
-/** The program comes through the pipe now, because its file may lie where the sandbox can change it. */
+/** The reaper's code is sent through the pipe at the start, because the sandbox may be able to change its file. */
 const WAIT_THEN_RUN = `program=$(command -p cat) || exit
 case $program in *${DISMISSED}) exit ;; esac
 printf %s "$program" | "$@"`;
 
 /** There is none for an engine that is reached over TCP, whose keys would show in the list of processes. */
-export function hireJanitor({ endpoint, traits }: Engine, runId: string): Janitor | undefined {
+export function startReaper({ endpoint, traits }: Engine, runId: string): Reaper | undefined {
   if (endpoint.kind !== "socket") return undefined;
-  const program = readFileSync(packagePath("dist", "janitor.cjs"));
-  const command = [process.execPath, "-", JSON.stringify({ endpoint, traits, runId } satisfies Orders)];
-  const shell = spawn("/bin/sh", ["-c", WAIT_THEN_RUN, "harness-janitor", ...command], {
+  const program = readFileSync(packagePath("dist", "reaper.cjs"));
+  const command = [process.execPath, "-", JSON.stringify({ endpoint, traits, runId } satisfies ReaperTask)];
+  const shell = spawn("/bin/sh", ["-c", WAIT_THEN_RUN, "harness-reaper", ...command], {
     cwd: "/",
     detached: true,
     env: {},

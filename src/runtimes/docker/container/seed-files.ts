@@ -1,0 +1,115 @@
+/**
+ * Seed files make any image fit for the sandbox's user: an account, a home, and the plan's files.
+ * The engine unpacks archives with the bind mounts in place, so nothing here may lie in one.
+ */
+
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
+import type Dockerode from "dockerode";
+import type { GatewayControl } from "../../../../gateway/protocol/roles.js";
+import { foldersOf } from "../../../host/environment.js";
+import { isWithin } from "../../../host/paths.js";
+import { caBundle, needsCaBundle, SYSTEM_ROOT_FILES } from "../../gateway-access.js";
+import { type Plan, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE, type SandboxFile } from "../../plan.js";
+import { type ArchiveEntry, packArchive, readContainerFile } from "../engine/archive.js";
+import type { SandboxImage } from "../images/sandbox-image.js";
+import type { DockerRun } from "../run.js";
+
+const PASSWD = "/etc/passwd";
+const GROUP = "/etc/group";
+
+/** The image's own account files. */
+interface Accounts {
+  passwd: string;
+  group: string;
+}
+
+/** Puts them into a container that has not started. */
+export async function putSeedFiles(
+  run: DockerRun,
+  image: SandboxImage,
+  container: Dockerode.Container,
+  gateway: Promise<GatewayControl | undefined>,
+): Promise<void> {
+  const { network } = run.plan;
+  const accounts = await accountsOf(run, image, container);
+  const files = [...run.plan.files];
+  if (network.kind === "gateway" && needsCaBundle(network.gateway)) {
+    let roots: string | undefined;
+    for (const path of SYSTEM_ROOT_FILES) roots ??= await readContainerFile(container, path);
+    files.push(caBundle(network.gateway, (await gateway)?.caCertificate, roots));
+  }
+  await container.putArchive(await packArchive(seedFiles(run.plan, accounts, files)), { path: "/", copyUIDGID: false });
+}
+
+function seedFiles({ user, mounts }: Plan, accounts: Accounts, files: SandboxFile[]): ArchiveEntry[] {
+  const folders = [
+    SANDBOX_HOME,
+    SANDBOX_WORKSPACE,
+    ...[...mounts.map(({ target }) => target), ...files.map(({ path }) => path)].flatMap(foldersAbove),
+  ];
+  const account = `x:${user.uid}:${user.gid}::${SANDBOX_HOME}:${shellIn(accounts.passwd)}`;
+  const entries: ArchiveEntry[] = [
+    { name: PASSWD, content: withEntry(accounts.passwd, account), mode: 0o644 },
+    { name: GROUP, content: withEntry(accounts.group, `x:${user.gid}:`), mode: 0o644 },
+    // Naming each folder also replaces any link that an earlier program left in its place.
+    ...[...new Set(folders.filter(belongsToUser))].sort().map((name) => ({ name, mode: 0o755, ...user })),
+    ...files.map(({ path, content, mode = 0o644 }) => ({ name: path, content, mode, ...user })),
+  ];
+  return entries
+    .filter(({ name }) => !mounts.some(({ target }) => isWithin(target, name)))
+    .map((entry) => ({ ...entry, name: posix.relative("/", entry.name) }));
+}
+
+/** The entry comes first, so that it is the one found for an id that the image also uses. */
+function withEntry(file: string, fields: string): string {
+  const others = file.split("\n").filter((line) => line && !line.startsWith(`${SANDBOX_USER}:`));
+  return `${[`${SANDBOX_USER}:${fields}`, ...others].join("\n")}\n`;
+}
+
+function shellIn(passwd: string): string {
+  const entry = passwd.split("\n").find((line) => line.startsWith(`${SANDBOX_USER}:`));
+  return entry?.split(":")[6] || "/bin/sh";
+}
+
+function foldersAbove(path: string): string[] {
+  const parent = posix.dirname(posix.resolve("/", path));
+  return parent === "/" ? [] : [...foldersAbove(parent), parent];
+}
+
+function belongsToUser(folder: string): boolean {
+  return isWithin(SANDBOX_HOME, folder) || isWithin(SANDBOX_WORKSPACE, folder) || folder.startsWith("/tmp/");
+}
+
+/** An image's account files never change, and the engine starts a process for each read, so they are cached. */
+async function accountsOf(run: DockerRun, image: SandboxImage, container: Dockerode.Container): Promise<Accounts> {
+  const read = async (): Promise<Accounts> => {
+    const [passwd = "", group = ""] = await Promise.all(
+      [PASSWD, GROUP].map((path) => readContainerFile(container, path)),
+    );
+    return { passwd, group };
+  };
+  const isMounted = run.plan.mounts.some(({ target }) => isWithin(target, PASSWD) || isWithin(target, GROUP));
+  if (isMounted || image.isSnapshot) return read();
+  const file = join(foldersOf(run.context.env).cache, "image-accounts", `${image.id.replace(/\W/g, "-")}.json`);
+  return readCache(file) ?? writeCache(file, await read());
+}
+
+function readCache(file: string): Accounts | undefined {
+  try {
+    const { version, passwd, group } = JSON.parse(readFileSync(file, "utf8"));
+    return version === 1 && typeof passwd === "string" && typeof group === "string" ? { passwd, group } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function writeCache(file: string, accounts: Accounts): Accounts {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, JSON.stringify({ version: 1, ...accounts }));
+  } catch {
+    // Without a cache, the next run reads them again.
+  }
+  return accounts;
+}

@@ -1,0 +1,123 @@
+/** The settings of the container that one program runs in. */
+
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type Dockerode from "dockerode";
+import { errnoOf, HarnessError } from "../../../errors.js";
+import { type Environment, foldersOf } from "../../../host/environment.js";
+import { packagePath } from "../../../host/package.js";
+import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } from "../../plan.js";
+import { terminalSize } from "../../terminal.js";
+import type { EngineTraits } from "../engine/handshake.js";
+import type { Origin, SandboxImage } from "../images/sandbox-image.js";
+import { LABEL } from "../labels.js";
+import type { Wiring } from "../network/wiring.js";
+import type { DockerRun, Settings } from "../run.js";
+
+export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxImage, program: Program): Settings {
+  const { engine, plan, context } = run;
+  const { network } = wiring;
+  // Engines from 23 on can size the terminal before the program first looks at it.
+  const size = program.terminal ? terminalSize(process.stdout) : undefined;
+  const [entrypoint = "", ...command] = commandLine(image.origin, program);
+  return {
+    Image: image.id,
+    Entrypoint: [entrypoint],
+    Cmd: command,
+    Env: environment(image.origin, wiring, program),
+    WorkingDir: program.cwd,
+    User: `${plan.user.uid}:${plan.user.gid}`,
+    Tty: program.terminal,
+    OpenStdin: program.stdin,
+    StdinOnce: program.stdin,
+    Labels: { ...run.labels, [LABEL.origin]: JSON.stringify(image.origin) },
+    Healthcheck: { Test: ["NONE"] },
+    ExposedPorts: Object.fromEntries(Object.keys(wiring.host.PortBindings ?? {}).map((port) => [port, {}])),
+    HostConfig: {
+      ...hardening(engine.traits),
+      ...mountSettings(plan.mounts, context.env),
+      ...wiring.host,
+      ...(network && { NetworkMode: network.name }),
+      ...(size && { ConsoleSize: [size.rows, size.columns] }),
+      Init: true,
+    },
+    NetworkingConfig: network && {
+      EndpointsConfig: { [network.name]: { IPAMConfig: { IPv4Address: network.sandbox } } },
+    },
+  };
+}
+
+export function commandLine(origin: Origin, { argv, replacesEntrypoint }: Program): string[] {
+  if (replacesEntrypoint && argv.length > 0) return argv;
+  const line = [...origin.entrypoint, ...(argv.length > 0 ? argv : origin.command)];
+  if (line.length > 0) return line;
+  throw new HarnessError("invalid-input", `The image ${origin.reference} has no command of its own.`, {
+    fix: "Name one after --.",
+  });
+}
+
+export function environment(origin: Origin, wiring: Wiring, program: Program): string[] {
+  const variables = wiring.variables({ HOME: SANDBOX_HOME, USER: SANDBOX_USER, ...program.env });
+  const inherited = origin.env.filter((entry) => !Object.hasOwn(variables, entry.split("=")[0] ?? ""));
+  return [...inherited, ...Object.entries(variables).map(([name, value]) => `${name}=${value}`)];
+}
+
+/** The security settings of every container of a run, the gateway's included. */
+export function hardening(traits: EngineTraits): Dockerode.HostConfig {
+  return {
+    CapDrop: ["ALL"],
+    SecurityOpt: ["no-new-privileges", `seccomp=${seccompProfile(traits)}`],
+    // The engine would otherwise keep all output on its disk, or send it to a log service.
+    LogConfig: { Type: "none", Config: {} },
+  };
+}
+
+/** Docker takes the profile itself, and Podman a path on its own machine. */
+function seccompProfile({ podman, local }: EngineTraits): string {
+  const path = packagePath("seccomp/sandbox.json");
+  if (!podman) return JSON.stringify(JSON.parse(readFileSync(path, "utf8")));
+  if (local) return path;
+  throw new HarnessError("unsupported", "Podman on another machine cannot be given the sandbox's seccomp profile.", {
+    fix: "Run harness on Podman's own machine, or use Docker.",
+  });
+}
+
+/** `Mounts` takes any path. `Binds` splits at colons, so it is only for the options that nothing else can give. */
+function mountSettings(mounts: Mount[], env: Environment): Dockerode.HostConfig {
+  const binds = mounts.map((mount): BindMount => {
+    if (mount.kind === "bind") return mount;
+    return { kind: "bind", source: emptySource(mount.isFolder, env), target: mount.target, readOnly: true };
+  });
+  // `Binds` would create it, and on Podman so would `Mounts`.
+  const missing = binds.find(({ source }) => !existsSync(source));
+  if (missing) throw new HarnessError("invalid-input", `Cannot mount ${missing.source}: it does not exist.`);
+  return {
+    Mounts: binds
+      .filter(({ options }) => !options?.length)
+      .map(({ source, target, readOnly }) => ({ Type: "bind", Source: source, Target: target, ReadOnly: readOnly })),
+    Binds: binds.filter(({ options }) => options?.length).map(bindWithOptions),
+  };
+}
+
+function bindWithOptions({ source, target, readOnly, options = [] }: BindMount): string {
+  if (`${source}${target}`.includes(":")) {
+    throw new HarnessError("unsupported", `Docker cannot mount ${source} with ${options}: a path has a colon.`, {
+      fix: "Drop the option, or rename the folder.",
+    });
+  }
+  return `${source}:${target}:${[readOnly ? "ro" : "rw", ...options]}`;
+}
+
+/** It lies in the state folder, which no sandbox sees, so none can fill it or swap it for a link. */
+function emptySource(isFolder: boolean, env: Environment): string {
+  const { state } = foldersOf(env);
+  const path = join(state, isFolder ? "empty-folder" : "empty-file");
+  mkdirSync(state, { recursive: true, mode: 0o700 });
+  try {
+    if (isFolder) mkdirSync(path, { mode: 0o555 });
+    else writeFileSync(path, "", { mode: 0o444, flag: "wx" });
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+  }
+  return path;
+}

@@ -1,0 +1,96 @@
+/**
+ * The HTTP transport that dockerode is given in place of docker-modem. That one reads DOCKER_HOST and the rest again,
+ * throws on settings that the docker CLI accepts, and never settles a call whose answer breaks off.
+ */
+import { type Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
+import { type ParsedUrlQueryInput, stringify } from "node:querystring";
+import { pipeline, type Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+
+/** A call, as dockerode describes it. */
+export interface Call {
+  method: string;
+  /** With a final `?`, `options` are the query. In a POST without a `file` they are also the body. */
+  path: string;
+  options?: { _query?: object; _body?: object; [name: string]: unknown };
+  file?: Buffer | Readable;
+  /** `true` for each status that means success, and a description for others. */
+  statusCodes: Record<number, true | string>;
+  /** Whether the result is the answer's stream, rather than its JSON. */
+  isStream?: boolean;
+  /** Whether the result is the connection itself. */
+  hijack?: boolean;
+  authconfig?: object;
+  registryconfig?: object;
+  abortSignal?: AbortSignal;
+}
+
+export class Modem {
+  constructor(
+    readonly agent: Agent,
+    readonly version: string,
+  ) {}
+
+  /** dockerode's entry point. */
+  dial(call: Call, done: (error: unknown, result?: unknown) => void): void {
+    this.send(call).then((result) => done(null, result), done);
+  }
+
+  send<Result>(call: Call): Promise<Result> {
+    const { method, file, abortSignal: signal } = call;
+    const { authconfig: _login, abortSignal: _signal, ...options } = call.options ?? {};
+    const json = method === "POST" && !file ? JSON.stringify(options._body ?? options) : undefined;
+    const body = file ?? (json === "{}" ? undefined : json);
+    const version = call.path.startsWith("/libpod/") ? "v4.0.0" : this.version;
+    const query = call.path.endsWith("?") ? queryOf(options._query ?? options) : "";
+    return new Promise((resolve, reject) => {
+      // The agent makes the connection, so the host is only a name.
+      const url = `http://docker/${version}${call.path}${query}`;
+      const sent = request(url, { method, agent: this.agent, headers: headersOf(call), signal });
+      sent.on("error", reject).on("response", (answer) => resolve(resultOf(call, answer)));
+      sent.on("upgrade", (_answer, socket, head) => {
+        socket.unshift(head);
+        // Whoever reads the socket learns of a fault from that. Until then it must not end the process.
+        resolve(socket.on("error", () => {}) as Result);
+      });
+      if (typeof body === "object" && "pipe" in body) pipeline(body, sent, (error) => error && reject(error));
+      else sent.end(body);
+    });
+  }
+}
+
+function queryOf(options: object): string {
+  const encode = (value: unknown): unknown => (value?.constructor === Object ? JSON.stringify(value) : value);
+  const pairs = Object.entries(options).map(([name, value]) => [name, encode(value)]);
+  return stringify(Object.fromEntries(pairs) as ParsedUrlQueryInput);
+}
+
+function headersOf({ file, hijack, authconfig, registryconfig }: Call): OutgoingHttpHeaders {
+  // The engine wants the URL alphabet with padding, which Node's base64url leaves out.
+  const encode = (value: object): string =>
+    Buffer.from(JSON.stringify(value)).toString("base64").replaceAll("+", "-").replaceAll("/", "_");
+  return {
+    "Content-Type": file ? "application/tar" : "application/json",
+    ...(hijack && { Connection: "Upgrade", Upgrade: "tcp" }),
+    ...(authconfig && { "X-Registry-Auth": encode(authconfig) }),
+    ...(registryconfig && { "X-Registry-Config": encode(registryconfig) }),
+  };
+}
+
+async function resultOf<Result>({ statusCodes, isStream }: Call, answer: IncomingMessage): Promise<Result> {
+  const { statusCode = 0 } = answer;
+  const succeeded = statusCodes[statusCode] === true;
+  if (succeeded && isStream) return answer as Result;
+  const body = await text(answer);
+  if (succeeded) return JSON.parse(body || "null");
+  throw Object.assign(new Error(reasonIn(body) || `it answered with status ${statusCode}`), { statusCode });
+}
+
+/** A proxy in front of the engine may answer in plain text. */
+function reasonIn(body: string): string {
+  try {
+    return JSON.parse(body).message ?? body;
+  } catch {
+    return body;
+  }
+}
