@@ -3,7 +3,7 @@ import type { Environment } from "../host/environment.js";
 import { VERSION } from "../host/package.js";
 import type { Software } from "../runtimes/plan.js";
 import { localImage, recipesFor } from "./recipes.js";
-import type { ImageStore, SoftwareContext } from "./store.js";
+import type { ImageStore, PublishedName, SoftwareContext } from "./store.js";
 import { verifiedImage } from "./verify.js";
 
 /** Makes sure that `store` holds the image for `software`, and resolves to the reference to start from. */
@@ -54,11 +54,6 @@ async function pullIfAbsent(image: string, store: ImageStore, context: SoftwareC
 
 const REPOSITORY = /^([a-z0-9][a-z0-9.-]*(:\d+)?\/)?[a-z0-9][a-z0-9._-]*(\/[a-z0-9][a-z0-9._-]*)*$/;
 const TAG = /^\w[\w.-]{0,127}$/;
-
-export interface PublishedName {
-  repository: string;
-  tag: string;
-}
 
 /** Where an agent's image is published, given the values of HARNESS_REGISTRY and HARNESS_IMAGE_TAG. */
 export function publishedName(agent: string, registry: string, version: string = VERSION): PublishedName {

@@ -13,6 +13,11 @@ export interface StoredImage {
   repoDigests: string[];
 }
 
+export interface PublishedName {
+  repository: string;
+  tag: string;
+}
+
 export interface ImageRecipe {
   tag: string;
   /** A path in `context`. */

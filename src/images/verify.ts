@@ -7,9 +7,8 @@ import { HarnessError, messageOf } from "../errors.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { findProgram } from "../host/paths.js";
 import { complaintOf, runTool } from "../runtimes/tool.js";
-import type { PublishedName } from "./obtain.js";
 import { type Signer, signerOf } from "./signer.js";
-import { type ImageStore, repositoryOf, type SoftwareContext } from "./store.js";
+import { type ImageStore, type PublishedName, repositoryOf, type SoftwareContext } from "./store.js";
 
 /** Resolves to a verified digest, never to the tag: a tag can move between the check and the start. */
 export async function verifiedImage(name: PublishedName, store: ImageStore, context: SoftwareContext): Promise<string> {

@@ -4,9 +4,8 @@ import { dirname, join } from "node:path";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import type { SoftwareContext } from "../../images/context.js";
-import { repositoryOf } from "../../images/reference.js";
-import type { ImageRecipe, ImageStore, StoredImage } from "../../images/store.js";
+import type { ImageRecipe, ImageStore, SoftwareContext, StoredImage } from "../../images/store.js";
+import { repositoryOf } from "../../images/store.js";
 import { complaintOf, runTool, type ToolOptions, type ToolResult } from "../tool.js";
 
 type CallOptions = Pick<ToolOptions, "signal" | "progress">;

@@ -3,7 +3,7 @@ import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/once.js";
 import { obtainImage } from "../../images/obtain.js";
-import type { Plan, Program } from "../plan.js";
+import type { Program } from "../plan.js";
 import { hasShell, withHeadStart } from "./container/head-start.js";
 import { type Stage, startContainer } from "./container/run-program.js";
 import { putSeedFiles } from "./container/seed-files.js";
@@ -35,11 +35,7 @@ export interface Networking {
   gateway: Promise<GatewayControl | undefined>;
 }
 
-export type Part = "setup" | "main";
-
-export function firstPart(plan: Plan): Part {
-  return plan.setup ? "setup" : "main";
-}
+type Part = "setup" | "main";
 
 export class Containers {
   /** The containers of the kept sandbox that this run resumes. */
@@ -90,7 +86,7 @@ export class Containers {
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
     if (program === IDLE) settings.User = IDLE_USER;
 
-    const gatewayIsStarting = plan.network.kind === "gateway" && part === firstPart(plan);
+    const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
     const early = gatewayIsStarting && program !== IDLE ? await this.#createForHeadStart(part, settings) : undefined;
     const container = early ?? (await this.#create(part, settings));
     await wiring.spares?.admit(container, "sandbox");

@@ -6,8 +6,8 @@ import { Engine } from "./engine/engine.js";
 import type { EngineTraits } from "./engine/handshake.js";
 import { EngineStore, obtainGatewayImage } from "./images/engine-store.js";
 import { listKept, removeKept } from "./kept.js";
-import { poolIsFull, subnetsOf } from "./network/run-network.js";
-import { chooseSubnet, hostRoutes } from "./network/subnets.js";
+import { poolIsFull, takenSubnets } from "./network/run-network.js";
+import { chooseSubnet } from "./network/subnets.js";
 import { open } from "./open.js";
 import { prune } from "./remove.js";
 
@@ -37,7 +37,7 @@ function surveyOf(engine: Engine): EngineSurvey {
       engine.attempt("provide the gateway's image", obtainGatewayImage(new EngineStore(engine, context), context)),
     async freeSubnet(pool) {
       const networks = await engine.attempt("list its networks", engine.docker.listNetworks());
-      const subnet = chooseSubnet(pool.ranges, [...subnetsOf(networks), ...hostRoutes()], 0);
+      const subnet = chooseSubnet(pool.ranges, takenSubnets(networks), 0);
       if (!subnet) throw poolIsFull(pool);
       return subnet.cidr;
     },

@@ -75,13 +75,18 @@ export async function startGatewayContainer(
   } catch (error) {
     throw await explain(error);
   }
-  const { ping } = control;
-  const confirm = (): Promise<void> => withTimeout(ping()).catch(async (error) => Promise.reject(await explain(error)));
-  return {
-    control: addingSpareAddresses(run, control, wiring, confirm),
-    failed: control.failed.then(explain),
-    confirm,
+  const remote = control;
+  const confirm = (): Promise<void> =>
+    withTimeout(remote.ping()).catch(async (error) => Promise.reject(await explain(error)));
+  const changeRules = async (change: RuleChange): Promise<void> => {
+    await engine.attempt("give the gateway another address", wiring.spares.provideFor(change.add));
+    const { spareAddresses, clients } = placementOf(wiring);
+    await remote.changeRules({ ...change, placement: { spareAddresses, clients } }).catch(async (error) => {
+      await confirm();
+      throw error;
+    });
   };
+  return { control: { ...remote, changeRules }, failed: remote.failed.then(explain), confirm };
 }
 
 /** A gateway that hangs must not keep a run from ending. */
@@ -98,25 +103,6 @@ function placementOf({ network, spares }: GatewayWiring): Placement {
     spareAddresses: spares.networks.map(({ gateway }) => gateway),
     clients: [network, ...spares.networks].map(({ sandbox }) => sandbox),
     sandboxAddress: network.sandbox,
-  };
-}
-
-function addingSpareAddresses(
-  { engine }: DockerRun,
-  control: GatewayControl,
-  wiring: GatewayWiring,
-  confirm: RunningGateway["confirm"],
-): GatewayControl {
-  return {
-    ...control,
-    async changeRules(change: RuleChange): Promise<void> {
-      await engine.attempt("give the gateway another address", wiring.spares.provideFor(change.add));
-      const { spareAddresses, clients } = placementOf(wiring);
-      await control.changeRules({ ...change, placement: { spareAddresses, clients } }).catch(async (error) => {
-        await confirm();
-        throw error;
-      });
-    },
   };
 }
 

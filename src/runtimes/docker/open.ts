@@ -2,7 +2,7 @@
 import { once } from "../../host/once.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
-import { Containers, firstPart } from "./containers.js";
+import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
 import { type RunningGateway, startGatewayContainer } from "./gateway-container.js";
 import { runLabels } from "./labels.js";
@@ -44,7 +44,7 @@ async function assemble(run: DockerRun): Promise<Sandbox> {
   const control = starting.then((gateway) => gateway?.control);
   const creating = Promise.all([containers.firstImage(), wiring]).then(async ([image, wiring]) => {
     const networking = { wiring, gateway: control };
-    return { image, networking, first: await containers.create(firstPart(plan), networking, image) };
+    return { image, networking, first: await containers.create(plan.setup ? "setup" : "main", networking, image) };
   });
   const [parts, gateway] = await Promise.all([creating, starting, control]);
   const sandbox = new DockerSandbox(run, { ...parts, containers, gateway });

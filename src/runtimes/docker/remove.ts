@@ -1,21 +1,27 @@
 /** Removes a run's resources, and what dead runs left. Another process may be removing the same ones at once. */
 import type Dockerode from "dockerode";
 import type { Leftover } from "../runtime.js";
-import { type Engine, statusOf, tolerating } from "./engine/engine.js";
+import { type Engine, tolerating } from "./engine/engine.js";
+import { statusOf } from "./engine/modem.js";
 import { SNAPSHOTS } from "./images/sandbox-image.js";
 import { isAbandoned, LABEL, type Labels, nameInRun } from "./labels.js";
-
-interface Leftovers {
-  containers: Dockerode.ContainerInfo[];
-  networks: Dockerode.NetworkInspectInfo[];
-  locks: Dockerode.VolumeInspectInfo[];
-  snapshots: string[];
-}
 
 /** Removes what dead runs left, and lists each thing. If one removal fails, the rest are still tried. */
 export async function prune(engine: Engine, isDead = isAbandoned): Promise<Leftover[]> {
   const { docker } = engine;
-  const { containers, networks, locks, snapshots } = await findLeftovers(engine, isDead);
+  const filters = { label: [LABEL.owner] };
+  const [allNetworks, { Volumes }, snapshots] = await Promise.all([
+    docker.listNetworks({ filters }),
+    docker.listVolumes({ filters }),
+    findSnapshots(engine, (labels) => !labels[LABEL.kept] && isDead(labels)),
+  ]);
+  const networks = allNetworks.filter(({ Labels }) => isDead(Labels));
+  const locks = (Volumes ?? []).filter(({ Labels }) => isDead(Labels));
+  // Containers are checked last: if a run dies in between, its networks cannot be removed without its containers.
+  const containers = (await docker.listContainers({ all: true, filters })).filter(
+    (container) => needsRemoval(container) && isDead(container.Labels),
+  );
+
   const removed: Leftover[] = [];
   const errors: unknown[] = [];
   const attempt = async (kind: Leftover["kind"], name: string, removal: Promise<void>): Promise<unknown> =>
@@ -39,23 +45,6 @@ export async function prune(engine: Engine, isDead = isAbandoned): Promise<Lefto
   for (const tag of snapshots) await attempt("image", tag, removeSnapshot(engine, tag));
   if (errors.length > 0) throw errors[0];
   return removed;
-}
-
-/** Containers are listed last: if a run dies in between, its networks cannot be removed unless its containers are too. */
-async function findLeftovers(engine: Engine, isDead: typeof isAbandoned): Promise<Leftovers> {
-  const { docker } = engine;
-  const filters = { label: [LABEL.owner] };
-  const [allNetworks, { Volumes }, snapshots] = await Promise.all([
-    docker.listNetworks({ filters }),
-    docker.listVolumes({ filters }),
-    findSnapshots(engine, (labels) => !labels[LABEL.kept] && isDead(labels)),
-  ]);
-  const networks = allNetworks.filter(({ Labels }) => isDead(Labels));
-  const locks = (Volumes ?? []).filter(({ Labels }) => isDead(Labels));
-  const containers = (await docker.listContainers({ all: true, filters })).filter(
-    (container) => needsRemoval(container) && isDead(container.Labels),
-  );
-  return { containers, networks, locks, snapshots };
 }
 
 function needsRemoval({ Labels, Names, State }: Dockerode.ContainerInfo): boolean {

@@ -3,6 +3,7 @@
  * which adopts the program's orphans, and a second exec signals through that init.
  */
 import { randomUUID } from "node:crypto";
+import type { Socket } from "node:net";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
@@ -67,12 +68,12 @@ export async function execProgram(
     AttachStderr: true,
     DetachKeys: DETACH_KEYS,
   });
-  const socket = await engine.startExec(exec, program.terminal);
+  const socket = (await exec.start({ hijack: true, Tty: program.terminal })) as Socket;
   const piped = pipeStreams({ socket, resize: (size) => exec.resize(size) }, program, io);
   const sendSignal = async (name: string): Promise<boolean> => {
     const Cmd = ["/bin/sh", "-c", SIGNAL_SCRIPT, "sh", mark, name.replace(/^SIG/, "")];
     const sender = await container.exec({ Cmd, User: user, WorkingDir: "/", AttachStdout: true });
-    await finished((await engine.startExec(sender, false)).resume(), { writable: false });
+    await finished((await sender.start({ hijack: true })).resume(), { writable: false });
     return (await exitCodeOf(sender)) === 0;
   };
   const exitCode = async (): Promise<number> => {

@@ -4,8 +4,8 @@ import Dockerode from "dockerode";
 import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
 import type { ClientConfig } from "./client-config.js";
 import type { Endpoint } from "./endpoint.js";
-import { agentFor, CONNECTION_CUT, type EngineTraits, ping } from "./handshake.js";
-import { type Call, Modem } from "./modem.js";
+import { CONNECTION_CUT, type EngineTraits, ping } from "./handshake.js";
+import { Modem, statusOf } from "./modem.js";
 
 /** Keys that nobody types. The engine holds back a key that begins its detach sequence, by default Ctrl-P. */
 export const DETACH_KEYS = "ctrl-^,ctrl-@,ctrl-_,ctrl-],ctrl-^,ctrl-@";
@@ -19,7 +19,7 @@ export class Engine {
     readonly traits: EngineTraits,
     readonly config: ClientConfig,
   ) {
-    this.#modem = new Modem(agentFor(endpoint), `v1.${traits.api}`);
+    this.#modem = new Modem(endpoint, `/v1.${traits.api}`);
     this.docker = new Dockerode({ modem: this.#modem } as Dockerode.DockerOptions);
   }
 
@@ -30,28 +30,23 @@ export class Engine {
   }
 
   /** Before API 1.44 a container is created on one network, so it joins the others before it starts. */
-  async join(container: Dockerode.Container, network: string, address: string): Promise<void> {
-    const EndpointConfig = { IPAMConfig: { IPv4Address: address } };
-    await this.post(`/networks/${network}/connect`, { Container: container.id, EndpointConfig });
+  join({ id }: Dockerode.Container, network: string, IPv4Address: string): Promise<void> {
+    return this.docker.getNetwork(network).connect({ Container: id, EndpointConfig: { IPAMConfig: { IPv4Address } } });
   }
 
   /** For calls that dockerode lacks, or whose answer it drops. */
   post<Answer>(path: string, body: object, query: object = {}): Promise<Answer> {
-    return this.#post({ path: `${path}?`, options: { _query: query, _body: body } });
+    return this.#modem.send({ path: `${path}?`, options: { _query: query, _body: body } });
   }
 
   /** dockerode's own call sends its options as a body, which can land on the container's stdin. */
   attach(container: Dockerode.Container, stdin: boolean): Promise<Socket> {
-    return this.#post({
+    return this.#modem.send({
       hijack: true,
       path: `/containers/${container.id}/attach?`,
       options: { stream: true, stdin, stdout: true, stderr: true, detachKeys: DETACH_KEYS },
       file: Buffer.alloc(0),
     });
-  }
-
-  startExec(exec: Dockerode.Exec, terminal: boolean): Promise<Socket> {
-    return this.#post({ hijack: true, path: `/exec/${exec.id}/start`, options: { Detach: false, Tty: terminal } });
   }
 
   attempt<Result>(step: string, work: Promise<Result>): Promise<Result> {
@@ -77,14 +72,6 @@ export class Engine {
       (cause) => new HarnessError("unavailable", message, { fix, cause }),
     );
   }
-
-  #post<Result>(call: Omit<Call, "method" | "statusCodes">): Promise<Result> {
-    return this.#modem.send({ method: "POST", statusCodes: { 200: true, 201: true }, ...call });
-  }
-}
-
-export function statusOf(error: unknown): number | undefined {
-  return (error as { statusCode?: number } | undefined)?.statusCode;
 }
 
 export function engineMessage(error: unknown): string {

@@ -1,13 +1,10 @@
 /** The first contact with an engine. It needs no library, so that a machine without one finds out at once. */
-import { once } from "node:events";
-import { Agent, type AgentOptions, get, type IncomingMessage } from "node:http";
-import { connect, type Socket } from "node:net";
+import type { IncomingMessage } from "node:http";
 import { hostname, release } from "node:os";
-import { json } from "node:stream/consumers";
-import { connect as connectTls } from "node:tls";
 import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
 import type { RuntimeFacts } from "../../runtime.js";
 import type { Endpoint } from "./endpoint.js";
+import { Modem, statusOf } from "./modem.js";
 
 const PING_TIMEOUT_MS = 15_000;
 const INFO_TIMEOUT_MS = 60_000;
@@ -34,22 +31,12 @@ interface EngineInfo {
   SecurityOptions?: string[];
 }
 
-export function agentFor(endpoint: Endpoint): Agent {
-  const createConnection = (): Socket => {
-    if (endpoint.kind === "socket") return connect(endpoint.path);
-    const { host, port, tls } = endpoint;
-    return (tls ? connectTls({ host, port, ...tls }) : connect({ host, port })).setNoDelay();
-  };
-  // Node would spend milliseconds on finding a server name that `createConnection` does not take.
-  return Object.assign(new Agent({ servername: "" } as AgentOptions), { createConnection });
-}
-
 export async function ping(endpoint: Endpoint): Promise<IncomingMessage> {
-  return (await ask(endpoint, "/_ping", PING_TIMEOUT_MS)).resume();
+  return (await ask<IncomingMessage>(endpoint, "/_ping", PING_TIMEOUT_MS, true)).resume();
 }
 
 export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessage): Promise<EngineTraits> {
-  const info = await infoOf(endpoint);
+  const info = { ...(await ask<EngineInfo>(endpoint, "/info", INFO_TIMEOUT_MS)) };
   const podman = "libpod-api-version" in headers;
   const description = `${podman ? "Podman" : "Docker"} ${info.ServerVersion}`;
   const api = Math.min(Number(String(headers["api-version"]).split(".")[1]), NEWEST_API);
@@ -63,25 +50,9 @@ export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessag
   return { name: "docker", description, rootless, bridgesToMachine: local && !rootless && !podman, podman, local, api };
 }
 
-async function infoOf(endpoint: Endpoint): Promise<EngineInfo> {
-  const answer = await ask(endpoint, "/info", INFO_TIMEOUT_MS);
-  try {
-    return { ...((await json(answer)) as EngineInfo) };
-  } catch (error) {
-    throw unreachable(endpoint, error instanceof SyntaxError ? new Error("something else answers there") : error);
-  }
-}
-
-async function ask(endpoint: Endpoint, path: string, timeoutMs: number): Promise<IncomingMessage> {
-  try {
-    const request = get({ agent: agentFor(endpoint), path, signal: AbortSignal.timeout(timeoutMs) });
-    const [response] = (await once(request, "response")) as [IncomingMessage];
-    if (response.statusCode === 200) return response;
-    response.resume();
-    throw new Error(`it answered with status ${response.statusCode}`);
-  } catch (error) {
-    throw unreachable(endpoint, error);
-  }
+function ask<Answer>(endpoint: Endpoint, path: string, timeoutMs: number, isStream = false): Promise<Answer> {
+  const call = { method: "GET", path, isStream, abortSignal: AbortSignal.timeout(timeoutMs) };
+  return new Modem(endpoint).send<Answer>(call).catch((error) => Promise.reject(unreachable(endpoint, error)));
 }
 
 function unreachable(endpoint: Endpoint, error: unknown): HarnessError {
@@ -97,6 +68,8 @@ function unreachable(endpoint: Endpoint, error: unknown): HarnessError {
     code === "EACCES"
       ? "Join the docker group, or use a rootless engine."
       : "Start Docker, or choose another engine with DOCKER_HOST or `docker context use`.";
-  const message = `Cannot reach a Docker engine at ${endpoint.address}: ${causes[code] ?? messageOf(error)}.`;
+  const other = error instanceof SyntaxError ? "something else answers there" : messageOf(error);
+  const cause = statusOf(error) ? `it answered with status ${statusOf(error)}` : (causes[code] ?? other);
+  const message = `Cannot reach a Docker engine at ${endpoint.address}: ${cause}.`;
   return new HarnessError("unavailable", message, { fix, cause: error });
 }

@@ -2,20 +2,24 @@
  * The HTTP transport that dockerode is given in place of docker-modem. That one reads DOCKER_HOST and the rest again,
  * throws on settings that the docker CLI accepts, and never settles a call whose answer breaks off.
  */
-import { type Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
+
+import { Agent, type AgentOptions, type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
+import { connect, type Socket } from "node:net";
 import { type ParsedUrlQueryInput, stringify } from "node:querystring";
 import { pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { connect as connectTls } from "node:tls";
+import type { Endpoint } from "./endpoint.js";
 
 /** A call, as dockerode describes it. */
 export interface Call {
-  method: string;
+  method?: string;
   /** With a final `?`, `options` are the query. In a POST without a `file` they are also the body. */
   path: string;
   options?: { _query?: object; _body?: object; [name: string]: unknown };
   file?: Buffer | Readable;
-  /** `true` for each status that means success, and a description for others. */
-  statusCodes: Record<number, true | string>;
+  /** `true` for each status that means success: by default 200 and 201. */
+  statusCodes?: Record<number, true | string>;
   /** Whether the result is the answer's stream, rather than its JSON. */
   isStream?: boolean;
   /** Whether the result is the connection itself. */
@@ -26,10 +30,16 @@ export interface Call {
 }
 
 export class Modem {
+  // Without a server name, Node would spend milliseconds on finding one that `createConnection` does not take.
+  readonly #agent = new Agent({ servername: "" } as AgentOptions);
+
+  /** `prefix` comes before each path, and names the API's version. */
   constructor(
-    readonly agent: Agent,
-    readonly version: string,
-  ) {}
+    endpoint: Endpoint,
+    readonly prefix = "",
+  ) {
+    Object.assign(this.#agent, { createConnection: () => connectTo(endpoint) });
+  }
 
   /** dockerode's entry point. */
   dial(call: Call, done: (error: unknown, result?: unknown) => void): void {
@@ -37,16 +47,16 @@ export class Modem {
   }
 
   send<Result>(call: Call): Promise<Result> {
-    const { method, file, abortSignal: signal } = call;
+    const { method = "POST", file, abortSignal: signal } = call;
     const { authconfig: _login, abortSignal: _signal, ...options } = call.options ?? {};
     const json = method === "POST" && !file ? JSON.stringify(options._body ?? options) : undefined;
     const body = file ?? (json === "{}" ? undefined : json);
-    const version = call.path.startsWith("/libpod/") ? "v4.0.0" : this.version;
+    const prefix = call.path.startsWith("/libpod/") ? "/v4.0.0" : this.prefix;
     const query = call.path.endsWith("?") ? queryOf(options._query ?? options) : "";
     return new Promise((resolve, reject) => {
       // The agent makes the connection, so the host is only a name.
-      const url = `http://docker/${version}${call.path}${query}`;
-      const sent = request(url, { method, agent: this.agent, headers: headersOf(call), signal });
+      const url = `http://docker${prefix}${call.path}${query}`;
+      const sent = request(url, { method, agent: this.#agent, headers: headersOf(call), signal });
       sent.on("error", reject).on("response", (answer) => resolve(resultOf(call, answer)));
       sent.on("upgrade", (_answer, socket, head) => {
         socket.unshift(head);
@@ -57,6 +67,12 @@ export class Modem {
       else sent.end(body);
     });
   }
+}
+
+function connectTo(endpoint: Endpoint): Socket {
+  if (endpoint.kind === "socket") return connect(endpoint.path);
+  const { host, port, tls } = endpoint;
+  return (tls ? connectTls({ host, port, ...tls }) : connect({ host, port })).setNoDelay();
 }
 
 function queryOf(options: object): string {
@@ -79,7 +95,7 @@ function headersOf({ file, hijack, authconfig, registryconfig }: Call): Outgoing
 
 async function resultOf<Result>({ statusCodes, isStream }: Call, answer: IncomingMessage): Promise<Result> {
   const { statusCode = 0 } = answer;
-  const succeeded = statusCodes[statusCode] === true;
+  const succeeded = statusCodes ? statusCodes[statusCode] === true : [200, 201].includes(statusCode);
   if (succeeded && isStream) return answer as Result;
   const body = await text(answer);
   if (succeeded) return JSON.parse(body || "null");
@@ -93,4 +109,8 @@ function reasonIn(body: string): string {
   } catch {
     return body;
   }
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { statusCode?: number } | undefined)?.statusCode;
 }

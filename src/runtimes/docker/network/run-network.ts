@@ -40,7 +40,7 @@ export async function claimNetwork(
   let swept = false;
   for (;;) {
     const networks = await engine.docker.listNetworks();
-    const subnet = chooseSubnet(pool.ranges, [...subnetsOf(networks), ...hostRoutes(), ...lost], Math.random());
+    const subnet = chooseSubnet(pool.ranges, [...takenSubnets(networks), ...lost], Math.random());
     if (!subnet && swept) return undefined;
     if (!subnet) {
       await run.sweep();
@@ -62,8 +62,8 @@ export async function claimNetwork(
   }
 }
 
-export function subnetsOf(networks: Dockerode.NetworkInspectInfo[]): string[] {
-  return networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []);
+export function takenSubnets(networks: Dockerode.NetworkInspectInfo[]): string[] {
+  return [...networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []), ...hostRoutes()];
 }
 
 export function poolIsFull({ ranges, namedByUser }: SubnetPool): HarnessError {
