@@ -1,13 +1,14 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { WebSocket } from "ws";
 import { docker } from "../support/engine.js";
-import { ADDRESSES, LAB_IMAGE, labFile, onInternet } from "../support/lab.js";
+import { ADDRESSES, LAB_IMAGE, LAB_SCRIPT, labFile, onInternet } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeInLab } from "../support/needs.js";
-import { outputOf } from "../support/process.js";
+import { outputOf, run } from "../support/process.js";
 import { dnsReceived, modelReceived, newMarker, originsReceived } from "../support/received.js";
+import { scratchFolder } from "../support/scratch.js";
 
 // Other tests take silence in these logs as proof of a refusal, so the logs must be seen to speak.
 describeInLab("the lab", () => {
@@ -26,6 +27,23 @@ describeInLab("the lab", () => {
         { kind: "datagram" },
       ]);
     expect(dnsReceived(marker)).toContain(`${marker}.denied.test`);
+  });
+
+  it.each([
+    ["--http1.1", "1.1"],
+    ["--http2", "2.0"],
+  ])("echoes a request made with %s", async (flag, httpVersion) => {
+    const echoed = await outputOf(["curl", "-fsS", flag, "-d", "text", "https://other.test/echo"]);
+    expect(JSON.parse(echoed)).toMatchObject({ method: "POST", body: "text", httpVersion });
+  });
+
+  it("does not start without dnsmasq, and says so", async () => {
+    // In a mount namespace of its own, the program is covered by a file that cannot be run.
+    const script = 'for file in $(type -ap dnsmasq); do mount --bind /dev/null "$file"; done; exec "$0" up';
+    const env = { PATH: "/usr/bin:/bin:/usr/sbin:/sbin", LAB_ROOT: scratchFolder(), LAB_NAME: "no-dnsmasq" };
+    const result = await run(["unshare", "--mount", "bash", "-c", script, LAB_SCRIPT], { env });
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining("missing dnsmasq") });
+    expect(readdirSync(env.LAB_ROOT)).toEqual([]);
   });
 
   it("logs the key that the model received", async () => {

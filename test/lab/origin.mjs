@@ -9,10 +9,11 @@ import { WebSocketServer } from "ws";
 
 const MEBIBYTE = Buffer.alloc(1 << 20, "x");
 const KEPT_BYTES = 64 * 1024;
+const JSON_TYPE = { "content-type": "application/json" };
 
 const routes = {
   mib: ({ response, argument }) => Readable.from(Array(Number(argument) || 0).fill(MEBIBYTE)).pipe(response),
-  echo: ({ response, seen }) => response.setHeader("content-type", "application/json").end(JSON.stringify(seen)),
+  echo: ({ response, seen }) => response.writeHead(200, JSON_TYPE).end(JSON.stringify(seen)),
   status: ({ response, argument }) => response.writeHead(Number(argument) || 400).end(),
   redirect: ({ response, query }) => response.writeHead(302, { location: query.get("to") ?? "/" }).end(),
   quiet({ response, argument }) {
