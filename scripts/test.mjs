@@ -1,6 +1,7 @@
 // `npm test`: sets up, then runs vitest inside the lab. A first argument of --suite=NAME runs test/NAME, which is
-// otherwise left out; one of --engines runs what depends on the engine, on each engine. The rest go to vitest.
-import { prepareCheckout } from "./setup/checkout.mjs";
+// otherwise left out; one of --engines runs what depends on the engine, on each engine; one of --fast runs what needs
+// neither the lab nor the build. The rest go to vitest.
+import { installModules, prepareCheckout } from "./setup/checkout.mjs";
 import { runInLab } from "./setup/lab.mjs";
 import { run, say } from "./setup/run.mjs";
 import { ensurePackages } from "./setup/system.mjs";
@@ -35,11 +36,17 @@ async function testEachEngine(args) {
   return 0;
 }
 
-await ensurePackages("start", "test");
-await prepareCheckout();
+async function main([first = "", ...rest]) {
+  if (first === "--fast") {
+    await installModules();
+    return run([...vitest, ...rest], { env: { TEST_SUITE: "fast" } });
+  }
+  await ensurePackages("start", "test");
+  await prepareCheckout();
+  if (first === "--engines") return testEachEngine(rest);
+  if (first === "--suite=kubernetes") return testOnCluster(rest);
+  if (first.startsWith("--suite=")) return test(rest, { TEST_SUITE: first.split("=")[1] });
+  return test(process.argv.slice(2));
+}
 
-const [first = "", ...rest] = process.argv.slice(2);
-if (first === "--engines") process.exitCode = await testEachEngine(rest);
-else if (first === "--suite=kubernetes") process.exitCode = await testOnCluster(rest);
-else if (first.startsWith("--suite=")) process.exitCode = await test(rest, { TEST_SUITE: first.split("=")[1] });
-else process.exitCode = await test(process.argv.slice(2));
+process.exitCode = await main(process.argv.slice(2));

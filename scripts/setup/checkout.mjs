@@ -23,7 +23,7 @@ function changedAt(name) {
   return Math.max(stats.mtimeMs, ...entries.map((entry) => changedAt(join(name, entry))));
 }
 
-async function installModules() {
+export async function installModules() {
   // A linked node_modules belongs to another checkout, and `npm ci` would empty it.
   if (lstatSync(join(CHECKOUT, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink()) return;
   if (changedAt("node_modules/.package-lock.json") >= changedAt("package-lock.json")) return;

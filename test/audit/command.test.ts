@@ -140,3 +140,10 @@ describe.concurrent("harness audit", () => {
     expect([readJsonLines(log.file).length, existsSync(join(machine.home, "target"))]).toEqual([7, false]);
   });
 });
+
+it("says in a suggestion how many runs had no gateway to learn from", async () => {
+  const files = ["open", "gateway"].map((network) => writeLog([start({ network })]).file);
+  const { stdout, stderr } = await new Machine().harness(["audit", "suggest", "--json", ...files]);
+  expect(JSON.parse(stdout)).toMatchObject({ entries: [], unwatchedRuns: 1 });
+  expect(stderr).toMatch(/1 run had no gateway.*--egress-mode learn/);
+});

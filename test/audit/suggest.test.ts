@@ -7,7 +7,6 @@ import type { LogSource } from "../../src/audit/source.js";
 import { suggest as suggestFrom } from "../../src/audit/suggest.js";
 import { formatSuggestion } from "../../src/audit/suggestion-text.js";
 import { splitEntries } from "../../src/egress/entries.js";
-import { Machine } from "../support/machine.js";
 import { allow, deny, learn, start, writeLog } from "./logs.js";
 
 const suggestAllowlist = async (sources: LogSource[], options = {}) =>
@@ -33,13 +32,6 @@ describe("a suggested allowlist", () => {
     expect(entriesOf(list)).toEqual(["[2001:db8::1]", "db.test:5432", "x.a.test"]);
     expect(list).toMatch(/^# no\.test +# 4 attempts$/m);
     expect(list).not.toContain("# db.test");
-  });
-
-  it("says how many runs had no gateway to learn from", async () => {
-    const files = ["open", "gateway"].map((network) => writeLog([start({ network })]).file);
-    const { stdout, stderr } = await new Machine().harness(["audit", "suggest", "--json", ...files]);
-    expect(JSON.parse(stdout)).toMatchObject({ entries: [], unwatchedRuns: 1 });
-    expect(stderr).toMatch(/1 run had no gateway.*--egress-mode learn/);
   });
 
   it("uses a preset where one fits, unless told not to", async () => {

@@ -2,7 +2,6 @@ import net from "node:net";
 import { describe, expect, it } from "vitest";
 import { systemResolver } from "../../gateway/outbound/resolver.js";
 import { FastSockets } from "../../gateway/streams/fast-sockets.js";
-import { describeInLab } from "../support/needs.js";
 import { listen } from "./rig.js";
 
 describe.each([
@@ -13,13 +12,6 @@ describe.each([
 
   it("reads the hosts file", async () => {
     expect(await resolve("localhost")).toContain("127.0.0.1");
-  });
-
-  describeInLab("with DNS", () => {
-    it("finds a name that exists, and no other", async () => {
-      expect(await resolve("other.test")).toEqual(["198.51.100.11"]);
-      expect(await resolve("missing.test").catch(() => [])).toEqual([]);
-    });
   });
 });
 

@@ -1,7 +1,11 @@
 // Workflow files and git repositories for tests.
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { symlinkSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { HarnessError } from "../../src/errors.js";
 import { type LoadOptions, WorkflowLoader } from "../../src/workflow/load.js";
@@ -58,4 +62,12 @@ export class Repository {
     this.git("commit", "--message=change");
     return this.git("rev-parse", "HEAD");
   }
+}
+
+/** Resolves to the host and port of a server that lasts as long as the test. */
+export async function serve(listener: RequestListener): Promise<string> {
+  const server = createServer(listener).listen(0, "127.0.0.1");
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  return `127.0.0.1:${(server.address() as AddressInfo).port}`;
 }

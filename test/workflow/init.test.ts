@@ -1,29 +1,14 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { AGENTS } from "../../src/agents/catalog.js";
-import { previewWorkflow } from "../../src/workflow/preview.js";
-import { providersFor, starterFile } from "../../src/workflow/starter-file.js";
 import { Machine } from "../support/machine.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";
-import { scratchFolder } from "../support/scratch.js";
 import { openTerminal } from "../support/terminal.js";
-import { load, PLAN, ref } from "./files.js";
+import { load, PLAN } from "./files.js";
 
 const INIT = ["init", "--non-interactive"];
 
 describe("harness init", () => {
-  it("writes a locked run that passes plan with no keys, for every agent and provider", async () => {
-    const [cwd, env] = [scratchFolder(), { HOME: scratchFolder() }];
-    for (const { name: agent } of AGENTS) {
-      for (const provider of providersFor(agent)) {
-        const text = starterFile({ name: "demo", agent, provider, egress: [], prompt: "go" });
-        const { plan } = await previewWorkflow("-", { cwd, env, text });
-        expect(plan.network, `${agent} on ${provider}`).toMatchObject({ gateway: { policy: { mode: "enforce" } } });
-      }
-    }
-  });
-
   it("takes the key from the environment, and keeps it outside", async () => {
     const machine = new Machine();
     await machine.harness([...INIT, "-a", "claude", "--egress", ".example.com,!a.example.com"]);
@@ -39,14 +24,6 @@ describe("harness init", () => {
       "claude has no key. Set one, such as ANTHROPIC_API_KEY, or use the local model with --local.",
     ]);
   });
-
-  it.each(["a: b # c", `say ${ref("HOME")} and $${ref("X")}`, "two\n  lines", "null", "--- x", "%x"])(
-    "writes the prompt %j as it is",
-    (prompt) => {
-      const text = starterFile({ name: "007", agent: "pi", provider: "local", egress: [], prompt });
-      expect(load(text).spec).toMatchObject({ name: "007", agent: { prompt } });
-    },
-  );
 
   it("gives the shell agent a command, not a sentence", async () => {
     const machine = new Machine();

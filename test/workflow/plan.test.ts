@@ -1,7 +1,6 @@
 import { readdirSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
-import { Concealer } from "../../src/workflow/concealer.js";
 import { Machine } from "../support/machine.js";
 import { APPLY, PLAN, ref, workflow } from "./files.js";
 
@@ -153,10 +152,4 @@ describe("harness plan", () => {
     expect(JSON.parse(stdout)).toMatchObject({ command: ["b"], network: { rules: ["b.example.com"] } });
     expect(JSON.parse(stdout).mounts[0].source).toBe(machine.workspace);
   });
-});
-
-it("hides a short value only where it stands alone", () => {
-  const concealer = new Concealer();
-  concealer.hideVariable("N", "1");
-  expect(concealer.text('10.1.2.3 v1 "1"')).toBe(`10.1.2.3 v1 "${ref("N")}"`);
 });

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { Machine } from "../support/machine.js";
-import { describeUnless, lacksBubblewrap } from "../support/needs.js";
-import { APPLY, ref, workflow } from "./files.js";
+import { describeUnless, lacksBubblewrap, lacksProgram } from "../support/needs.js";
+import { APPLY, ref, serve, workflow } from "./files.js";
 
 const FLAG = ["--result-file", "result.json"];
 const resultOf = (machine: Machine) => JSON.parse(machine.read("result.json"));
@@ -90,5 +90,21 @@ describeUnless(lacksBubblewrap(), "--result-file", () => {
     expect(resultOf(machine).status).toBe("failed");
     await running.stop(signal);
     expect(resultOf(machine)).toMatchObject(expected);
+  });
+});
+
+describeUnless(lacksProgram("git"), "--result-file, with a source", () => {
+  it("a clone ends with the run when its server hangs", async () => {
+    let reached = false;
+    const host = await serve(() => {
+      reached = true;
+    });
+    const spec = { source: { repo: `http://${host}/app` }, command: "true", output: { resultFile: "result.json" } };
+    const machine = new Machine({ files: { "harness.yaml": workflow(spec) } });
+    await using running = machine.start(APPLY);
+    await expect.poll(() => reached).toBe(true);
+    expect((await running.stop("SIGTERM")).code).toBe(143);
+    expect(JSON.parse(machine.read("result.json"))).toMatchObject({ status: "cancelled", phase: "prepare" });
+    expect(readdirSync(join(machine.home, ".local/share/harness/checkouts"))).toEqual([]);
   });
 });

@@ -1,18 +1,13 @@
-// The clone is tested without a sandbox here; apply.test.ts mounts one.
-import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { beforeAll, expect, it, onTestFinished } from "vitest";
+import { beforeAll, expect, it } from "vitest";
 import { place } from "../../src/workflow/source/placement.js";
 import { prepareSource } from "../../src/workflow/source/prepare.js";
 import type { Source } from "../../src/workflow/source/source.js";
-import { Machine } from "../support/machine.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";
 import { run } from "../support/process.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
-import { APPLY, load, Repository, workflow } from "./files.js";
+import { load, Repository, serve, workflow } from "./files.js";
 
 async function prepare(written: object, more: object = {}, moreEnv: object = {}) {
   const env = { PATH: process.env.PATH, HOME: scratchFolder(), ...moreEnv };
@@ -32,13 +27,6 @@ async function prepare(written: object, more: object = {}, moreEnv: object = {})
     home: env.HOME,
     read: (file: string) => readFileSync(join(clone, file), "utf8"),
   };
-}
-
-async function serve(listener: RequestListener): Promise<string> {
-  const server = createServer(listener).listen(0, "127.0.0.1");
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server, "listening");
-  return `127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
 describeUnless(lacksProgram("git"), "a source", () => {
@@ -118,20 +106,6 @@ describeUnless(lacksProgram("git"), "a source", () => {
     const refused = await prepare({ repo: `http://me:hunter2@${host}/app` }).catch(String);
     expect(refused).toContain("Authentication failed");
     expect(refused).not.toContain("hunter2");
-  });
-
-  it("ends with the run when its server hangs", async () => {
-    let reached = false;
-    const host = await serve(() => {
-      reached = true;
-    });
-    const spec = { source: { repo: `http://${host}/app` }, command: "true", output: { resultFile: "result.json" } };
-    const machine = new Machine({ files: { "harness.yaml": workflow(spec) } });
-    await using running = machine.start(APPLY);
-    await expect.poll(() => reached).toBe(true);
-    expect((await running.stop("SIGTERM")).code).toBe(143);
-    expect(JSON.parse(machine.read("result.json"))).toMatchObject({ status: "cancelled", phase: "prepare" });
-    expect(readdirSync(join(machine.home, ".local/share/harness/checkouts"))).toEqual([]);
   });
 
   it("takes payloads, and follows none of its links to write them", async () => {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { PassThrough, Readable } from "node:stream";
+import { PassThrough } from "node:stream";
 import { describe, expect, it } from "vitest";
 import { currentOwner } from "../../../src/host/owner.js";
 import { VERSION } from "../../../src/host/package.js";
@@ -10,11 +10,8 @@ import { runArguments } from "../../../src/runtimes/apple/run-arguments.js";
 import { connect } from "../../../src/runtimes/apple/runtime.js";
 import { supportedPlan } from "../../../src/runtimes/apple/supported.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
-import type { RunContext } from "../../../src/runtimes/runtime.js";
-import { readJsonLines } from "../../support/json-lines.js";
-import { Machine } from "../../support/machine.js";
-import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { contextWith } from "../images/context.js";
+import { writeFiles } from "../../support/scratch.js";
+import { mac } from "./mac.js";
 
 const MAIN: Program = {
   argv: ["true"],
@@ -36,26 +33,6 @@ const planWith = (changes: Partial<Plan> = {}, main: Partial<Program> = {}): Pla
   main: { ...MAIN, ...main },
   ...changes,
 });
-
-function mac(env: NodeJS.ProcessEnv = {}) {
-  const bin = scratchFolder();
-  symlinkSync(join(import.meta.dirname, "fake-container.mjs"), join(bin, "container"));
-  symlinkSync(process.execPath, join(bin, "node"));
-  const context = contextWith({ PATH: bin, FAKE_STATE: bin, FAKE_DOMAINS: "host.docker.internal", ...env });
-  const stages = join(context.env.HOME, ".cache/harness/apple");
-  const open = async (plan: Plan) => (await connect(context.env)).open(plan, context as unknown as RunContext);
-  const calls = (): string[] => readJsonLines(join(bin, "calls.jsonl")).map((args) => args.join(" "));
-
-  async function run(plan: Plan, input = "") {
-    const sandbox = await open(plan);
-    const output = new PassThrough();
-    const program = await sandbox.start("main", { stdin: Readable.from([input]), stdout: output, stderr: output });
-    const code = await program.exited;
-    await sandbox.close();
-    return { code, output: String(output.read() ?? ""), image: sandbox.image };
-  }
-  return { context, bin, stages, open, calls, run, leftovers: () => (existsSync(stages) ? readdirSync(stages) : []) };
-}
 
 describe("the command line of Apple's container", () => {
   const inputs = { image: "debian:13", volumes: [], envFile: "/env", inheritedNames: [] };
@@ -209,21 +186,5 @@ describe("a sandbox on Apple's container", () => {
     expect(await (await connect(context.env)).prune(() => {})).toEqual([{ kind: "container", name: "harness-dead" }]);
     expect(calls().slice(1)).toEqual(["delete --force harness-dead"]);
     expect(leftovers()).toEqual(["live"]);
-  });
-
-  it("runs from the CLI, which refuses --egress", async () => {
-    const { context, calls } = mac();
-    const { PATH, FAKE_STATE } = context.env as NodeJS.ProcessEnv;
-    const machine = new Machine({
-      files: { ".env": "KEY=secret" },
-      env: { PATH, FAKE_STATE, HARNESS_CONTAINER_RUNTIME: "apple" },
-    });
-    const open = await machine.harness(["run", "-e", ".env", "--", "env"]);
-    expect(open).toMatchObject({ code: 0, stdout: expect.stringContaining("KEY=secret") });
-    const locked = await machine.harness(["run", "--egress", "allowed.test", "--", "env"]);
-    expect(locked).toMatchObject({ code: 125, stderr: expect.stringContaining("--egress") });
-    expect(calls().filter((call) => call.startsWith("run "))).toEqual([
-      expect.stringContaining(`${machine.workspace}:/workspace`),
-    ]);
   });
 });

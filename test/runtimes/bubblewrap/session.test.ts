@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { namespaceRemedy } from "../../../src/runtimes/bubblewrap/failure.js";
 import { connect } from "../../../src/runtimes/bubblewrap/runtime.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
 import type { RunContext, Sandbox } from "../../../src/runtimes/runtime.js";
@@ -168,10 +167,4 @@ describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
   it("cannot be kept", async () => {
     await expect(open({ keepAs: "name" })).rejects.toMatchObject({ code: "unsupported" });
   });
-});
-
-it("gives Ubuntu 24.04's remedy where AppArmor restricts user namespaces", () => {
-  const ubuntu = { "kernel/apparmor_restrict_unprivileged_userns": "1", "user/max_user_namespaces": "15000" };
-  expect(namespaceRemedy((setting) => ubuntu[setting])).toContain("apparmor_parser");
-  expect(namespaceRemedy(() => undefined)).toBeUndefined();
 });

@@ -1,4 +1,6 @@
 import { expect, it } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { VERSION } from "../../../src/host/package.js";
 import { Machine } from "../../support/machine.js";
 import { APPLY, PLAN, workflow } from "../../workflow/files.js";
 import { fakeKubectl } from "./fake-kubectl.js";
@@ -57,3 +59,19 @@ it.for([[APPLY], [[...PLAN, "-o", "kubernetes"]]])(
     });
   },
 );
+
+it("prints manifests with no kubectl, as YAML that kubectl reads the same", async () => {
+  const env = { NO: "no", TIME: "1:30", ESCAPE: "\x1b[2J" };
+  const files = { "harness.yaml": workflow({ sandbox: { verify: false }, command: "true", env }) };
+  const machine = new Machine({ files, env: { HARNESS_REGISTRY: "r.test/harness" } });
+  const { stdout, stderr } = await machine.harness([...PLAN, "-o", "kubernetes"]);
+  expect(stdout, stderr).not.toContain("\x1b");
+  const pod = parseAllDocuments(stdout, { version: "1.1" }).at(-1)?.toJS().spec.template.spec;
+  expect(pod.containers[0].env).toEqual(
+    expect.arrayContaining(Object.entries(env).map(([name, value]) => ({ name, value }))),
+  );
+  expect([pod.containers[0].image, pod.initContainers[0].image]).toEqual([
+    `r.test/harness:shell-${VERSION}`,
+    `r.test/harness:pod-${VERSION}`,
+  ]);
+});

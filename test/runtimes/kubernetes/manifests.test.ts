@@ -3,17 +3,14 @@ import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { parseAllDocuments } from "yaml";
-import { VERSION } from "../../../src/host/package.js";
 import { literal } from "../../../src/runtimes/kubernetes/manifests/containers.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "../../../src/runtimes/kubernetes/manifests/objects.js";
 import { attendedWorkload } from "../../../src/runtimes/kubernetes/manifests/workload.js";
 import { clusterPlan } from "../../../src/runtimes/kubernetes/supported.js";
 import { manifestsOf } from "../../../src/workflow/manifests.js";
 import { previewWorkflow } from "../../../src/workflow/preview.js";
-import { Machine } from "../../support/machine.js";
 import { type Files, scratchFolder } from "../../support/scratch.js";
-import { PLAN, ref, workflow } from "../../workflow/files.js";
+import { ref, workflow } from "../../workflow/files.js";
 
 interface Setting {
   env?: Record<string, string>;
@@ -156,22 +153,6 @@ describe("printed manifests", () => {
       await preview({}, { name });
     },
   );
-
-  it("come from the CLI with no kubectl, as YAML that kubectl reads the same", async () => {
-    const env = { NO: "no", TIME: "1:30", ESCAPE: "\x1b[2J" };
-    const files = { "harness.yaml": workflow({ sandbox: { verify: false }, command: "true", env }) };
-    const machine = new Machine({ files, env: { HARNESS_REGISTRY: "r.test/harness" } });
-    const { stdout, stderr } = await machine.harness([...PLAN, "-o", "kubernetes"]);
-    expect(stdout, stderr).not.toContain("\x1b");
-    const pod = parseAllDocuments(stdout, { version: "1.1" }).at(-1)?.toJS().spec.template.spec;
-    expect(pod.containers[0].env).toEqual(
-      expect.arrayContaining(Object.entries(env).map(([name, value]) => ({ name, value }))),
-    );
-    expect([pod.containers[0].image, pod.initContainers[0].image]).toEqual([
-      `r.test/harness:shell-${VERSION}`,
-      `r.test/harness:pod-${VERSION}`,
-    ]);
-  });
 
   it.for([
     [{ command: `echo ${ref("V")}` }, "The command or prompt holds a secret"],
