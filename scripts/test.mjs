@@ -30,7 +30,7 @@ async function testEachEngine(args) {
   for (const engine of ["20", "26", "28"]) {
     say(`engine ${engine}`);
     // Asking for engines and skipping them would prove nothing, so a skip fails here as it does in CI.
-    const code = await test(["test/boundary", "test/runtimes/docker", ...args], { LAB_ENGINE: engine, CI: "true" });
+    const code = await test(["test/contract", "test/runtimes/docker", ...args], { LAB_ENGINE: engine, CI: "true" });
     if (code !== 0) return code;
   }
   return 0;

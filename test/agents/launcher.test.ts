@@ -1,21 +1,16 @@
 // The launcher's flags and variables, through the built CLI with the shell agent.
-import { appendFileSync, chmodSync, existsSync, symlinkSync } from "node:fs";
+import { appendFileSync, chmodSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { VERSION } from "../../src/host/package.js";
 import { docker } from "../support/engine.js";
 import { LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
-import { describeEachRuntime, describeInLab } from "../support/needs.js";
+import { describeInLab, describeOnOneRuntime } from "../support/needs.js";
 import { outputOf } from "../support/process.js";
 import { newMarker } from "../support/received.js";
+import { PERSONAL } from "./personal-files.js";
 
-const PERSONAL = {
-  "../home/.agents/skills/one/SKILL.md": "one\n",
-  "../home/.claude/skills/two/SKILL.md": "two\n",
-  "../home/.agents/AGENTS.md": "agents\n",
-  "../home/.claude/CLAUDE.md": "claude\n",
-};
 const SHELL = ["-a", "shell", "--image", LAB_IMAGE];
 
 it("lists the agents", async () => {
@@ -56,30 +51,8 @@ describe("a call that is refused before any engine is needed", () => {
   });
 });
 
-describeEachRuntime("a one-shot run", (runtime) => {
-  const shell = runtime === "docker" ? SHELL : ["-a", "shell"];
-
-  it("has its prompt, arguments, input, variables, volumes and read-only skills, and keeps nothing", async () => {
-    const files = { ...PERSONAL, "a.env": "A=1\nB=1\n", "b.env": "B=2\n", "../extra/note": "note\n", ".harness/x": "" };
-    const machine = new Machine({ runtime, files });
-    const script = `echo $(whoami) $HOME $PWD $A$B $HARNESS_CLOUD_MODE "$@"; cat - /extra/note ~/.*/skills/*/SKILL.md
-      touch /extra/new ~/.agents/skills/new ~/.claude/skills/new 2>&1 | grep -c Read-only; exit 7`;
-    const flags = ["-e", "a.env", "--env-file", "b.env", "-v", "../extra:/extra:ro", "-p", script];
-    const result = await machine.harness([...shell, ...flags, "--", "-nc", "--json"], { input: "piped\n" });
-    expect(result.stdout).toBe("harness /home/harness /workspace 12 1 -nc --json\npiped\nnote\none\ntwo\n3\n");
-    expect(result.code).toBe(7);
-    expect(result.stderr).toMatch(/\.harness\/ .*deprecated.*\.local\/share\/harness\/\w+\/shell/);
-    expect(existsSync(join(machine.home, ".local/share/harness"))).toBe(false);
-  });
-
-  it("takes all of stdin as its prompt, and honours --local, --no-skills and -f from the home folder", async () => {
-    const machine = new Machine({ runtime, files: { ...PERSONAL, "../home/only.txt": "", "../home/.env": "A=1\n" } });
-    const input = `# ${"x".repeat(1_000_000)}\necho "$A/$HARNESS_CLOUD_MODE" $(ls -A . ~/.agents 2>/dev/null) >&2; echo new >only.txt`;
-    const flags = ["--local", "-e", ".env", "--no-skills", "-f", "only.txt"];
-    const { stderr } = await machine.harness([...shell, ...flags], { cwd: machine.home, input });
-    expect(stderr).toMatch(/^1\/ \.: only.txt$/m);
-    expect(machine.read("../home/only.txt")).toBe("new\n");
-  });
+describeOnOneRuntime("a one-shot run", (runtime) => {
+  const shell = ["-a", "shell"];
 
   it("prints events with the gateway's decisions among them, and ends at --timeout", async () => {
     const script = "curl -s https://denied.test; echo tried; sleep 600";

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { ADDRESSES, labFile } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
-import { describeEachRuntime, describeUnless, lacksLab, lacksProgram } from "../support/needs.js";
+import { describeOnOneRuntime, describeUnless, lacksLab, lacksProgram } from "../support/needs.js";
 import { outputOf } from "../support/process.js";
 import { writeFiles } from "../support/scratch.js";
 import { GREETING, type Site, startSite } from "./site.js";
@@ -27,7 +27,7 @@ describeUnless(lacksLab() ?? lacksProgram("python3") ?? lacksProgram("dpkg-deb")
   });
   afterAll(() => site?.stop());
 
-  describeEachRuntime("with real clients", (runtime) => {
+  describeOnOneRuntime("with real clients", (runtime) => {
     const hostFor = (use: string) => `${use}-${runtime}.spare.test:${TLS_PORT}`;
 
     it("installs from the registry in the user's npmrc during set-up only, and never from the workspace's", async () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { ATTEMPTS, EGRESS, itHoldsTheBoundary } from "../boundary/suite.js";
+import { ATTEMPTS, EGRESS, itHoldsTheBoundary } from "../contract/boundary.js";
 import { ADDRESSES, LAB_IMAGE, labFile } from "../support/lab.js";
 import { newMarker, originsReceived } from "../support/received.js";
 import { APPLY, ref, workflow } from "../workflow/files.js";

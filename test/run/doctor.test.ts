@@ -1,4 +1,3 @@
-import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { diagnose } from "../../src/doctor/diagnose.js";
@@ -6,27 +5,12 @@ import { judge } from "../../src/doctor/protections.js";
 import { startReceivers } from "../../src/doctor/receivers.js";
 import { ADDRESSES, CHECKOUT } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
-import { describeEachRuntime, describeInLab, describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";
+import { describeInLab, describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";
 import { outputOf, run } from "../support/process.js";
 import { newMarker } from "../support/received.js";
+import { all, doctor } from "./diagnosis.js";
 
-const PROTECTIONS = "listed-host unlisted-host sealed-network dns audit-log privileges seccomp files".split(" ");
-const all = (status: string) => PROTECTIONS.map((name) => ({ name, status }));
 const named = (checks, name: string) => checks.find((check) => check.name === name);
-
-async function doctor(machine: Machine, env = {}) {
-  const { code, stdout } = await machine.harness(["doctor", "--json"], { env });
-  return { code, ...JSON.parse(stdout) };
-}
-
-describeEachRuntime("harness doctor", (runtime) => {
-  it("proves every protection for an ordinary user, and leaves no run or folder behind", async () => {
-    const machine = new Machine({ runtime, ordinaryUser: true });
-    expect(await doctor(machine)).toMatchObject({ code: 0, version: 1, ok: true, runtime, protections: all("ok") });
-    expect(machine.runIds()).toEqual([]);
-    expect(readdirSync(join(machine.home, ".cache/harness")).filter((name) => name.startsWith("doctor"))).toEqual([]);
-  });
-});
 
 describeUnless(lacksLab() ?? lacksBubblewrap(), "harness doctor without an engine", () => {
   const noEngine = () => new Machine({ env: { DOCKER_HOST: "unix:///nonexistent/docker.sock" } });

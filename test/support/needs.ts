@@ -27,7 +27,12 @@ export function describeUnless(lack: Lack, name: string, body: () => void): void
 
 export const describeInLab = (name: string, body: () => void): void => describeUnless(lacksLab(), name, body);
 
-/** One suite for each runtime, in the lab. Hand `runtime` to `new Machine`. */
+/** For behaviour that does not depend on the runtime. It runs in the lab on bubblewrap, which starts fastest. */
+export function describeOnOneRuntime(name: string, body: (runtime: RuntimeName) => void): void {
+  describeUnless(lacksLab() ?? lacksBubblewrap(), name, () => body("bubblewrap"));
+}
+
+/** For the contract in test/contract: one suite for each runtime, in the lab. Hand `runtime` to `new Machine`. */
 export function describeEachRuntime(name: string, body: (runtime: RuntimeName) => void): void {
   describeInLab(`${name} on docker`, () => body("docker"));
   describeUnless(lacksLab() ?? lacksBubblewrap(), `${name} on bubblewrap`, () => body("bubblewrap"));

@@ -5,47 +5,24 @@ import { expect, it } from "vitest";
 import { applyWorkflow, startWorkflow } from "../../src/index.js";
 import { docker } from "../support/engine.js";
 import { LAB_IMAGE } from "../support/lab.js";
-import { Machine } from "../support/machine.js";
+import type { Machine } from "../support/machine.js";
 import {
-  describeEachRuntime,
   describeInLab,
+  describeOnOneRuntime,
   describeUnless,
   lacksBubblewrap,
   lacksProgram,
-  type RuntimeName,
 } from "../support/needs.js";
-import { newMarker, originsReceived } from "../support/received.js";
+import { newMarker } from "../support/received.js";
 import { openTerminal } from "../support/terminal.js";
-import { APPLY, Repository, ref, workflow } from "./files.js";
-
-function machineWith(runtime: RuntimeName, spec: Record<string, unknown>, name?: string) {
-  const sandbox = { ...(runtime === "docker" && { image: LAB_IMAGE }), ...(spec.sandbox as object) };
-  return new Machine({ runtime, files: { "harness.yaml": workflow({ ...spec, sandbox }, name) } });
-}
+import { machineWith } from "./apply.js";
+import { APPLY, Repository, ref } from "./files.js";
 
 const json = async (machine: Machine, ...args: string[]) =>
   JSON.parse((await machine.harness([...args, "--json"])).stdout);
 const checkouts = (machine: Machine) => readdirSync(join(machine.home, ".local/share/harness/checkouts"));
 
-describeEachRuntime("harness apply", (runtime) => {
-  it("runs the file's command under its allowlist, and keeps the file and its payloads' sources from it", async () => {
-    const marker = newMarker();
-    const machine = machineWith(runtime, {
-      egress: { allow: "@hosts.txt" },
-      env: { GREETING: ref("WORD") },
-      payloads: [{ path: "~/bin/probe", file: "probe.sh", mode: 755 }],
-      command: ["/home/harness/bin/probe"],
-    });
-    const script = `#!/bin/sh\necho $GREETING; cat
-      for host in allowed denied; do curl -so /dev/null https://$host.test/${marker}; done
-      for file in harness.yaml probe.sh hosts.txt free.txt; do (echo >> $file) 2>/dev/null && echo wrote $file; done; exit 3`;
-    machine.write({ "probe.sh": script, "hosts.txt": "allowed.test" });
-    const options = { cwd: machine.home, env: { WORD: "hello" }, input: "not for it" };
-    const { code, stdout, stderr } = await machine.harness(["apply", "-f", "../work/harness.yaml"], options);
-    expect([code, stdout], stderr).toEqual([3, "hello\nwrote free.txt\n"]);
-    expect(originsReceived(marker).map(({ host }) => host)).toEqual(["allowed.test"]);
-  });
-
+describeOnOneRuntime("harness apply", (runtime) => {
   it("starts in the clone, reports its commit, and keeps the clone only if there is work in it", async () => {
     const repository = new Repository();
     const commit = repository.commit({ version: "one\n" });

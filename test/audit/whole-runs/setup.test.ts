@@ -1,9 +1,9 @@
 import { expect, it } from "vitest";
 import { splitEntries } from "../../../src/egress/entries.js";
 import { Machine } from "../../support/machine.js";
-import { describeEachRuntime } from "../../support/needs.js";
+import { describeOnOneRuntime } from "../../support/needs.js";
 
-describeEachRuntime("a list suggested from a run with set-up", (runtime) => {
+describeOnOneRuntime("a list suggested from a run with set-up", (runtime) => {
   it("keeps what only --setup-egress allowed from the main program", async () => {
     const machine = new Machine({ runtime });
     const setup = ["--setup", "curl -sS https://other.test", "--setup-egress", "other.test"];

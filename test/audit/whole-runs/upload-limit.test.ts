@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { ADDRESSES, onInternet } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
-import { describeEachRuntime } from "../../support/needs.js";
+import { describeOnOneRuntime } from "../../support/needs.js";
 import { start } from "../../support/process.js";
 import { schemaFaults } from "../logs.js";
 
@@ -17,7 +17,7 @@ Promise.all(Array.from({ length: 50 }, open)).then((sockets) => {
   for (const socket of sockets) socket.on("error", () => {}).resume().end(Buffer.alloc(${CAP}, "x"));
 });`;
 
-describeEachRuntime("--max-upload", (runtime) => {
+describeOnOneRuntime("--max-upload", (runtime) => {
   it.each([
     [`${CAP}`, false],
     [`spare.test=${CAP}`, true],

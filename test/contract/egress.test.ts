@@ -82,12 +82,6 @@ describeEachRuntime("harness run --egress", (runtime) => {
     expect([...originsReceived(marker), ...dnsReceived(marker)]).toEqual([]);
   });
 
-  it("starts nothing when the disk is full", async () => {
-    const flags = ["--egress", "allowed.test", "--audit-log", "/dev/full"];
-    const result = await new Machine({ runtime }).sandbox(flags, "echo ran");
-    expect(result).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining("the disk is full") });
-  });
-
   it("publishes a TCP port", async () => {
     const machine = new Machine({ runtime });
     const port = { docker: 18441, bubblewrap: 18442 }[runtime];

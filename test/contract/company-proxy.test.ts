@@ -1,15 +1,22 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { type Company, PORTS, startCompany } from "../clients/company.js";
+import { GREETING } from "../clients/site.js";
 import { docker } from "../support/engine.js";
 import { ADDRESSES } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
-import { describeEachRuntime, describeUnless, lacksLab, lacksProgram, type RuntimeName } from "../support/needs.js";
+import {
+  describeEachRuntime,
+  describeOnOneRuntime,
+  describeUnless,
+  lacksLab,
+  lacksProgram,
+  type RuntimeName,
+} from "../support/needs.js";
 import { run, start } from "../support/process.js";
 import { newMarker, originsReceived } from "../support/received.js";
 import { scratchFolder } from "../support/scratch.js";
-import { type Company, PORTS, startCompany } from "./company.js";
-import { GREETING } from "./site.js";
 
 const USES = ["default", "secret", "unlisted", "sealed", "https", "socks5", "wrong", "container", "raw"];
 const nameFor = (use: string, runtime: RuntimeName) => `${use}-${runtime}.corp.test`;
@@ -114,6 +121,15 @@ describeUnless(lacksLab() ?? lacksProgram("squid") ?? lacksProgram("microsocks")
       await expect.poll(() => company.squidSaw(host)).toHaveLength(4);
     });
 
+    it("is told about a missing --gateway-network before anything runs", async () => {
+      const flags = ["--egress", "allowed.test", "--gateway-network", "missing"];
+      const { code, stdout, stderr } = await new Machine({ runtime }).sandbox(flags, "echo ran");
+      expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
+      expect(stderr).toMatch(runtime === "docker" ? 'no network named "missing"' : "Use --runtime docker");
+    });
+  });
+
+  describeOnOneRuntime("as the gateway sees it", (runtime) => {
     it.each([
       ["https", PORTS.https],
       ["socks5", PORTS.socks],
@@ -134,13 +150,6 @@ describeUnless(lacksLab() ?? lacksProgram("squid") ?? lacksProgram("microsocks")
       expect(stderr).toContain("user name or password is missing or wrong");
       expect(company.site.requestsTo(host)).toEqual([]);
       expect(stdout + stderr + everyFileIn(machine.home)).not.toMatch(company.passwordPattern);
-    });
-
-    it("is told about a missing --gateway-network before anything runs", async () => {
-      const flags = ["--egress", "allowed.test", "--gateway-network", "missing"];
-      const { code, stdout, stderr } = await new Machine({ runtime }).sandbox(flags, "echo ran");
-      expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
-      expect(stderr).toMatch(runtime === "docker" ? 'no network named "missing"' : "Use --runtime docker");
     });
   });
 

@@ -68,48 +68,4 @@ describeEachRuntime("a secret", (runtime) => {
     expect(machine.read(".env")).toBe(envFile);
     expect(machine.auditLog()[0].secrets).toEqual([{ name: "ANTHROPIC_API_KEY", hosts: ["api.anthropic.com"] }]);
   });
-
-  it("is never sent to a server whose certificate is not trusted", async () => {
-    const [key, marker] = [newMarker(), newMarker()];
-    // The lab's certificate does not cover a name two levels down.
-    const host = "not.covered.allowed.test";
-    const script = `curl -s -o /dev/null -w '%{http_code}' -H "x-api-key: $TOKEN" https://${host}/${marker}`;
-    const machine = new Machine({ runtime, env: { TOKEN: key } });
-    const { stdout } = await machine.sandbox(["--secret", `TOKEN@${host}`, ...trustLab()], script);
-    expect(stdout).toBe("502");
-    expect([...originsReceived(key), ...originsReceived(marker)]).toEqual([]);
-  });
-});
-
-describeEachRuntime("a request rule", (runtime) => {
-  it("holds although a wider entry covers its host", async () => {
-    const [machine, marker] = [new Machine({ runtime }), newMarker()];
-    const script = `c() { curl -s --path-as-is -o /dev/null -w '%{http_code} ' "$@"; }
-      c 'https://a.allowed.test/repos/acme/${marker}?q=hush'
-      c -d x https://a.allowed.test/repos/acme/${marker}
-      c https://a.allowed.test/repos/evil/${marker}
-      c https://a.allowed.test/repos/acme/../evil/${marker}`;
-    const flags = [
-      "--egress",
-      ".allowed.test",
-      "--allow-request",
-      "GET,HEAD a.allowed.test/repos/acme/**",
-      ...trustLab(),
-    ];
-    const { stdout } = await machine.sandbox(flags, script);
-
-    expect(stdout).toBe("200 403 403 403 ");
-    expect(originsReceived(marker)).toMatchObject([{ method: "GET", url: `/repos/acme/${marker}?q=hush` }]);
-    const requests = machine.decisions().filter(({ method }) => method);
-    expect(requests.map(({ reason }) => reason)).toEqual([
-      "listed",
-      "request-not-listed",
-      "request-not-listed",
-      "ambiguous-path",
-    ]);
-    expect(requests[0]).toMatchObject({ method: "GET", path: `/repos/acme/${marker}` });
-    expect(machine.auditLog()).toContainEqual(
-      expect.objectContaining({ type: "close", id: requests[0].id, status: 200 }),
-    );
-  });
 });

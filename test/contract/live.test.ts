@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { Machine } from "../../support/machine.js";
-import { describeEachRuntime } from "../../support/needs.js";
-import { newMarker, originsReceived } from "../../support/received.js";
-import { schemaFaults } from "../logs.js";
+import { schemaFaults } from "../audit/logs.js";
+import { Machine } from "../support/machine.js";
+import { describeEachRuntime } from "../support/needs.js";
+import { newMarker, originsReceived } from "../support/received.js";
 
 describeEachRuntime("a live run", (runtime) => {
   it("takes allow and revoke at once, is followed, and leaves a log that verifies", async () => {

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { Machine, type MachineOptions } from "../support/machine.js";
 import { describeEachRuntime, describeInLab } from "../support/needs.js";
-import { ATTEMPTS, EGRESS, FORBIDDEN, itHoldsTheBoundary, type Launch, LISTED, tryWaysOut } from "./suite.js";
+import { ATTEMPTS, EGRESS, FORBIDDEN, itHoldsTheBoundary, type Launch, LISTED, tryWaysOut } from "./boundary.js";
 
 const launcher =
   (options: MachineOptions, flags: string[]): Launch =>

@@ -1,15 +1,15 @@
 // The table in docs/clients.md. No client here is told anything about a proxy.
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it } from "vitest";
+import { postgresProgram, startPostgres, startSshd } from "../clients/daemons.js";
+import { GREETING, startSite } from "../clients/site.js";
+import { PREAMBLE, toolboxFlags } from "../clients/toolbox.js";
 import { ADDRESSES, labFile } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeEachRuntime, describeUnless, lacksLab, lacksProgram } from "../support/needs.js";
 import { outputOf } from "../support/process.js";
 import { dnsReceived } from "../support/received.js";
 import { scratchFolder } from "../support/scratch.js";
-import { postgresProgram, startPostgres, startSshd } from "./daemons.js";
-import { GREETING, startSite } from "./site.js";
-import { PREAMBLE, toolboxFlags } from "./toolbox.js";
 
 const clone = (url: string) => `git clone -q ${url} app && cat app/greeting`;
 const node = (client: string, url = "https://$HOST/greeting") => `node /opt/programs/get.mjs ${client} ${url}`;
@@ -83,7 +83,7 @@ describeUnless(lacksLab() ?? lack, "real clients", () => {
   beforeAll(async () => {
     java = scratchFolder();
     const build = `javac -d . "$0" & keytool -importcert -noprompt -file "$1" -keystore roots -storepass public; wait $!`;
-    const source = join(import.meta.dirname, "programs/Get.java");
+    const source = join(import.meta.dirname, "../clients/programs/Get.java");
     site = await startSite(ADDRESSES.spare, labFile(""));
     [sshd, postgres] = await Promise.all([
       startSshd(ADDRESSES.spare, site.repository),

@@ -59,32 +59,6 @@ describeEachRuntime("a caller's stream", (runtime) => {
     });
   });
 
-  describe("under an agent's events", () => {
-    const inAgent = (prompt: string, streams) =>
-      run({ image, agent: { name: "shell", prompt, json: true } }, { ...place(), ...streams });
-
-    it("has taken the result when the call settles", async () => {
-      const stdout = slowSink();
-      await inAgent("echo a", { stdout });
-      expect(stdout.taken).toMatch(/"type":"result","exitCode":0.*\n$/);
-    });
-
-    it("kills the agent when stdout fails", async () => {
-      expect(await inAgent("yes", { stdout: fullDisk() })).toMatchObject({ exitCode: 141 });
-    });
-
-    it("is no success when the agent's last words are lost", async () => {
-      expect(await inAgent("echo last", { stdout: slowSink(/last/) })).toMatchObject({ exitCode: 141 });
-    });
-
-    it("is said to have lost the result, which comes after the outcome", async () => {
-      const notices = [];
-      const streams = { stdout: slowSink(/"result"/), onNotice: (notice) => notices.push(notice) };
-      expect(await inAgent("echo a", streams)).toMatchObject({ exitCode: 0 });
-      expect(notices).toContainEqual(expect.stringContaining("did not take the agent's result"));
-    });
-  });
-
   it("is shared by many commands at once without a warning from Node", async () => {
     const warnings = [];
     const note = (warning: Error) => warnings.push(warning.message);

@@ -39,10 +39,4 @@ describeEachRuntime("--setup", (runtime) => {
     expect(stderr).toContain("allow with other.test");
     expect(stderr).toContain("The set-up command failed with exit code 56");
   });
-
-  it("keeps an entry that the run's own list has too", async () => {
-    const flags = ["--egress", "other.test", "--setup", "true", "--setup-egress", "other.test"];
-    const { stdout } = await new Machine({ runtime }).sandbox(flags, "curl -sS https://other.test");
-    expect(stdout).toBe("hello from other.test\n");
-  });
 });
