@@ -1,5 +1,5 @@
 import { UploadBudget } from "./admission/connection.js";
-import { Approvals, Gate } from "./admission/gate.js";
+import { Gate } from "./admission/gate.js";
 import { Recorder } from "./admission/recorder.js";
 import type { Context } from "./context.js";
 import type { HttpServer } from "./http/server.js";
@@ -98,14 +98,14 @@ interface Services extends ParentServices {
 
 /** Builds everything behind the listeners. Code that the configuration does not need is not loaded. */
 async function createContext(config: GatewayConfig, services: Services): Promise<Context> {
-  const { supervisor, recorder, resolver, limits } = services;
+  const { resolver, limits } = services;
   const { upstreamProxy, extraCa } = config;
   const policy = compilePolicy(config.policy);
   const parent =
     upstreamProxy && new (await import("./outbound/parent-proxy.js")).ParentProxy(upstreamProxy, extraCa, services);
   const dialer = new Dialer({ ...services, names: new NameCache(resolver, limits.lookups), parent });
   const budget = new UploadBudget(config.uploadLimits);
-  const gate = new Gate(policy, new Approvals(supervisor, limits.questions), { recorder, budget, dialer });
+  const gate = new Gate(policy, { ...services, budget, dialer });
   const inspection = inspectsTls(config)
     ? await (await import("./inspection/inspection.js")).Inspection.create(policy, config.secrets)
     : undefined;

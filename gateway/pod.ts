@@ -1,5 +1,4 @@
 /** The gateway as a sidecar. Its settings come from files, and its records go to the pod's log. */
-
 import { once } from "node:events";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -22,7 +21,7 @@ import {
   READY_PATH,
   SETTINGS_FILE,
 } from "./protocol/pod.js";
-import type { GatewayEntry } from "./protocol/records.js";
+
 import type { Supervisor } from "./protocol/roles.js";
 
 const SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt";
@@ -46,16 +45,23 @@ export async function servePod(output: Writable, nodeAddresses: string[]): Promi
   if (existsSync(READY_PATH) && !settings.mayRestart) throw new Error("a run's gateway does not start twice");
   rmSync(READY_PATH, { force: true });
   const config = configFrom(settings, nodeAddresses);
-  const log = new PodLog(output);
+  let seq = 0;
+  output.on("error", () => {});
   const supervisor: Supervisor = {
-    record: (entries) => log.record(entries),
+    // An entry counts as recorded once the container runtime has its line.
+    record(entries) {
+      const time = new Date().toISOString();
+      const records = entries.map((entry): PodRecord => ({ v: 1, seq: ++seq, time, ...entry }));
+      const lines = records.map((record) => `${JSON.stringify(record)}\n`).join("");
+      return new Promise((resolve, reject) => output.write(lines, (error) => (error ? reject(error) : resolve())));
+    },
     ask: async () => false,
     dialMachine: () => Promise.reject(new Error("a pod has no way to the user's machine")),
   };
   const gateway = await startGateway({ config, placement: PLACEMENT, supervisor, searchDomains: [] });
   await serveRequests(async (request) => {
     await (request.method === "stop" ? gateway.stop() : gateway.changeRules(request.change));
-    return { seq: log.seq };
+    return { seq };
   });
   process.removeAllListeners("SIGTERM").on("SIGTERM", () => gateway.stop().then(() => process.exit(0)));
 
@@ -64,23 +70,6 @@ export async function servePod(output: Writable, nodeAddresses: string[]): Promi
   writeFileSync(join(POD_PATHS.trust, BUNDLE_FILE), `${bundle.join("\n")}\n`);
   writeFileSync(READY_PATH, "");
   throw await gateway.failed;
-}
-
-class PodLog {
-  seq = 0;
-  readonly #output: Writable;
-
-  constructor(output: Writable) {
-    this.#output = output.on("error", () => {});
-  }
-
-  /** Resolves once the container runtime has the lines. */
-  record(entries: GatewayEntry[]): Promise<void> {
-    const time = new Date().toISOString();
-    const records = entries.map((entry): PodRecord => ({ v: 1, seq: ++this.seq, time, ...entry }));
-    const lines = records.map((record) => `${JSON.stringify(record)}\n`).join("");
-    return new Promise((resolve, reject) => this.#output.write(lines, (error) => (error ? reject(error) : resolve())));
-  }
 }
 
 function readSettings(): PodSettings {

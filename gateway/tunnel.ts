@@ -5,12 +5,9 @@
 import type { AdmittedConnection, Attempt } from "./admission/connection.js";
 import { type ClientProtocol, rejectClient } from "./admission/refusal.js";
 import type { Context } from "./context.js";
-import { parseHost, parseTarget, type Target } from "./policy/index.js";
-import { MACHINE_HOST, type Reason } from "./policy/spec.js";
-import { HTTP_PORT, TLS_PORT } from "./policy/target.js";
+import { HTTP_PORT, MACHINE_HOST, parseHost, parseTarget, type Reason, type Target, TLS_PORT } from "./policy/index.js";
 import { type Hello, parseHello } from "./streams/client-hello.js";
-import type { Wire } from "./streams/wire.js";
-import { closeTogether, relay } from "./streams/wire.js";
+import { closeTogether, relay, type Wire } from "./streams/wire.js";
 
 const ESTABLISHED = Buffer.from("HTTP/1.1 200 Connection established\r\n\r\n");
 

@@ -1,8 +1,7 @@
 import type { Bag } from "../bag.js";
-import type { Dialer, DialOptions, Route } from "../outbound/dialer.js";
+import type { Dialer, Route } from "../outbound/dialer.js";
 import { describeFault } from "../outbound/faults.js";
-import type { Target, Verdict } from "../policy/index.js";
-import type { Reason } from "../policy/spec.js";
+import type { Reason, Target, Verdict } from "../policy/index.js";
 import type { UploadLimits } from "../protocol/config.js";
 import type { Via } from "../protocol/records.js";
 import type { TrafficMeter, Wire } from "../streams/wire.js";
@@ -19,7 +18,7 @@ export interface Attempt {
   request?: InspectedRequest;
 }
 
-export interface InspectedRequest {
+interface InspectedRequest {
   method: string;
   /** As the client wrote it, with its query. */
   path: string;
@@ -56,10 +55,7 @@ export function factsOf({ via, target, request }: Attempt, { reason, rule }: Omi
   return { via, host: target.host, port: target.port, rule, reason, ...logged };
 }
 
-/**
- * One allowed connection or request, from its `decision` entry to its `close` entry. The gateway dials a target only
- * through this class.
- */
+/** One allowed connection or request, from its `decision` entry to its `close` entry. Only this dials a target. */
 export class AdmittedConnection implements TrafficMeter {
   readonly attempt: Attempt;
   clearance: Clearance;
@@ -97,13 +93,11 @@ export class AdmittedConnection implements TrafficMeter {
     if (this.#cutBy) throw this.#cutBy;
   }
 
-  /**
-   * Tries the addresses in turn. Each gets its own log entries, so the log always names the address that is dialled.
-   */
-  async dial(options?: DialOptions): Promise<Wire> {
+  /** Tries the addresses in turn. Each gets its own log entries, so the log names every address that is dialled. */
+  async dial(stopAtParent = false): Promise<Wire> {
     for (;;) {
       try {
-        return this.carry(await this.#services.dialer.dial(this.attempt.target, this.clearance.route, options));
+        return this.carry(await this.#services.dialer.dial(this.attempt.target, this.clearance.route, stopAtParent));
       } catch (error) {
         this.close(error);
         // Read the clearance after the attempt: a rule change during it may have removed addresses.

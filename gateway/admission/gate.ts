@@ -4,6 +4,7 @@
  */
 
 import { Bag } from "../bag.js";
+import type { GatewayLimits } from "../limits.js";
 import type { Route } from "../outbound/dialer.js";
 import {
   decide,
@@ -18,31 +19,24 @@ import {
   type Verdict,
 } from "../policy/index.js";
 import type { Supervisor } from "../protocol/roles.js";
-import {
-  AdmittedConnection,
-  type Attempt,
-  type Clearance,
-  type ConnectionServices,
-  factsOf,
-  type InspectedRequest,
-} from "./connection.js";
-import type { RefusalFacts } from "./refusal.js";
-import { Refusal } from "./refusal.js";
+import { AdmittedConnection, type Attempt, type Clearance, type ConnectionServices, factsOf } from "./connection.js";
+import { Refusal, type RefusalFacts } from "./refusal.js";
 
 const APPROVED: Verdict = { allowed: true, reason: "approved" };
-const DECLINED: Verdict = { allowed: false, reason: "declined" };
+
+interface GateServices extends Omit<ConnectionServices, "live"> {
+  supervisor: Pick<Supervisor, "ask">;
+  limits: GatewayLimits;
+}
 
 export class Gate {
-  readonly #services: ConnectionServices;
-
-  readonly #approvals: Approvals;
+  readonly #services: GateServices & ConnectionServices;
+  readonly #questions = new Map<string, Promise<Verdict>>();
   #policy: Policy;
   #shutBy: Error | undefined;
 
-  constructor(policy: Policy, approvals: Approvals, services: Omit<ConnectionServices, "live">) {
+  constructor(policy: Policy, services: GateServices) {
     this.#policy = policy;
-
-    this.#approvals = approvals;
     this.#services = { ...services, live: new Bag() };
   }
 
@@ -57,7 +51,7 @@ export class Gate {
   async admit(attempt: Attempt, earlier?: Clearance): Promise<AdmittedConnection> {
     const { target } = attempt;
     let verdict = this.#decide(attempt, earlier?.verdict);
-    if (mayAsk(this.#policy, verdict)) verdict = await this.#approvals.ask(target);
+    if (mayAsk(this.#policy, verdict)) verdict = await this.#ask(target);
     if (verdict.allowed && this.#services.budget.isSpent(target.host)) verdict = refused("upload-limit");
     if (!verdict.allowed) throw await this.refuse(factsOf(attempt, verdict));
 
@@ -100,22 +94,39 @@ export class Gate {
     for (const admitted of this.#services.live.members) admitted.cut(cause);
   }
 
-  #decide({ target, request }: Attempt, earlier?: Verdict): Clearance["verdict"] {
-    const onRequest = request && this.#decideRequest(target, request);
+  #decide(attempt: Attempt, earlier?: Verdict): Clearance["verdict"] {
+    const onRequest = this.#decideRequest(attempt);
     if (onRequest && !onRequest.allowed) return onRequest;
-    const verdict = decide(this.#policy, target);
+    const verdict = decide(this.#policy, attempt.target);
     if (earlier === APPROVED && mayAsk(this.#policy, verdict)) return APPROVED;
     return onRequest ? { ...verdict, requestRule: onRequest.rule } : verdict;
   }
 
   /** Returns nothing if the verdict on the target alone decides. */
-  #decideRequest(target: Target, request: InspectedRequest): Verdict | undefined {
+  #decideRequest({ target, request }: Attempt): Verdict | undefined {
+    if (!request) return undefined;
     const policy = this.#policy;
     const { method, path, hasOverrideHeader, hasForeignCredential } = request;
     const verdict = hasRequestRules(policy, target) ? decideRequest(policy, target, method, path) : undefined;
     if (verdict && !verdict.allowed) return verdict;
     if (verdict && hasOverrideHeader) return refused("request-not-listed");
     return hasForeignCredential ? refused("foreign-credential") : verdict;
+  }
+
+  /** Asks the user about an unlisted target. Connections that wait for the same target share one question. */
+  async #ask(target: Target): Promise<Verdict> {
+    const { supervisor, limits } = this.#services;
+    const key = formatTarget(target);
+    const pending = this.#questions.get(key);
+    if (pending) return pending;
+    if (this.#questions.size >= limits.questions) return refused("overloaded");
+    const answer = supervisor
+      .ask(target.host, target.port)
+      .catch(() => false)
+      .then((yes) => (yes ? APPROVED : refused("declined")))
+      .finally(() => this.#questions.delete(key));
+    this.#questions.set(key, answer);
+    return answer;
   }
 
   #findRoute({ target }: Attempt, { rule, reason }: Verdict): Promise<Route | "overloaded"> {
@@ -129,9 +140,7 @@ export class Gate {
     });
   }
 
-  /**
-   * Keeps the addresses that the policy allows. A parent proxy may dial any of them, so with one all must be allowed.
-   */
+  /** Keeps the addresses that the policy allows. A parent proxy may dial any of them, so it needs all allowed. */
   #check(attempt: Attempt, { verdict, route }: Clearance): Clearance | RefusalFacts {
     if (!verdict.allowed) return factsOf(attempt, verdict);
     const addresses: string[] = [];
@@ -143,31 +152,5 @@ export class Gate {
     }
     if (refusal && (addresses.length === 0 || route.kind === "parent")) return refusal;
     return { verdict, route: { ...route, addresses } };
-  }
-}
-
-/** Asks the user about unlisted targets. Connections that wait for the same target share one question. */
-export class Approvals {
-  readonly #supervisor: Pick<Supervisor, "ask">;
-  readonly #limit: number;
-  readonly #waiting = new Map<string, Promise<Verdict>>();
-
-  constructor(supervisor: Pick<Supervisor, "ask">, limit: number) {
-    this.#supervisor = supervisor;
-    this.#limit = limit;
-  }
-
-  async ask(target: Target): Promise<Verdict> {
-    const key = formatTarget(target);
-    const waiting = this.#waiting.get(key);
-    if (waiting) return waiting;
-    if (this.#waiting.size >= this.#limit) return refused("overloaded");
-    const answer = this.#supervisor
-      .ask(target.host, target.port)
-      .then((yes) => (yes ? APPROVED : DECLINED))
-      .catch(() => DECLINED)
-      .finally(() => this.#waiting.delete(key));
-    this.#waiting.set(key, answer);
-    return answer;
   }
 }

@@ -90,10 +90,7 @@ export class Recorder {
 const OTHER_HOSTS = "(other hosts)";
 const NAMED_PER_FOLD = 10;
 
-/**
- * Keeps a flood of refusals from filling the log. Past a token bucket's allowance, they are counted and written as
- * periodic totals.
- */
+/** Keeps a flood of refusals from filling the log. Beyond an allowance, only periodic totals are written. */
 class RefusalThrottle {
   readonly #limits: GatewayLimits;
   readonly #write: (facts: RefusalFacts) => void;

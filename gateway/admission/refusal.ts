@@ -1,5 +1,4 @@
 /** Refusals, and how the sandbox is told of a refusal or a fault. */
-
 import { describeFault, isTimeout } from "../outbound/faults.js";
 import { explainRefusal } from "../policy/index.js";
 import type { DecisionEntry } from "../protocol/records.js";

@@ -121,10 +121,7 @@ export class Exchange {
     await pipeline(message, this.#response);
   }
 
-  /**
-   * Returns whether the connections can be reused. They cannot if the server answered before it had read the whole
-   * request.
-   */
+  /** Whether the connections can be reused: not if the server answered before it had read the whole request. */
   #settle(link: Link): boolean {
     if (this.#request.readableEnded || !hasBody(this.#request)) return true;
     link.stream.destroy();

@@ -34,10 +34,7 @@ export function endToEnd({ rawHeaders, headers }: IncomingMessage, except: strin
   return kept;
 }
 
-/**
- * The headers that delimit the body upstream, so that the server reads it as our parser did. Returns nothing if the
- * framing is ambiguous.
- */
+/** The framing headers that make the server read the body as our parser did, or nothing if that is ambiguous. */
 export function framing({ headers, method = "", httpVersion }: IncomingMessage): Header[] | undefined {
   const { "transfer-encoding": encoding, "content-length": length } = headers;
   if (encoding !== undefined) {

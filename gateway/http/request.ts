@@ -4,9 +4,7 @@ import { type Attempt, factsOf } from "../admission/connection.js";
 import type { RefusalFacts } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
 import type { Concealer } from "../inspection/secrets.js";
-import { parseTarget, type Target } from "../policy/index.js";
-import type { Reason } from "../policy/spec.js";
-import { HTTP_PORT, TLS_PORT } from "../policy/target.js";
+import { HTTP_PORT, parseTarget, type Reason, type Target, TLS_PORT } from "../policy/index.js";
 import { needsServerName } from "../tunnel.js";
 import { endToEnd, framing, type Header, hasBody } from "./headers.js";
 

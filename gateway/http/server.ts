@@ -6,7 +6,7 @@ import { rejectClient } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
 import { MAX_HEAD_BYTES } from "../limits.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
-import { VerifiedTls } from "../outbound/verified-tls.js";
+import { type StartTls, verifiedTls } from "../outbound/verified-tls.js";
 import type { Reason } from "../policy/spec.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
@@ -22,14 +22,14 @@ import { Upstream } from "./upstream.js";
 export class HttpServer extends ProxyServer {
   readonly #context: Context;
   readonly #parent: ParentProxy | undefined;
-  readonly #tls: VerifiedTls;
+  readonly #startTls: StartTls;
   readonly #connections = new WeakMap<Duplex, HttpConnection>();
 
   constructor(context: Context, parent: ParentProxy | undefined, extraCa: string | undefined) {
     super();
     this.#context = context;
     this.#parent = parent;
-    this.#tls = new VerifiedTls(extraCa, context.limits.dialMs);
+    this.#startTls = verifiedTls(extraCa, context.limits.dialMs);
     Object.assign(this.server, {
       insecureHTTPParser: false,
       maxHeaderSize: MAX_HEAD_BYTES,
@@ -44,7 +44,7 @@ export class HttpServer extends ProxyServer {
 
   serve(client: Wire, entrance: Entrance): void {
     if (!client.isOpen) return;
-    const connection = new HttpConnection(this.#context, client, entrance, new Upstream(this.#parent, this.#tls));
+    const connection = new HttpConnection(this.#context, client, entrance, new Upstream(this.#parent, this.#startTls));
     this.#connections.set(connection.stream, connection);
     this.server.emit("connection", connection.stream);
   }

@@ -2,7 +2,7 @@ import { type ClientRequest, request } from "node:http";
 import type { Socket } from "node:net";
 import type { AdmittedConnection, Clearance } from "../admission/connection.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
-import type { VerifiedTls } from "../outbound/verified-tls.js";
+import type { StartTls } from "../outbound/verified-tls.js";
 import { formatTarget } from "../policy/index.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
@@ -23,19 +23,16 @@ export interface Link {
   forwarder: ParentProxy | undefined;
 }
 
-/**
- * The upstream side of one client's HTTP connection. Its link is reused for the next request, but never for another
- * client.
- */
+/** The upstream side of one client's connection. Its link is reused for the next request, never for another client. */
 export class Upstream {
   readonly #parent: ParentProxy | undefined;
-  readonly #tls: VerifiedTls;
+  readonly #startTls: StartTls;
   #idle: Link | undefined;
   #isClosed = false;
 
-  constructor(parent: ParentProxy | undefined, tls: VerifiedTls) {
+  constructor(parent: ParentProxy | undefined, startTls: StartTls) {
     this.#parent = parent;
-    this.#tls = tls;
+    this.#startTls = startTls;
   }
 
   /** Takes the idle link if it leads to `destination`, and otherwise closes it. */
@@ -51,8 +48,8 @@ export class Upstream {
     const { isSecure, target } = destination;
     const stopAtParent =
       admitted.clearance.route.kind === "parent" && this.#parent?.speaksHttp && !isSecure && !isUpgrade;
-    const transport = await admitted.dial({ stopAtParent });
-    const wire = isSecure ? await this.#tls.secure(transport, target.host) : transport;
+    const transport = await admitted.dial(stopAtParent);
+    const wire = isSecure ? await this.#startTls(transport, target.host) : transport;
     const stream = new WireStream(wire, { allowHalfOpen: false });
     const forwarder = stopAtParent ? this.#parent : undefined;
     const link = { key: keyOf(destination), clearance: admitted.clearance, transport, wire, stream, forwarder };

@@ -18,10 +18,7 @@ const KEY_TYPE = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 60 * 60 * 1000;
 const MAX_LEAVES = 256;
 
-/**
- * The run's certificate authority. Its certificates are valid only for the inspected hosts, and its key cannot be
- * exported.
- */
+/** The run's CA. Its certificates are valid only for the inspected hosts, and its key cannot be exported. */
 export class Authority {
   readonly #root: x509.X509Certificate;
   readonly #rootKey: webcrypto.CryptoKey;

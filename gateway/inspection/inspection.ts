@@ -6,10 +6,7 @@ import type { Wire } from "../streams/wire.js";
 import { Authority } from "./authority.js";
 import { Secrets } from "./secrets.js";
 
-/**
- * Inspects the targets that have a secret or a request rule: their TLS is opened and each request is read. They never
- * get a raw tunnel.
- */
+/** Opens the TLS of each target that has a secret or a request rule. Such a target never gets a raw tunnel. */
 export class Inspection {
   readonly secrets: Secrets;
   /** Request rules never change during a run, so the initial policy stays valid for them. */

@@ -72,9 +72,7 @@ export class Concealer {
     return this.#swaps.reduce((masked, { real, visible }) => masked.split(real).join(visible), text);
   }
 
-  /**
-   * Also drops cookies. One may be as good as the secret, and would be refused as a foreign credential when sent back.
-   */
+  /** Also drops cookies: one may be as good as the secret, and would be refused as foreign when sent back. */
   headers(headers: Header[]): Header[] {
     return headers
       .filter(([name]) => name.toLowerCase() !== "set-cookie" && this.text(name) === name)

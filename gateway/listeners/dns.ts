@@ -3,36 +3,60 @@ import type { Socket as UdpSocket } from "node:dgram";
 import { type Answer, decode, encode, type Packet, RECURSION_AVAILABLE, RECURSION_DESIRED } from "dns-packet";
 import type { Gate } from "../admission/gate.js";
 import type { GatewayLimits } from "../limits.js";
-import { decideName, mayAsk, parseHost, refused, type Verdict } from "../policy/index.js";
+import { decideName, mayAsk, parseHost, refused } from "../policy/index.js";
 import type { Wire } from "../streams/wire.js";
-import type { Listener, Listeners } from "./listeners.js";
+import type { Listeners } from "./listeners.js";
 
 const LENGTH_PREFIX = 2;
+const DNS_PORT = 53;
+const CODES = { ok: 0, formatError: 1, noSuchName: 3 };
+const HEADER_BYTES = 12;
+const MAX_QUERY_BYTES = 1232;
+const RESPONSE_BIT = 0x8000;
+const OPCODE_BITS = 0x7800;
+/** Short, because a name gets a new address when a raw port is allowed for it. */
+const TTL_SECONDS = 5;
+/** The labels in front of a host in queries for its services, such as `_https._tcp.`. */
+const SERVICE_LABELS = /^(_[\w-]+\.)+/;
+const REVERSE_NAME = /\.(in-addr|ip6)\.arpa$/i;
+const LOOKUP_MS = 2000;
+const MAX_NAMES = 1024;
+const MAX_QUERIES_PER_LOOKUP = 32;
 
-export function serveDatagrams(socket: UdpSocket, names: NameServer, listeners: Listeners): void {
-  const answer = async (query: Buffer, { port, address }: { port: number; address: string }): Promise<void> => {
-    if (!listeners.admits({ remoteAddress: address })) return;
-    const reply = await names.answer(query);
-    if (reply) socket.send(reply, port, address);
-  };
-  // A reply that cannot be sent is a lost datagram, and the client asks again.
-  socket.on("error", () => {});
-  socket.on("message", (query, sender) => answer(query, sender).catch(() => {}));
-}
+/** Answers one query. Resolves to nothing for bytes that are not a query at all. */
+type NameServer = (query: Buffer) => Promise<Buffer | undefined>;
 
-/** DNS over TCP, for resolvers that prefer it. */
-export function dnsListener(names: NameServer, limits: GatewayLimits): Listener {
+/** Listens on UDP, and on TCP for resolvers that prefer it. */
+export async function serveDns(
+  listeners: Listeners,
+  address: string,
+  answer: NameServer,
+  limits: GatewayLimits,
+): Promise<void> {
   const serve = async (client: Wire): Promise<void> => {
     for (;;) {
       const query = await client.peek(parseFrame, limits.handshakeMs);
       if (typeof query === "string") return client.close();
       client.skip(LENGTH_PREFIX + query.length);
-      const reply = await names.answer(query);
+      const reply = await answer(query);
       // A client that does not read its replies gets no more of them.
       if (!reply || !client.write(frame(reply))) return client.close();
     }
   };
-  return { via: "dns", protocol: "raw", serve };
+  const serveDatagrams = (socket: UdpSocket): void => {
+    // A reply that cannot be sent is a lost datagram, and the client asks again.
+    socket.on("error", () => {});
+    socket.on("message", (query, sender) => {
+      if (!listeners.admits({ remoteAddress: sender.address })) return;
+      answer(query)
+        .then((reply) => reply && socket.send(reply, sender.port, sender.address))
+        .catch(() => {});
+    });
+  };
+  await Promise.all([
+    listeners.bind(address, DNS_PORT).then(serveDatagrams),
+    listeners.listen(address, DNS_PORT, { via: "dns", protocol: "raw", serve }),
+  ]);
 }
 
 function parseFrame(bytes: Buffer): Buffer | undefined {
@@ -47,57 +71,36 @@ function frame(message: Buffer): Buffer {
   return framed;
 }
 
-const CODES = { ok: 0, formatError: 1, noSuchName: 3 };
-const HEADER_BYTES = 12;
-const MAX_QUERY_BYTES = 1232;
-const RESPONSE_BIT = 0x8000;
-const OPCODE_BITS = 0x7800;
-/** Short, because a name gets a new address when a raw port is allowed for it. */
-const TTL_SECONDS = 5;
-/** The labels in front of a host in queries for its services, such as `_https._tcp.`. */
-const SERVICE_LABELS = /^(_[\w-]+\.)+/;
-const REVERSE_NAME = /\.(in-addr|ip6)\.arpa$/i;
-
-export class NameServer {
-  readonly #gate: Gate;
-  readonly #addressFor: (host: string) => string;
-  readonly #recent: RecentLookups;
-
-  constructor(gate: Gate, addressFor: (host: string) => string, searchDomains: string[]) {
-    this.#gate = gate;
-    this.#addressFor = addressFor;
-    this.#recent = new RecentLookups(searchDomains);
-  }
-
-  /** Returns nothing for bytes that are not a query at all. */
-  async answer(bytes: Buffer): Promise<Buffer | undefined> {
+export function nameServer(gate: Gate, addressFor: (host: string) => string, searchDomains: string[]): NameServer {
+  const recent = new RecentLookups(searchDomains);
+  return async (bytes) => {
     const query = parseQuery(bytes);
     const question = query?.questions?.[0];
-    if (!query || !question) {
-      await this.#gate.refuse({ via: "dns", host: "", reason: "malformed" });
-      const isQuery = bytes.length >= HEADER_BYTES && !(bytes.readUInt16BE(2) & RESPONSE_BIT);
-      return isQuery ? reply({ id: bytes.readUInt16BE(0) }, CODES.formatError) : undefined;
-    }
-
+    if (!query || !question) return refuseMalformed(gate, bytes);
     const { name, type } = question;
     if (type === "PTR" && REVERSE_NAME.test(name)) return reply(query, CODES.noSuchName);
-    const host = /^[\w.-]+$/.test(name) ? parseHost(type === "A" ? name : name.replace(SERVICE_LABELS, "")) : undefined;
-    const isNewLookup = this.#recent.isNew(host ?? name, type);
-    const { allowed, reason, rule } = this.#decide(host);
-    if (!allowed || !host) {
-      if (isNewLookup) await this.#gate.refuse({ via: "dns", host: host ?? name, reason, rule });
+    const host = hostOf(name, type);
+    const isNewLookup = recent.isNew(host ?? name, type);
+    const verdict = host ? decideName(gate.policy, host) : refused("malformed");
+    const { allowed, reason, rule } = verdict;
+    // A resolver would time out long before the user answers a question, so the connection that follows waits instead.
+    if (!host || !(allowed || mayAsk(gate.policy, verdict))) {
+      if (isNewLookup) await gate.refuse({ via: "dns", host: host ?? name, reason, rule });
       return reply(query, CODES.noSuchName);
     }
     if (type !== "A") return reply(query, CODES.ok);
-    return reply(query, CODES.ok, [{ type, name, ttl: TTL_SECONDS, data: this.#addressFor(host) }]);
-  }
+    return reply(query, CODES.ok, [{ type, name, ttl: TTL_SECONDS, data: addressFor(host) }]);
+  };
+}
 
-  #decide(host: string | undefined): Verdict {
-    if (!host) return refused("malformed");
-    const verdict = decideName(this.#gate.policy, host);
-    // A resolver would time out long before the user answers, so the connection that follows waits instead.
-    return mayAsk(this.#gate.policy, verdict) ? { ...verdict, allowed: true } : verdict;
-  }
+async function refuseMalformed(gate: Gate, bytes: Buffer): Promise<Buffer | undefined> {
+  await gate.refuse({ via: "dns", host: "", reason: "malformed" });
+  const isQuery = bytes.length >= HEADER_BYTES && !(bytes.readUInt16BE(2) & RESPONSE_BIT);
+  return isQuery ? reply({ id: bytes.readUInt16BE(0) }, CODES.formatError) : undefined;
+}
+
+function hostOf(name: string, type: string): string | undefined {
+  return /^[\w.-]+$/.test(name) ? parseHost(type === "A" ? name : name.replace(SERVICE_LABELS, "")) : undefined;
 }
 
 function parseQuery(bytes: Buffer): Packet | undefined {
@@ -116,14 +119,7 @@ function reply({ id, flags = 0, questions }: Packet, code: number, answers: Answ
   return encode({ type: "response", id, flags: replyFlags, questions, answers });
 }
 
-const LOOKUP_MS = 2000;
-const MAX_NAMES = 1024;
-const MAX_QUERIES_PER_LOOKUP = 32;
-
-/**
- * Groups queries into lookups, so that a refused lookup is logged once. A program sends a query for each record type
- * and each search domain.
- */
+/** A program's lookup sends a query per record type and search domain. This groups them, to log a refusal once. */
 class RecentLookups {
   readonly #suffixes: string[];
   readonly #lookups = new Map<string, { queries: Set<string>; startedAt: number }>();

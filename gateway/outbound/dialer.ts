@@ -1,5 +1,4 @@
-import type { Target } from "../policy/index.js";
-import { MACHINE_HOST } from "../policy/spec.js";
+import { MACHINE_HOST, type Target } from "../policy/index.js";
 import { DuplexWire } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { DialError, isTimeout, withDeadline } from "./faults.js";
@@ -12,12 +11,7 @@ export interface Route {
   addresses: string[];
 }
 
-export interface DialOptions {
-  /** Connect to the parent proxy but open no tunnel: the caller sends it a plain HTTP request to forward. */
-  stopAtParent?: boolean;
-}
-
-export interface DialerServices extends ParentServices {
+interface DialerServices extends ParentServices {
   names: NameCache;
   parent: ParentProxy | undefined;
 }
@@ -47,11 +41,11 @@ export class Dialer {
     return { kind, addresses: await (kind === "parent" ? this.#optionalLookup(lookup) : lookup) };
   }
 
-  /** Opens the connection that a checked route describes. It never resolves the name again. */
-  async dial(target: Target, route: Route, options?: DialOptions): Promise<Wire> {
+  /** Dials a checked route, with no further lookup. `stopAtParent` connects to a parent proxy but opens no tunnel. */
+  async dial(target: Target, route: Route, stopAtParent: boolean): Promise<Wire> {
     const { sockets, names, supervisor, parent, limits } = this.#services;
     if (route.kind === "machine") return new DuplexWire(await supervisor.dialMachine(target.port));
-    if (route.kind === "parent" && parent) return parent.dial(options?.stopAtParent ? undefined : target);
+    if (route.kind === "parent" && parent) return parent.dial(stopAtParent ? undefined : target);
     const [address, next] = route.addresses;
     if (!address) throw new DialError("the name does not resolve");
     try {

@@ -1,6 +1,4 @@
-/**
- * A failure to reach an allowed host. The gateway writes the message, so it is safe to show to the sandbox and to log.
- */
+/** A failure to reach an allowed host. The gateway writes the message, so it is safe for the sandbox and the log. */
 export class DialError extends Error {
   readonly isTimeout: boolean;
 

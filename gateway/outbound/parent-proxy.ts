@@ -1,12 +1,8 @@
-/**
- * A parent proxy, such as a company's. Its credentials are sent only to it: no error from here quotes them or its URL.
- */
-
+/** A parent proxy. Its credentials are sent only to it: no error from here quotes them or its URL. */
 import { BlockList, isIP } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import type { GatewayLimits } from "../limits.js";
-import { formatTarget, type Target } from "../policy/index.js";
-import { MACHINE_HOST } from "../policy/spec.js";
+import { formatTarget, MACHINE_HOST, type Target } from "../policy/index.js";
 import type { UpstreamProxy } from "../protocol/config.js";
 import type { Supervisor } from "../protocol/roles.js";
 import { DuplexWire, WireStream } from "../streams/adapters.js";
@@ -14,7 +10,7 @@ import type { FastSockets } from "../streams/fast-sockets.js";
 import { parseHead } from "../streams/head.js";
 import type { Wire } from "../streams/wire.js";
 import { DialError, describeFault, isTimeout, withDeadline } from "./faults.js";
-import { VerifiedTls } from "./verified-tls.js";
+import { type StartTls, verifiedTls } from "./verified-tls.js";
 
 export interface ParentServices {
   sockets: FastSockets;
@@ -30,7 +26,7 @@ const ON_MACHINE = /^(localhost|127(\.\d+){3}|::1|0\.0\.0\.0)$/;
 export class ParentProxy {
   readonly isBypassedFor: (target: Target) => boolean;
   readonly #services: ParentServices;
-  readonly #tls: VerifiedTls;
+  readonly #startTls: StartTls;
   readonly #scheme: string;
   readonly #host: string;
   readonly #port: number;
@@ -44,7 +40,7 @@ export class ParentProxy {
     }
     this.isBypassedFor = noProxyMatcher(noProxy);
     this.#services = services;
-    this.#tls = new VerifiedTls(extraCa, services.limits.dialMs);
+    this.#startTls = verifiedTls(extraCa, services.limits.dialMs);
     this.#scheme = parsed.protocol;
     this.#host = parsed.hostname.replace(/^\[|\]$/g, "").toLowerCase();
     this.#port = Number(parsed.port) || (DEFAULT_PORTS[parsed.protocol] ?? SOCKS_PORT);
@@ -82,7 +78,7 @@ export class ParentProxy {
       ON_MACHINE.test(this.#host) || this.#host === MACHINE_HOST
         ? new DuplexWire(await supervisor.dialMachine(this.#port))
         : await sockets.connect(this.#host, this.#port, limits.dialMs);
-    return this.#scheme === "https:" ? this.#tls.secure(wire, this.#host) : wire;
+    return this.#scheme === "https:" ? this.#startTls(wire, this.#host) : wire;
   }
 
   async #httpTunnel(wire: Wire, target: Target): Promise<Wire> {

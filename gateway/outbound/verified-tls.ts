@@ -6,34 +6,28 @@ import type { Wire } from "../streams/wire.js";
 import { withDeadline } from "./faults.js";
 
 /** Starts TLS towards a server. Nothing can be written until its certificate has been verified for the name. */
-export class VerifiedTls {
-  readonly #extraCa: string | undefined;
-  readonly #timeoutMs: number;
-  #context: SecureContext | undefined;
+export type StartTls = (wire: Wire, host: string) => Promise<Wire>;
 
-  constructor(extraCa: string | undefined, timeoutMs: number) {
-    this.#extraCa = extraCa;
-    this.#timeoutMs = timeoutMs;
-  }
-
-  async secure(wire: Wire, host: string): Promise<Wire> {
-    this.#context ??= createSecureContext(this.#extraCa ? { ca: [...rootCertificates, this.#extraCa] } : {});
+export function verifiedTls(extraCa: string | undefined, timeoutMs: number): StartTls {
+  let secureContext: SecureContext | undefined;
+  return async (wire, host) => {
+    secureContext ??= createSecureContext(extraCa ? { ca: [...rootCertificates, extraCa] } : {});
     const socket = connect({
       socket: new WireStream(wire),
       host,
       servername: isIP(host) ? undefined : host,
-      secureContext: this.#context,
+      secureContext,
       ALPNProtocols: ["http/1.1"],
       // Spelled out, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
       rejectUnauthorized: true,
     });
     const secured = new DuplexWire(socket);
     try {
-      await withDeadline(once(socket, "secureConnect"), this.#timeoutMs);
+      await withDeadline(once(socket, "secureConnect"), timeoutMs);
       return secured;
     } catch (error) {
       socket.destroy();
       throw error;
     }
-  }
+  };
 }

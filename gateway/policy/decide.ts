@@ -14,9 +14,7 @@ export interface Verdict {
   rule?: string;
 }
 
-/**
- * For an address, the final verdict. For a name, whether it may be resolved: `decideAddress` then checks the result.
- */
+/** For an address, the final verdict. For a name, whether it may be resolved, after which `decideAddress` applies. */
 export function decide(policy: Policy, target: Target): Verdict {
   return target.isAddress ? decideLiteral(policy, target) : decideNamed(policy, target);
 }
@@ -121,10 +119,7 @@ function denialOf(policy: Policy, { bits, carried }: ClassifiedAddress, port: nu
   return direct ?? (carried === undefined ? undefined : onPort(policy.denied.forAddress(carried), port));
 }
 
-/**
- * Whether another port would bypass a host's request rules. It may serve the same API, so only an exact entry allows
- * it.
- */
+/** Another port may serve the same API and so bypass a host's request rules. Only an exact entry allows one. */
 function isWidening(inspected: Rule[], rule: Rule | undefined, port: number): boolean {
   return inspected.length > 0 && !onPort(inspected, port) && !(rule && namesOneHost(rule));
 }

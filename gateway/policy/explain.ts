@@ -24,10 +24,7 @@ const CAUSES: Partial<Record<Reason, string>> = {
   overloaded: "the gateway is at its limit of connections or refusals",
 };
 
-/**
- * Explains a refusal for the 403, the summary and `check`. `why` is a clause. `entry` is present only if adding it
- * would help.
- */
+/** Explains a refusal for the 403, the summary and `check`. `why` is a clause. `entry` is given only if it helps. */
 export function explainRefusal(refusal: RefusedTarget): { why: string; entry?: string } {
   const why = causeOf(refusal);
   return entryHelps(refusal) ? { why, entry: entryFor(refusal.host, refusal.port) } : { why };

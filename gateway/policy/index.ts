@@ -15,4 +15,4 @@ export { compilePolicy, type Policy } from "./policy.js";
 export { parseRequestRule } from "./request-rule.js";
 export { entryFor, parseRule, type Rule } from "./rule.js";
 export { MACHINE_HOST, type PolicySpec, type Reason } from "./spec.js";
-export { formatTarget, parseHost, parseTarget, type Target } from "./target.js";
+export { formatTarget, HTTP_PORT, isLoopback, parseHost, parseTarget, type Target, TLS_PORT } from "./target.js";

@@ -1,7 +1,4 @@
-/**
- * What a gateway in a Kubernetes pod and the pod's manifests agree on. Such a gateway runs without a connected
- * supervisor.
- */
+/** What a gateway in a Kubernetes pod, which has no connected supervisor, and the pod's manifests agree on. */
 import type { GatewayConfig, Secret, UpstreamProxy } from "./config.js";
 import type { GatewayEntry } from "./records.js";
 import type { RuleChange } from "./roles.js";
@@ -22,10 +19,7 @@ export const POD_PATHS = {
 
 export const SETTINGS_FILE = "gateway.json";
 export const BUNDLE_FILE = "ca-bundle.pem";
-/**
- * The file among the secrets that holds the proxy's URL. It is not a valid variable name, so no secret can collide with
- * it.
- */
+/** The secret file that holds the proxy's URL. This is not a valid variable name, so no secret has it. */
 export const PROXY_FILE = "upstream-proxy";
 export const READY_PATH = `${POD_PATHS.own}/ready`;
 

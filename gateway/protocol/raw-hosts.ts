@@ -1,6 +1,5 @@
 /** Raw TCP does not say where it is going, so each host that is reached that way needs an address to itself. */
-import { parseRequestRule, parseRule, type Rule } from "../policy/index.js";
-import { HTTP_PORT, TLS_PORT } from "../policy/target.js";
+import { HTTP_PORT, parseRequestRule, parseRule, type Rule, TLS_PORT } from "../policy/index.js";
 import type { GatewayConfig } from "./config.js";
 
 /** The raw ports of each host. The user's machine comes first, since programs never reach it through the proxy. */
@@ -15,10 +14,7 @@ export function rawHosts(rules: readonly Rule[]): Map<string, Set<number>> {
   return hosts;
 }
 
-/**
- * As `rawHosts`, for a runtime that must provide the spare addresses. Lists can be long, so it parses only entries with
- * a port.
- */
+/** As `rawHosts`, for the runtime that provides the addresses. For speed, it parses only entries with a port. */
 export function rawHostsOf({ policy }: GatewayConfig): Map<string, Set<number>> {
   const withPorts = policy.rules.filter((text) => text.includes(":")).map((text) => parseRule(text));
   return rawHosts([...withPorts, ...policy.requestRules.map((text) => parseRequestRule(text).rule)]);

@@ -9,10 +9,7 @@ export interface Supervisor {
   record(entries: GatewayEntry[]): Promise<void>;
   /** Connects to a port on the loopback of the user's machine. The stream supports half-close. */
   dialMachine(port: number): Promise<Duplex>;
-  /**
-   * Asks whether an unlisted host may be reached. An approval for the rest of the run also arrives through
-   * `changeRules`.
-   */
+  /** Asks whether an unlisted host may be reached. A permanent approval also arrives through `changeRules`. */
   ask(host: string, port: number): Promise<boolean>;
 }
 

@@ -27,15 +27,11 @@ export interface GatewayCalls {
 export interface SupervisorCalls {
   record(entries: GatewayEntry[]): Promise<void>;
   ask(argument: { host: string; port: number }): Promise<boolean>;
-  /**
-   * An HTTP/2 server disconnects a client that resets many streams, so the gateway asks the supervisor to reset them.
-   */
+  /** An HTTP/2 server drops a client that resets many streams, so the gateway has the supervisor reset them. */
   reset(streamId: number): Promise<void>;
 }
 
-/**
- * Node's defaults protect a public server. Here they would end a run that has a long allowlist or many stalled streams.
- */
+/** Node's defaults suit a public server. Here a long allowlist or many stalled streams would end the run. */
 export const SESSION_OPTIONS = {
   maxSessionMemory: 4096,
   maxSessionInvalidFrames: 2 ** 31,

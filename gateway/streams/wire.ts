@@ -57,9 +57,7 @@ export abstract class Wire {
     return !this.#closing && !this.isDestroyed;
   }
 
-  /**
-   * Waits until `parse` returns a result for the bytes so far, and leaves them unread. `parse` must limit their size.
-   */
+  /** Waits until `parse` accepts the bytes so far, and leaves them unread. `parse` must limit their size. */
   peek<T>(parse: (bytes: Buffer) => T | undefined, timeoutMs?: number): Promise<T | "empty" | "cut-short" | "timeout"> {
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout | undefined;
@@ -127,9 +125,7 @@ export abstract class Wire {
     this.setReading(true);
   }
 
-  /**
-   * Closes without losing what was written. It keeps reading briefly, because closing with unread bytes causes a reset.
-   */
+  /** Closes without losing what was written. It reads on briefly, since closing with unread bytes causes a reset. */
   close(): void {
     if (!this.isOpen) return;
     let discarded = 0;

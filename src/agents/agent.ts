@@ -1,6 +1,4 @@
-/**
- * What harness knows about an agent. Each file in kinds/ describes one: its command line, and how to read its events.
- */
+/** What harness knows about an agent. Each file in kinds/ gives one agent's command line and reads its events. */
 import type { SandboxFile } from "../runtimes/plan.js";
 import type { Reader, ReaderContext } from "./events.js";
 import type { ModelChoice, Variables } from "./model.js";

@@ -27,9 +27,7 @@ export interface CloudModel {
 export const DEFAULT_MODEL_URL = `http://${MACHINE_HOST}:1234/v1`;
 const DEFAULT_LOCAL_MODEL = "google/gemma-4-e4b";
 
-/**
- * The variable that generated settings read the key from. Most local servers need no key, but every agent sends one.
- */
+/** Generated settings read the key from this variable. Most local servers need none, but every agent sends one. */
 export const MODEL_KEY_VARIABLE = "HARNESS_MODEL_KEY";
 
 const LOOPBACK = /^(localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;

@@ -1,5 +1,4 @@
 /** Finds the folders in which agents keep a workspace's state and conversations. */
-
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
@@ -18,10 +17,7 @@ export interface Project {
   workspace: string;
 }
 
-/**
- * Two workspaces can map to one name (`a/b`, `a_b`). The later one gets a suffix, so that it cannot see the other's
- * logins.
- */
+/** Two workspaces can map to one name (`a/b`, `a_b`). The later one gets a suffix, to keep their logins apart. */
 export function findProject(workspace: string, folders: Folders): Project {
   const data = realPath(folders.data);
   const home = realPath(folders.home);

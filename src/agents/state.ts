@@ -90,10 +90,7 @@ function contextMounts({ context }: Agent, { contextFiles }: AgentFacts): BindMo
   return contextFiles.map(({ source, path }) => bind(source, posix.join(context.folder, nameOf(path)), true));
 }
 
-/**
- * The kept folders and the mount points inside them. harness creates these, because an engine would do so as root and
- * follow links.
- */
+/** The kept folders and the mount points in them. Left to an engine, they would be made as root, following links. */
 function entriesFor(kept: BindMount[], folders: BindMount[], files: BindMount[]): StateEntry[] {
   const mountPoints = (mounts: BindMount[]): string[] =>
     mounts.flatMap(({ target }) => {

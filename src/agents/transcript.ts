@@ -30,13 +30,11 @@ export class Transcript {
   #hasCalledTool = false;
   readonly #read: Reader | undefined;
   readonly #limits: UsageLimits;
-
   readonly #listener: TranscriptListener;
 
   constructor(read: Reader | undefined, limits: UsageLimits, listener: TranscriptListener) {
     this.#read = read;
     this.#limits = limits;
-
     this.#listener = listener;
   }
 
@@ -48,57 +46,50 @@ export class Transcript {
   }
 
   #take(item: WorkEvent | Outcome): void {
-    this.#hasCalledTool ||= item.type === "tool-call";
-    // A failed request has no usage either, but a tool call shows that one has succeeded.
-    const stop = item.type === "usage" && this.#hasCalledTool ? this.#requireUsage(item) : undefined;
-    if (stop) this.#listener.stop(stop);
-    if (!saysSomething(item)) return;
-    if (item.type === "tool-call")
+    if (item.type === "outcome") this.#takeOutcome(item);
+    else if (item.type === "usage") this.#takeUsage(item);
+    else if (item.type === "tool-call") {
+      this.#hasCalledTool = true;
       this.#report({ ...item, input: isShallow(item.input) ? (item.input ?? null) : null });
-    else if (item.type !== "outcome") this.#report(item);
-    else if (!item.overBudget) this.error = item.error === "" ? "no cause was given" : item.error;
-    else
-      this.#listener.stop({
-        exitCode: EXIT_LIMIT,
-        message: `The agent has spent its --budget ${this.#limits.budgetUsd}.`,
-      });
+    } else if (item.type !== "text" || item.text !== "") this.#report(item);
   }
 
   #report(event: WorkEvent): void {
     if (event.type === "text") this.lastText = event.text;
     this.#listener.event(event);
-    if (event.type !== "usage") return;
-    this.usage = addUsage(this.usage, event);
-    const stop = this.#tokenStop() ?? this.#costStop();
-    if (stop) this.#listener.stop(stop);
   }
 
-  /** Stops a run that has a limit if the model's server reports no usage. Call it only once the model has answered. */
-  #requireUsage(latest: Usage): AgentStop | undefined {
+  #takeOutcome({ error, overBudget }: Outcome): void {
+    if (overBudget) this.#stop(EXIT_LIMIT, `The agent has spent its --budget ${this.#limits.budgetUsd}.`);
+    else this.error = error === "" ? "no cause was given" : error;
+  }
+
+  #takeUsage(event: WorkEvent & Usage): void {
     const { maxTokens, budgetUsd } = this.#limits;
-    if ((maxTokens ?? budgetUsd) === undefined || tokensIn(this.usage) + tokensIn(latest) > 0) return undefined;
-    const flag = maxTokens === undefined ? "--budget" : "--max-tokens";
-    const message = `The model's server reports no usage, so ${flag} cannot be kept. Use --timeout.`;
-    return { exitCode: EXIT_FAILURE, message };
-  }
-
-  #tokenStop(): AgentStop | undefined {
-    const { maxTokens } = this.#limits;
-    const used = tokensIn(this.usage);
-    if (maxTokens === undefined || used <= maxTokens) return undefined;
-    return { exitCode: EXIT_LIMIT, message: `The agent has used ${used} tokens, over --max-tokens ${maxTokens}.` };
-  }
-
-  #costStop(): AgentStop | undefined {
-    const { budgetUsd } = this.#limits;
-    const { costUsd } = this.usage;
-    if (budgetUsd === undefined || costUsd === undefined) return undefined;
-    if (costUsd === 0 && tokensIn(this.usage) > 0) {
-      const message = "The agent knows no price for this model, so --budget cannot be kept. Use --max-tokens.";
-      return { exitCode: EXIT_FAILURE, message };
+    const used = tokensIn(this.usage) + tokensIn(event);
+    // A failed request has no usage either, but a tool call shows that one has succeeded.
+    if (used === 0 && this.#hasCalledTool && (maxTokens ?? budgetUsd) !== undefined) {
+      const flag = maxTokens === undefined ? "--budget" : "--max-tokens";
+      this.#stop(EXIT_FAILURE, `The model's server reports no usage, so ${flag} cannot be kept. Use --timeout.`);
     }
-    if (costUsd <= budgetUsd) return undefined;
-    return { exitCode: EXIT_LIMIT, message: `The agent has spent $${costUsd}, over --budget ${budgetUsd}.` };
+    if (tokensIn(event) === 0 && !event.costUsd) return;
+    this.#report(event);
+    this.usage = addUsage(this.usage, event);
+    const { costUsd } = this.usage;
+    if (maxTokens !== undefined && used > maxTokens) {
+      this.#stop(EXIT_LIMIT, `The agent has used ${used} tokens, over --max-tokens ${maxTokens}.`);
+    } else if (budgetUsd !== undefined && costUsd === 0 && used > 0) {
+      this.#stop(
+        EXIT_FAILURE,
+        "The agent knows no price for this model, so --budget cannot be kept. Use --max-tokens.",
+      );
+    } else if (budgetUsd !== undefined && costUsd !== undefined && costUsd > budgetUsd) {
+      this.#stop(EXIT_LIMIT, `The agent has spent $${costUsd}, over --budget ${budgetUsd}.`);
+    }
+  }
+
+  #stop(exitCode: number, message: string): void {
+    this.#listener.stop({ exitCode, message });
   }
 }
 
@@ -108,11 +99,6 @@ function parseObject(line: string): object | undefined {
   } catch {
     return undefined;
   }
-}
-
-function saysSomething(item: WorkEvent | Outcome): boolean {
-  if (item.type === "usage") return tokensIn(item) > 0 || !!item.costUsd;
-  return item.type !== "text" || item.text !== "";
 }
 
 function isShallow(value: unknown, depth = 0): boolean {

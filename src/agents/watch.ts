@@ -1,7 +1,4 @@
-/**
- * Sits between a one-shot agent and the user: feeds it the prompt, translates its events, and determines its exit code.
- */
-
+/** Feeds a one-shot agent its prompt, translates its events for the user, and determines its exit code. */
 import { PassThrough, type Readable, Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { StringDecoder } from "node:string_decoder";

@@ -1,5 +1,4 @@
-import { entryFor, explainRefusal, parseTarget } from "../../gateway/policy/index.js";
-import { formatTarget, TLS_PORT } from "../../gateway/policy/target.js";
+import { entryFor, explainRefusal, formatTarget, parseTarget, TLS_PORT } from "../../gateway/policy/index.js";
 import { presetFinder } from "../egress/presets.js";
 import type { Refusal } from "./tally.js";
 

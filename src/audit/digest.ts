@@ -1,6 +1,6 @@
 import { parseHost } from "../../gateway/policy/index.js";
 import { opensWholeMachine } from "../egress/machine.js";
-import { HarnessError } from "../errors.js";
+import { invalidInput } from "../errors.js";
 import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
@@ -76,9 +76,7 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
 function isUnder(written: string): (host: string) => boolean {
   const domain = parseHost(written.trim().replace(/^\*?\./, ""));
   if (domain) return (host) => host === domain || host.endsWith(`.${domain}`);
-  throw new HarnessError("invalid-input", `"${written}" is not a host.`, {
-    fix: "Give a name or an address without a port, as in example.com.",
-  });
+  throw invalidInput(`"${written}" is not a host.`, "Give a name or an address without a port, as in example.com.");
 }
 
 /** Whether the run refused unlisted hosts. A run in learn mode is locked, but does not. */

@@ -74,19 +74,13 @@ function lockPath(file: string): string {
   return `${realPath(file)}.harness-lock`;
 }
 
-/**
- * These are used as inherited: reopening them fails when they are sockets, as under systemd or another Node program.
- */
-const INHERITED = new Map([
+/** Reopening these paths fails when they are sockets, as under systemd or another Node program. */
+export const INHERITED_DESCRIPTORS = new Map([
   ["/dev/stdout", 1],
   ["/dev/stderr", 2],
 ]);
 
-export function inheritedDescriptor(file: string): number | undefined {
-  return INHERITED.get(file);
-}
-
 /** Whether `file` is a pipe or a device, from which a log cannot be read back. */
 export function isStream(file: string): boolean {
-  return INHERITED.has(file) || statSync(file, { throwIfNoEntry: false })?.isFile() === false;
+  return INHERITED_DESCRIPTORS.has(file) || statSync(file, { throwIfNoEntry: false })?.isFile() === false;
 }

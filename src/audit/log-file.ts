@@ -2,7 +2,7 @@
 import { closeSync, fstatSync, mkdirSync, openSync, readSync } from "node:fs";
 import { dirname } from "node:path";
 import { HarnessError } from "../errors.js";
-import { inheritedDescriptor, isStream, lockLog } from "./lock.js";
+import { INHERITED_DESCRIPTORS, isStream, lockLog } from "./lock.js";
 import { looksCutOff, parseRecord } from "./parse.js";
 import { CHAIN_START, hashLine, MAX_LINE_BYTES } from "./records.js";
 
@@ -16,20 +16,16 @@ export interface LogFile {
 }
 
 export function openLogFile(file: string, runId: string): LogFile {
-  const inherited = inheritedDescriptor(file);
-  if (inherited) return stream(inherited, () => {});
   if (isStream(file)) {
-    const descriptor = openSync(file, "a");
-    return stream(descriptor, () => closeSync(descriptor));
+    const inherited = INHERITED_DESCRIPTORS.get(file);
+    const descriptor = inherited ?? openSync(file, "a");
+    return {
+      descriptor,
+      chain: EMPTY_CHAIN,
+      checkUntouched() {},
+      close: () => void (inherited ?? closeSync(descriptor)),
+    };
   }
-  return regularFile(file, runId);
-}
-
-function stream(descriptor: number, close: () => void): LogFile {
-  return { descriptor, chain: EMPTY_CHAIN, checkUntouched: () => {}, close };
-}
-
-function regularFile(file: string, runId: string): LogFile {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   const descriptor = openSync(file, "a+", 0o600);
   let unlock = (): void => {};

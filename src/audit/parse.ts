@@ -19,10 +19,7 @@ const isLimits = (value: unknown): boolean =>
   isObject(value.perHost) &&
   Object.values(value.perHost).every(isCount);
 
-/**
- * Checks the fields that readers use in each type of record. A schema library would be the slowest step in reading a
- * million records.
- */
+/** Checks the fields that readers use. A schema library would be the slowest step in reading a million records. */
 const SHAPES = new Map<unknown, (record: Fields) => boolean>([
   [
     "decision",

@@ -6,7 +6,7 @@ import {
   parseRule,
   parseTarget,
 } from "../../gateway/policy/index.js";
-import { presetFinder } from "../egress/presets.js";
+import { type PresetFinder, presetFinder } from "../egress/presets.js";
 import { HarnessError } from "../errors.js";
 import { adviseOn, exactEntry } from "./advice.js";
 import type { AuditRecord, Totals } from "./records.js";
@@ -42,38 +42,8 @@ export interface SuggestedEntry extends Pick<Totals, "allowed" | "bytesUp"> {
   hosts: string[];
 }
 
-type PresetFinder = (host: string, port?: number) => string | undefined;
-
 /** The allowlist that these runs needed. It holds no wildcards except those inside presets. */
 export async function suggest(sources: LogSource[], { presets = true }: SuggestOptions = {}): Promise<Suggestion> {
-  const { tally, withoutSetup, rules, unwatchedRuns } = await gather(sources);
-  const reached = reachedOf(tally.destinations).sort((one, other) => one.host.localeCompare(other.host));
-  const limited = rules.limitedAmong(reached);
-  const open = reached.filter((destination) => !limited.has(destination));
-  const ordinary = new Set(reachedOf(withoutSetup.destinations).map(formatDestination));
-  const forMain = open.filter((destination) => ordinary.has(formatDestination(destination)));
-  const forSetup = open.filter((destination) => !ordinary.has(formatDestination(destination)));
-  const presetFor: PresetFinder = presets ? presetFinder() : () => undefined;
-  // These presets would give the main program a host that only set-up needed.
-  const tooWide = new Set(forSetup.map(({ host, port }) => presetFor(host, port)));
-  return {
-    entries: entriesFor(forMain, (host, port) => [presetFor(host, port)].find((preset) => !tooWide.has(preset))),
-    setupEntries: entriesFor(forSetup, presetFor),
-    denials: rules.denials,
-    limited: [...limited].map(({ host, port }) => ({ host, port })),
-    refused: onlyRefused(tally.destinations),
-    others: tally.others,
-    unwatchedRuns,
-  };
-}
-
-interface Gathered extends Pick<Suggestion, "unwatchedRuns"> {
-  tally: Tally;
-  withoutSetup: Tally;
-  rules: LoggedRestrictions;
-}
-
-async function gather(sources: LogSource[]): Promise<Gathered> {
   const [tally, withoutSetup, rules] = [new Tally(), new Tally(), new LoggedRestrictions()];
   let unwatchedRuns = 0;
   for (const source of sources) {
@@ -92,7 +62,25 @@ async function gather(sources: LogSource[]): Promise<Gathered> {
       });
     }
   }
-  return { tally, withoutSetup, rules, unwatchedRuns };
+
+  const reached = reachedOf(tally.destinations).sort((one, other) => one.host.localeCompare(other.host));
+  const limited = rules.limitedAmong(reached);
+  const open = reached.filter((destination) => !limited.has(destination));
+  const ordinary = new Set(reachedOf(withoutSetup.destinations).map(formatDestination));
+  const forMain = open.filter((destination) => ordinary.has(formatDestination(destination)));
+  const forSetup = open.filter((destination) => !ordinary.has(formatDestination(destination)));
+  const presetFor: PresetFinder = presets ? presetFinder() : () => undefined;
+  // These presets would give the main program a host that only set-up needed.
+  const tooWide = new Set(forSetup.map(({ host, port }) => presetFor(host, port)));
+  return {
+    entries: entriesFor(forMain, (host, port) => [presetFor(host, port)].find((preset) => !tooWide.has(preset))),
+    setupEntries: entriesFor(forSetup, presetFor),
+    denials: rules.denials,
+    limited: [...limited].map(({ host, port }) => ({ host, port })),
+    refused: onlyRefused(tally.destinations),
+    others: tally.others,
+    unwatchedRuns,
+  };
 }
 
 function entriesFor(reached: Destination[], presetFor: PresetFinder): SuggestedEntry[] {
@@ -126,10 +114,7 @@ function onlyRefused(destinations: Destination[]): Suggestion["refused"] {
 class LoggedRestrictions {
   readonly #denials = new Set<string>();
   readonly #requestRules = new Set<string>();
-  /**
-   * The current run's set-up entries. They are kept after set-up, since a last decision may be logged after their
-   * removal.
-   */
+  /** The current run's set-up entries. They are kept, since a last decision may be logged after their removal. */
   readonly #setupRules = new Set<string>();
 
   get denials(): string[] {

@@ -2,10 +2,7 @@ import type { Reason } from "../../gateway/policy/spec.js";
 import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
 import type { AuditEntry, Totals } from "./records.js";
 
-/**
- * The sandbox chooses the names, so their number is capped. Allowed and refused hosts have separate caps, so refusals
- * cannot crowd the others out.
- */
+/** The sandbox chooses the names, so allowed and refused ones each have a cap. Neither can crowd the other out. */
 export const MAX_DESTINATIONS = 5_000;
 const MAX_PATH_BYTES = 200;
 
@@ -32,10 +29,7 @@ export interface Failure extends Pick<Destination, "host" | "port"> {
   error: string;
 }
 
-/**
- * The destinations that were reached, most bytes sent first. That includes connections refused midway, as by an upload
- * limit.
- */
+/** Most bytes sent first. A connection that was refused midway, as by an upload limit, counts if it carried bytes. */
 export function reachedOf(destinations: Destination[]): Destination[] {
   return destinations
     .filter(({ allowed, bytesUp, bytesDown }) => allowed + bytesUp + bytesDown > 0)

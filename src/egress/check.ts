@@ -1,5 +1,4 @@
 /** Judges targets as a gateway would, without the network: no name is resolved. */
-
 import { classifyAddress } from "../../gateway/policy/address-class.js";
 import {
   compilePolicy,

@@ -1,7 +1,6 @@
 import { networkInterfaces } from "node:os";
-import { MACHINE_HOST, parseRequestRule, type Rule } from "../../gateway/policy/index.js";
+import { isLoopback, MACHINE_HOST, parseRequestRule, type Rule } from "../../gateway/policy/index.js";
 import { RuleIndex } from "../../gateway/policy/policy.js";
-import { isLoopback } from "../../gateway/policy/target.js";
 import { type HarnessError, invalidInput } from "../errors.js";
 
 /** The addresses of this machine's interfaces, but for loopback, which is reserved on every machine. */

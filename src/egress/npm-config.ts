@@ -4,8 +4,7 @@
  */
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import { entryFor, MACHINE_HOST, parseTarget, type Target } from "../../gateway/policy/index.js";
-import { isLoopback } from "../../gateway/policy/target.js";
+import { entryFor, isLoopback, MACHINE_HOST, parseTarget, type Target } from "../../gateway/policy/index.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { expandHome } from "../host/paths.js";
 import { printable } from "../host/printable.js";

@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { parseRule } from "../../gateway/policy/index.js";
+import { parseRule, TLS_PORT } from "../../gateway/policy/index.js";
 import { onPort, RuleIndex } from "../../gateway/policy/policy.js";
-import { TLS_PORT } from "../../gateway/policy/target.js";
 import { packagePath } from "../host/package.js";
 import { splitEntries } from "./entries.js";
 
@@ -32,8 +31,11 @@ export function findPreset(name: string): Preset | undefined {
   return presetNames().includes(wanted) ? readPreset(wanted) : undefined;
 }
 
-/** Gives the name of a preset that allows a canonical host. The files are read once, for any number of hosts. */
-export function presetFinder(): (host: string, port?: number) => string | undefined {
+/** Gives the name of a preset that allows a canonical host. */
+export type PresetFinder = (host: string, port?: number) => string | undefined;
+
+/** Reads the presets once, for any number of hosts. */
+export function presetFinder(): PresetFinder {
   const presets = listPresets().map(({ name, rules }) => ({ name, index: new RuleIndex(rules.map(parseRule)) }));
   return (host, port = TLS_PORT) => presets.find(({ index }) => onPort(index.forName(host), port))?.name;
 }

@@ -217,6 +217,19 @@ describeGateway("a request rule", () => {
   });
 });
 
+describeGateway("a request rule on a host with a secret", () => {
+  it("is decided before the credential, and both refusals are recorded with the request", async () => {
+    const rig = await startInspecting({ secrets, requestRules: [`GET ${HOST}/open/**`] });
+    const server = await rig.httpOrigin(443);
+    for (const path of ["/closed/a?token=1", "/open/a?token=1"]) await rig.fetch(path, "X-Api-Key: sk-foreign");
+    expect(rig.decisions().filter(({ decision }) => decision === "deny")).toMatchObject([
+      { reason: "request-not-listed", method: "GET", path: "/closed/a" },
+      { reason: "foreign-credential", method: "GET", path: "/open/a" },
+    ]);
+    expect(server.connections).toBe(0);
+  });
+});
+
 describeGateway("the run's CA", () => {
   it.each([
     ["allowed.test", "allowed.test", true],

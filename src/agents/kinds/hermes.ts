@@ -46,9 +46,7 @@ function localServer({ name, url }: LocalModel): Pick<Launch, "env" | "files"> {
 
 const MAX_PENDING_TEXT = 1_000_000;
 
-/**
- * hermes sends text in fragments. Those before a tool call are joined here. The `result` event repeats the final text.
- */
+/** hermes sends text in fragments. This joins those before a tool call, and `result` repeats the final text. */
 function hermesReader(): Reader {
   let pendingText = "";
   return (event) => {

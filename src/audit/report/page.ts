@@ -16,9 +16,7 @@ const ICONS: Record<Conclusion["tone"], string> = {
   bad: "M12 2a10 10 0 1 0 .01 0zM9 9l6 6M15 9l-6 6",
 };
 
-/**
- * One self-contained page. If escaping ever fails, its content security policy still blocks all scripts and requests.
- */
+/** One self-contained page. If escaping ever fails, its content security policy still lets nothing run or load. */
 export function renderReport(digest: Digest): string {
   const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
   const policy = `default-src 'none'; style-src ${allow(STYLE)}; script-src ${allow(SCRIPT)}; base-uri 'none'; form-action 'none'`;
@@ -69,10 +67,7 @@ function footer({ file, verification: { ok, records, head } }: Digest): Markup {
     Compare the last hash with the one that the run printed:</p><code>${head}</code></footer>`;
 }
 
-/**
- * Overwrites only an HTML file: never a log named by mistake, nor the target of a link that an agent left in the
- * workspace.
- */
+/** Overwrites only an HTML file: never a log named by mistake, nor the target of a link that an agent planted. */
 export function saveReport(file: string, page: string): void {
   try {
     const existing = lstatSync(file, { throwIfNoEntry: false });
