@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
+import { docker } from "../support/engine.js";
+import { LAB_IMAGE } from "../support/lab.js";
 import { describeInLab } from "../support/needs.js";
 import { expectReleased, jsonOf, keysOf, newMachine, PACKAGE, parseLines } from "./release.js";
 import { fakePi } from "./samples.js";
@@ -43,8 +45,9 @@ it("has every released key of harness.yaml and of an audit record in its schemas
 it("prints the released JSON keys, presets and agents", async () => {
   const machine = newMachine();
   const list = "a.test,a.test,.b.test,!c.b.test,10.0.0.0/8:22,preset:npm";
+  const targets = ["a.test", "c.b.test", "pypi.org", "10.0.0.1:22", "GET https://d.test/a"];
   const [check, presets, preset, agents] = await Promise.all([
-    jsonOf(machine, ["check", "--egress", list, "a.test", "c.b.test", "d.test", "10.0.0.1:22"]),
+    jsonOf(machine, ["check", "--egress", list, "--allow-request", "GET d.test/a", ...targets]),
     jsonOf(machine, ["presets"]),
     jsonOf(machine, ["presets", "npm"]),
     jsonOf(machine, ["agents"]),
@@ -77,7 +80,8 @@ describeInLab("a run", () => {
   });
 
   it("has the released JSON keys while it lives, and after", async () => {
-    const machine = newMachine();
+    // Under a host name of its own, no other test's run takes this one's leftovers away.
+    const machine = newMachine({ hostName: "compat" });
     const flags = ["--name", "live", "--egress", "allowed.test", "--allow-request", "GET other.test/a/**"];
     const script = "curl -s https://allowed.test https://denied.test; echo tried; sleep 600";
     await using running = machine.start(["run", ...flags, "--result-file", "result.json", "--", "sh", "-c", script]);
@@ -91,12 +95,18 @@ describeInLab("a run", () => {
     await running.done;
     const result = JSON.parse(machine.read("result.json"));
     const records = machine.auditLog();
+    const show = await jsonOf(machine, ["audit", "show"]);
+    const verify = await jsonOf(machine, ["audit", "verify", "--head", "0".repeat(64)]);
+    const { id, owner } = JSON.parse(readFileSync(join(machine.runsFolder, result.runId, "run.json"), "utf8"));
+    const labels = [`--label=harness.run=${id}`, `--label=harness.owner=${JSON.stringify(owner)}`];
+    await docker("create", "--name", `harness-${id}`, ...labels, LAB_IMAGE, "true");
+    machine.env.HARNESS_CONTAINER_RUNTIME = "docker";
     const prune = await jsonOf(machine, ["prune", "--older-than", "0.001s"]);
     expectReleased("json-of-a-run", [
-      ...Object.entries({ get, describe, deleted, result }).flatMap(([name, value]) => keysOf(name, value)),
+      ...Object.entries({ get, describe, deleted, result, show, verify, prune }).flatMap(([name, value]) =>
+        keysOf(name, value),
+      ),
       ...records.flatMap((record) => keysOf(`record ${record.type}`, record)),
-      // Whether there are leftovers depends on what other tests are doing in the lab.
-      ...keysOf("prune", { ...prune, leftovers: prune.leftovers.slice(0, 0) }),
     ]);
   });
 
@@ -111,7 +121,9 @@ describeInLab("a run", () => {
 
   it("by the doctor has the released JSON keys", async () => {
     const report = await jsonOf(newMachine({ env: { DOCKER_HOST: "unix:///absent.sock" } }), ["doctor"]);
+    const failing = newMachine({ runtime: "docker", env: { DOCKER_HOST: "unix:///absent.sock" } });
     expectReleased("json-doctor", [
+      `exit code of a failed check: ${(await failing.harness(["doctor"])).code}`,
       ...keysOf("doctor", report),
       ...report.protections.map(({ name }) => `protection ${name}`),
     ]);

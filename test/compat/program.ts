@@ -125,6 +125,48 @@ export const errorCodes: harness.ErrorCode[] = [
 export const statuses: harness.RunStatus[] = ["succeeded", "failed", "cancelled", "timed_out"];
 export const phases: harness.RunPhase[] = ["load", "plan", "preflight", "prepare", "execute", "complete"];
 
+export const answers: harness.Answer[] = ["once", "run", "save", "no"];
+export const ways: harness.Via[] = ["connect", "http", "tls", "tcp", "dns"];
+export const reasons: harness.Reason[] = [
+  ...(["listed", "learned", "approved", "open", "not-listed", "port-not-listed", "needs-exact-entry"] as const),
+  ...(["denied-by-rule", "declined", "private-address", "reserved-address", "sni-mismatch", "host-mismatch"] as const),
+  ...([
+    "malformed",
+    "request-not-listed",
+    "ambiguous-path",
+    "foreign-credential",
+    "upload-limit",
+    "overloaded",
+  ] as const),
+];
+
+export const fieldsOfQuestion = (q: harness.Question): unknown[] => [q.host, q.port, q.entry, q.canSave];
+
+export function fieldsOfRecord(r: harness.AuditRecord): unknown[] {
+  if (r.type === "start") {
+    const policy = [r.network, r.mode, r.rules, r.requestRules, r.secrets, r.uploadLimits, r.upstreamProxy];
+    return [r.version, r.runtime, r.image, ...policy];
+  }
+  if (r.type === "decision") return [r.id, r.decision, r.port, r.rule, r.address, r.method, r.path, r.count];
+  if (r.type === "close") return [r.id, r.bytesUp, r.bytesDown, r.ms, r.error, r.status];
+  if (r.type === "policy") return [r.action, r.rule, r.by];
+  if (r.type === "end") return [r.exitCode, r.error, r.totals, r.seal];
+  return [];
+}
+
+export const stampOf = (r: harness.AuditRecord): unknown[] => [r.v, r.seq, r.time, r.run, r.prev];
+
+export function fieldsOfEvent(e: harness.AgentEvent): unknown[] {
+  if (e.type === "start") return [e.agent, e.conversation];
+  if (e.type === "text") return [e.text];
+  if (e.type === "tool-call") return [e.id, e.name, e.input];
+  if (e.type === "tool-result") return [e.id, e.output, e.isError];
+  if (e.type === "usage") return [e satisfies harness.Usage];
+  if (e.type === "decision") return [e satisfies harness.Decision];
+  if (e.type === "result") return [e.exitCode, e.text, e.error, e.usage, e.conversation];
+  return [];
+}
+
 /** Only compiled, never called. */
 export async function useEverything(library: typeof harness, usage: harness.Usage, totals: harness.Totals) {
   const run: harness.Run = library.startRun({ command: ["true"] });

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, it } from "vitest";
 import { docker, hasImage } from "../support/engine.js";
@@ -69,6 +69,7 @@ describeInLab("what the release stored", () => {
       const values = valuesOf(name, plan.agent ? { ...plan, command: undefined } : plan);
       return [...keysOf(name, plan), ...withoutProse(values)];
     });
+    expect(await json("apply", "-f", "agent.yaml", "--dry-run")).toEqual(await json("plan", "-f", "agent.yaml"));
     expectReleased("stored-workflows", (await Promise.all(plans)).flat());
   });
 
@@ -132,8 +133,16 @@ function labelInstruction(labels: object): string {
 describeUnless(lacksLab() ?? lacksProgram("docker-registry"), "a released verification cache", () => {
   it("spares its image a second verification", async () => {
     await using image = await publishImage();
-    const { machine, harness } = returningUser({ ...SIGNER, HARNESS_CONTAINER_RUNTIME: "docker", PATH: "/absent" });
+    const { machine, cwd, harness } = returningUser({
+      ...SIGNER,
+      HARNESS_CONTAINER_RUNTIME: "docker",
+      PATH: "/absent",
+    });
     expect(await harness("run", "--", "true")).toMatchObject({ code: 125, stderr: expect.stringContaining("cosign") });
+    const PATH = scratchFolder({ cosign: "#!/bin/sh\nexit 1\n" });
+    chmodSync(join(PATH, "cosign"), 0o755);
+    const unsigned = library.run({ agent: { name: "shell", prompt: "true" } }, { cwd, env: { ...machine.env, PATH } });
+    await expect(unsigned).rejects.toMatchObject({ code: "verification-failed" });
     // An image gets a new digest each time that it is made.
     const cache = ".cache/harness/cosign-verified.json";
     const text = readFileSync(join(machine.home, cache), "utf8");
