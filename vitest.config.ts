@@ -13,10 +13,19 @@ function filesToRun(): string[] {
   return CI === "true" ? [...everyday, "test/real-agents/pi.test.ts"] : everyday;
 }
 
-/** On a new machine these take minutes, mostly to build images and packages. */
-const LONGEST = ["examples/workflows", "package/install", "docker/lost-engine", "real-agents/pi"];
+/** In the order to start them. The first builds the stock images, and the last would only wait for those. */
+const LONGEST = [
+  "examples/workflows",
+  "package/install",
+  "docker/lost-engine",
+  "contract/network",
+  "docker/clean-up",
+  "images/verification",
+  "contract/lost-streams",
+  "real-agents/pi",
+];
 
-/** With no earlier run to go by, vitest starts the shortest texts last, and would end with one worker on these. */
+/** On a first run vitest orders files by their size, which would leave small files that take minutes until last. */
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const first = LONGEST.flatMap((name) => files.filter(({ moduleId }) => moduleId.endsWith(`/${name}.test.ts`)));
@@ -34,8 +43,10 @@ export default defineConfig({
     sequence: { sequencer: LongestFirst },
     // Tests mostly wait on other processes, so two cores are worth more than one worker. Stress tests want them all.
     maxWorkers: TEST_SUITE === "stress" ? 1 : 3,
+    // Starting a process and importing the source again for each file would take as long as the fast tests do.
+    isolate: TEST_SUITE !== "fast",
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    expect: { poll: { timeout: 60_000, interval: 100 } },
+    expect: { poll: { timeout: 60_000, interval: TEST_SUITE === "fast" ? 10 : 100 } },
   },
 });

@@ -1,6 +1,6 @@
 // A caller's stream that goes away in the middle of a run, or of a session's command.
 import { PassThrough } from "node:stream";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { run, Sandboxes } from "../../dist/index.js";
 import { LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
@@ -14,10 +14,10 @@ describeEachRuntime("a caller's stream", (runtime) => {
     return { cwd: workspace, env };
   };
   const inRun = (script: string, streams) => run({ image, command: ["sh", "-c", script] }, { ...place(), ...streams });
-  const inSession = async (script: string, streams) => {
-    await using sandboxes = new Sandboxes({ image }, place());
-    return await (await sandboxes.open("one")).exec(script, streams);
-  };
+  // A session outlives whatever happens to one command's streams, so one serves every test.
+  const shared = new Sandboxes({ image }, place());
+  afterAll(() => shared.close());
+  const inSession = async (script: string, streams) => (await shared.open("one")).exec(script, streams);
 
   describe.each([
     ["a run", inRun],
@@ -64,8 +64,7 @@ describeEachRuntime("a caller's stream", (runtime) => {
     const note = (warning: Error) => warnings.push(warning.message);
     process.on("warning", note);
     onTestFinished(() => void process.off("warning", note));
-    await using sandboxes = new Sandboxes({ image }, place());
-    const session = await sandboxes.open("one");
+    const session = await shared.open("one");
     const log = new PassThrough().resume();
     const meeting = "echo up; touch up.$$; until [ $(ls up.* | wc -l) = 12 ]; do sleep 0.1; done";
     await Promise.all(

@@ -57,6 +57,7 @@ for (const [name, makeSource] of Object.entries(sources)) {
       expect(await outputOf([process.execPath, "use.js"], { cwd })).toBe("works function");
     });
 
+    // Each runtime needs files of its own from the package.
     describeEachRuntime("a locked run", (runtime) => {
       it("reaches the listed host and no other", async () => {
         const [machine, marker] = [new Machine({ runtime }), newMarker()];
