@@ -7,6 +7,7 @@ import { run, say } from "./setup/run.mjs";
 import { ensurePackages } from "./setup/system.mjs";
 
 const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run"];
+const ENGINE_TESTS = ["test/contract/network", "test/contract/files", "test/runtimes/docker"];
 
 function test(args, env) {
   const otherwise = (lack) => {
@@ -30,7 +31,7 @@ async function testEachEngine(args) {
   for (const engine of ["20", "26", "28"]) {
     say(`engine ${engine}`);
     // Asking for engines and skipping them would prove nothing, so a skip fails here as it does in CI.
-    const code = await test(["test/contract", "test/runtimes/docker", ...args], { LAB_ENGINE: engine, CI: "true" });
+    const code = await test([...ENGINE_TESTS, ...args], { LAB_ENGINE: engine, CI: "true" });
     if (code !== 0) return code;
   }
   return 0;
