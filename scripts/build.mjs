@@ -28,7 +28,7 @@ const common = {
 };
 
 /** What these files import on demand becomes a part. Only plain data, interfaces and HarnessError cross there. */
-const SEAMS = ["src/cli/", "src/plan/choose-runtime.ts", "src/runtimes/bubblewrap/open.ts"];
+const SEAMS = ["src/cli/", "src/runtimes/modules.ts", "src/runtimes/bubblewrap/open.ts"];
 
 const fromRoot = (path) => relative(".", path).replaceAll(sep, "/");
 

@@ -20,7 +20,7 @@ const mayImport = {
   "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/audit/records.", "src/egress/", ...base],
   "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
   "src/runtimes/": ["gateway/index.", "src/images/", ...base],
-  "src/spec/": ["src/runtimes/plan.", "src/agents/", "src/egress/", ...base],
+  "src/spec/": ["src/runtimes/plan.", "src/runtimes/catalog.", "src/agents/", "src/egress/", ...base],
   "src/plan/": ["src/spec/", ...parts],
   "src/run/": ["gateway/index.", ...core],
   "src/doctor/": core,

@@ -1,5 +1,6 @@
 import type { Command, Option } from "commander";
 import { invalidInput } from "../errors.js";
+import { ENGINE } from "../runtimes/catalog.js";
 
 /**
  * Makes up for two things in commander. It has no short flags of two letters, so `-nc` is spelt out wherever it is
@@ -35,8 +36,9 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-/** Other flags read `-` as a standard stream, so here it must not quietly name a file. */
-export function outputFile(value: string): string {
-  if (value !== "-") return value;
-  throw invalidInput('"-" is not the name of a file.', "Name one. For --audit-log, /dev/stdout works too.");
+/** The flags that `get`, `describe` and `delete` share. */
+export function addInventoryFlags(command: Command): Command {
+  return command
+    .option("--runtime <name>", `look for kept sandboxes there (default: $HARNESS_CONTAINER_RUNTIME, or ${ENGINE})`)
+    .option("--json", "print JSON");
 }

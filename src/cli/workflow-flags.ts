@@ -3,8 +3,8 @@ import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../errors.js";
 import { MAX_BYTES } from "../workflow/file/document.js";
 import type { LoadOptions } from "../workflow/load.js";
-import { addAgentFlags, agentRequestOf } from "./agent-flags.js";
-import { addRunFlags, runSpecOf } from "./run-flags.js";
+
+import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "./run-flags.js";
 import { readStdin } from "./stdin.js";
 
 export function addWorkflowFlags(command: Command): Command {
@@ -13,18 +13,17 @@ export function addWorkflowFlags(command: Command): Command {
     .addHelpText("after", "\nA flag beats the environment, which beats the file.")
     .argument("[arguments...]", "replace the agent's arguments, or the command")
     .option("-f, --file <file>", "the workflow file, or - for stdin")
-    .option("--attach", "work with the agent, or the command, on this terminal")
-    .option("--entrypoint <program>", "run this program in the same sandbox, in place of the file's");
+    .option("--attach", "work with the agent, or the command, on this terminal");
   return addRunFlags(addAgentFlags(command), { forWorkflow: true });
 }
 
 export async function workflowOf(args: string[], flags: OptionValues): Promise<{ file: string; options: LoadOptions }> {
-  const { file, attach, entrypoint } = flags;
+  const { file, attach } = flags;
   if (!file) throw invalidInput("No workflow file is named.", "Add -f harness.yaml. `harness init` writes one.");
   if (args.length > 0 && process.argv.at(-args.length - 1) !== "--") {
     throw invalidInput(`"${args[0]}" belongs to no flag.`, "Arguments for the program go after --.");
   }
-  const overrides = { ...runSpecOf(flags), file: undefined, entrypoint, agent: agentRequestOf(flags, []) };
+  const overrides = { ...runSpecOf(flags), file: undefined, agent: agentRequestOf(flags, []) };
   const options = { cwd: process.cwd(), env: process.env, overrides, attach, args: args.length > 0 ? args : undefined };
   if (file !== "-") return { file, options };
   if (attach) throw invalidInput("--attach needs stdin, so the workflow cannot come on it.", "Name a file with -f.");

@@ -1,7 +1,7 @@
 import type { SoftwareContext } from "../images/store.js";
 import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
 import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
-import type { RuntimeName } from "../runtimes/plan.js";
+import { can, type RuntimeName } from "../runtimes/catalog.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type Check, findingOf } from "./check.js";
@@ -56,7 +56,7 @@ async function prove(
   options: SettledOptions,
   context: SoftwareContext,
 ): Promise<Check[]> {
-  if (runtime.facts.name === "kubernetes") {
+  if (can(runtime.facts.name, "cluster")) {
     return unproved({ status: "warning", detail: "Not tried: the proof needs servers on this machine." });
   }
   try {

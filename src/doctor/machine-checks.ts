@@ -1,4 +1,5 @@
 /** What a run needs of this machine. These checks change nothing. */
+
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
@@ -14,19 +15,21 @@ import { connectRuntime } from "../plan/choose-runtime.js";
 import { type Caller, gatherFacts } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
 import type { SettledOptions } from "../run/options.js";
+import { ENGINE } from "../runtimes/catalog.js";
 import type { Software } from "../runtimes/plan.js";
 import type { EngineSurvey, Runtime } from "../runtimes/runtime.js";
-import { isLocked, type RunSpec } from "../spec/spec.js";
+import { isLocked } from "../spec/options.js";
+import type { RunSpec } from "../spec/spec.js";
 import { type Check, check, type Finding } from "./check.js";
 
 type Model = { host: string; port: number } | undefined;
 
 const DEFAULT_SOFTWARE: Software = { kind: "agent", agent: DEFAULT_AGENT, verify: true };
 
-/** A machine without an engine is sound if it has another runtime, which the `runtime` check says. */
+/** A missing engine is only a warning. The `runtime` check fails if there is no other runtime either. */
 export function checkEngine({ env }: SettledOptions): Promise<Check> {
   const look = async (): Promise<Finding> => {
-    const { description, rootless } = (await connectRuntime("docker", env)).facts;
+    const { description, rootless } = (await connectRuntime(ENGINE, env)).facts;
     return { status: "ok", detail: `${description}${rootless ? ", rootless" : ""}` };
   };
   return check("engine", look, "warning");

@@ -1,6 +1,9 @@
 /** Makes one real locked run, whose program is the probe, and gathers what came of it. */
 import { randomBytes } from "node:crypto";
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -13,8 +16,7 @@ import { packagePath } from "../host/package.js";
 import type { RunOptions, SettledOptions } from "../run/options.js";
 import { run } from "../run/run.js";
 import type { RunSpec } from "../spec/spec.js";
-import type { Observations, Orders } from "./probe/contract.js";
-import { startReceivers } from "./receivers.js";
+import type { Observations, Orders } from "./probe/main.js";
 
 const PROBE = "/tmp/probe.cjs";
 const TIME_LIMIT_MS = 60_000;
@@ -91,4 +93,38 @@ async function runProbe(place: RunSpec, orders: Orders, options: RunOptions): Pr
   const [report, complaint] = await printed;
   if (exitCode === 0) return JSON.parse(report);
   throw new HarnessError("sandbox-failed", `The probe ended with exit code ${exitCode}. ${complaint.trim()}`.trim());
+}
+
+export interface Receivers extends Pick<Orders, "listedPort" | "unlistedPort" | "udpPort"> {
+  close(): void;
+}
+
+/**
+ * The servers at which the proof is judged. The listed one is on loopback alone, as a model server is. The others
+ * take every address, since a leak may arrive at any; they answer nothing of use, and last for seconds.
+ */
+export async function startReceivers(onArrival: (text: string) => void): Promise<Receivers> {
+  const clients = new Set<Socket>();
+  const receive = (client: Socket): void => {
+    clients.add(client.on("error", () => {}));
+    client.once("data", (data) => {
+      onArrival(String(data));
+      client.end("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
+    });
+  };
+  const listed = createServer(receive).listen(0, "127.0.0.1");
+  const unlisted = createServer(receive).listen(0, "0.0.0.0");
+  const udp = createSocket("udp4", (data) => onArrival(String(data))).bind(0);
+  const servers = [listed, unlisted, udp];
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const portOf = (server: (typeof servers)[number]): number => (server.address() as AddressInfo).port;
+  return {
+    listedPort: portOf(listed),
+    unlistedPort: portOf(unlisted),
+    udpPort: portOf(udp),
+    close() {
+      for (const server of servers) server.close();
+      for (const client of clients) client.destroy();
+    },
+  };
 }

@@ -9,14 +9,14 @@ import { PACKAGE_FILES, packagePath } from "../host/package.js";
 import { isWithin, locatorFor, realPath } from "../host/paths.js";
 import type { BindMount, PublishedPort } from "../runtimes/plan.js";
 import { checkSpec } from "../spec/check-spec.js";
-import { parsePublishedPort } from "../spec/ports.js";
-import { isLocked, type LoadedSpec, type RunSpec } from "../spec/spec.js";
-import { requestedRuntime } from "./choose-runtime.js";
-import { type EgressFacts, readEgressFacts } from "./input/egress.js";
+import { isLocked } from "../spec/options.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
+import { volumeOf } from "../spec/values.js";
+import { runsInCluster } from "./choose-runtime.js";
+import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { findGitControls, type GitControls } from "./input/git-controls.js";
 import { type GuardedPath, guarded } from "./input/guarded-paths.js";
-import { checkMountPoints, readVolume, volumeOf } from "./input/volumes.js";
-import { readWorkspace, type Workspace } from "./input/workspace.js";
+import { checkMountPoints, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -29,6 +29,8 @@ export interface Caller {
   stdin: boolean;
   /** A folder that will be made before the run starts. What is mounted from it is taken to exist. */
   futureFolder?: string;
+  /** Whether the sandbox is to idle and take `exec` calls, in place of a main program. */
+  session?: boolean;
 }
 
 /** All that planning needs from outside the spec, so that planning itself is pure. */
@@ -68,7 +70,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     volumes,
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
-    egress: await readEgressFacts(spec, context, requestedRuntime(spec, caller.env) === "kubernetes" ? {} : caller.env),
+    egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
     git: findGitControls(isLocked(spec) ? writableSources([workspace.mount, ...volumes]) : []),
     agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),

@@ -1,14 +1,18 @@
 import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../../gateway/policy/index.js";
+
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { opensWholeMachine } from "../egress/machine.js";
 import { HarnessError, invalidInput } from "../errors.js";
+import { can } from "../runtimes/catalog.js";
 import type { GatewayNetwork, NetworkPlan } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
-import { isLocked, type RunSpec } from "../spec/spec.js";
+import { isLocked, OPTIONS } from "../spec/options.js";
+import { nameOf } from "../spec/row.js";
+import type { RunSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
-import { idleCapNotices } from "./input/upload-limits.js";
+import { idleCapNotices } from "./input/egress.js";
 
 /** LM Studio's, for a run that names no model server. */
 const DEFAULT_MODEL_PORT = 1234;
@@ -44,19 +48,16 @@ export function planNetwork(situation: Situation): PlannedNetwork {
 
 function planUnlocked(situation: Situation): PlannedNetwork {
   const { spec, facts, runtime } = situation;
-  if (runtime.name === "bubblewrap" || runtime.name === "kubernetes") {
+  if (!can(runtime.name, "openNetwork")) {
     const network = throughGateway(situation, []);
     const gateway: GatewayConfig = { ...network.gateway, policy: { ...network.gateway.policy, mode: "open" } };
     return { network: { ...network, gateway }, notices: [] };
   }
-  const [flag] =
-    Object.entries({
-      "--max-upload": spec.maxUpload?.length,
-      "--upstream-proxy": spec.upstreamProxy,
-      "--gateway-network": spec.gatewayNetwork,
-      "--gateway-ca": spec.gatewayCa,
-    }).find(([, value]) => value) ?? [];
-  if (flag) throw invalidInput(`${flag} needs a gateway.`, "Add --egress LIST, or --egress-mode learn.");
+  const idle = (["maxUpload", "upstreamProxy", "gatewayNetwork", "gatewayCa"] as const).find(
+    (key) => spec[key]?.length,
+  );
+  if (idle)
+    throw invalidInput(`${nameOf(OPTIONS[idle])} needs a gateway.`, "Add --egress LIST, or --egress-mode learn.");
   const { ports } = facts;
   if (spec.network === undefined) {
     return {
@@ -71,7 +72,7 @@ function planUnlocked(situation: Situation): PlannedNetwork {
   };
 }
 
-/** `none`, or the machine's name without a port. */
+/** For an allowlist that opens the whole of the user's machine: `none`, or the machine's name without a port. */
 function planWithMachine(situation: Situation): PlannedNetwork {
   const { facts, runtime, spec } = situation;
   const { list, pool, config } = facts.egress;
@@ -141,7 +142,7 @@ function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: Ga
   const { policy, secrets } = gateway;
   const notices = idleCapNotices(gateway, facts.setupList.rules);
   if (policy.mode === "learn") notices.push(LEARN_NOTICE);
-  // The key that the agent is told to get would settle the rest.
+  // The agent has already asked for a key, and with one the notices below would not apply.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
   if (spec.hideKeys && secrets.length === 0)
     notices.push("No key is hidden: the sandbox's variables hold no known one.");

@@ -2,18 +2,20 @@ import { posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
-import { HarnessError, invalidInput } from "../errors.js";
+import { invalidInput } from "../errors.js";
 import { isWithin } from "../host/paths.js";
+import { can } from "../runtimes/catalog.js";
 import type { Mount, Plan, Program, SandboxFile } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
-import { isLocked, type RunSpec } from "../spec/spec.js";
+import { isLocked } from "../spec/options.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
+import { refuseUnsupported } from "./choose-runtime.js";
 import type { HostFacts } from "./facts.js";
-import { checkSize } from "./input/program-size.js";
 import { withPlaceholders } from "./input/secrets.js";
 import { planMounts } from "./mounts.js";
 import { planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
-import { planMain, planSetup } from "./programs.js";
+import { checkSize, planMain, planSetup } from "./programs.js";
 
 export interface PlannedRun {
   plan: Plan & { main: Program };
@@ -23,16 +25,19 @@ export interface PlannedRun {
 }
 
 /** Makes every choice about a run. Pure: it reads nothing but its arguments, and changes nothing. */
-export function plan(spec: RunSpec, facts: HostFacts, runtime: RuntimeFacts): PlannedRun {
-  refuseClusterOptions(spec, runtime);
+export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): PlannedRun {
+  const inCluster = can(runtime.name, "cluster");
+  // A pod's only mounts are its source's, which are copied in. The loader has refused any others.
+  const asked = inCluster ? { ...spec, workspace: undefined, volumes: undefined } : spec;
+  refuseUnsupported(asked, runtime.name, facts.session ? ["sessions"] : []);
   const variables = withPlaceholders(facts.variables, facts.egress.config.secrets);
   const agent = planAgentOf(spec, facts, variables);
   const lacksKey = agent?.lacksKey ?? false;
-  const pod = runtime.name === "kubernetes" ? planPod(spec, facts, agent) : undefined;
+  const pod = inCluster ? planPod(spec, facts, agent) : undefined;
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
   const wanted = [facts.workspace.mount, ...(agent?.mounts ?? []), ...facts.volumes];
   const { mounts, notices: mountNotices } = planMounts(wanted, facts.guardedPaths);
-  // The agent's own notice gives the cause of an empty `auto`.
+  // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
   const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
     (warning) => !lacksKey || warning !== EMPTY_AUTO,
   );
@@ -63,14 +68,6 @@ export function plan(spec: RunSpec, facts: HostFacts, runtime: RuntimeFacts): Pl
   };
 }
 
-function refuseClusterOptions({ target, restart }: RunSpec, { name }: RuntimeFacts): void {
-  const option = (target && "target") || (restart === "always" && "restart: always");
-  if (!option || name === "kubernetes") return;
-  throw new HarnessError("unsupported", `"${option}" has a meaning only on Kubernetes, and this run is on ${name}.`, {
-    fix: "Use the kubernetes runtime, or leave it out.",
-  });
-}
-
 function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, string>): AgentPlan | undefined {
   if (!spec.agent || !facts.agent) return undefined;
   const { terminal, stdin } = facts;
@@ -81,7 +78,7 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   return planAgent(input, facts.agent);
 }
 
-/** The user whose files the sandbox's new files should be. */
+/** Chosen so that files made in the sandbox belong to the user outside it. */
 function userOf({ invoker, workspace }: HostFacts, runtime: RuntimeFacts): Plan["user"] {
   if (runtime.rootless) return { uid: 0, gid: 0 };
   return invoker.uid === 0 ? workspace.owner : invoker;

@@ -1,4 +1,4 @@
-/** What is particular to a run on Kubernetes: there is no machine of the user's for it to share anything with. */
+/** Plans a run in a cluster, which can reach nothing on the user's machine. */
 import { isIP } from "node:net";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import type { AgentPlan } from "../agents/plan.js";
@@ -10,32 +10,11 @@ import type { HostFacts } from "./facts.js";
 /** Each option's value, and what to do without it. */
 type Options = Record<string, [present: unknown, fix: string]>;
 
-const FROM_SOURCE = "A pod has none of this machine's files. Bring them in with spec.source and spec.payloads.";
 const IN_CLUSTER = "Name a host that the cluster can reach.";
 const LABEL_VALUE = /^[a-zA-Z0-9]([\w.-]{0,61}[a-zA-Z0-9])?$/;
 const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
-/** For a spec as the user wrote it, before its source is mounted. */
-export function refuseWhatPodsLack(spec: RunSpec): void {
-  const { agent } = spec;
-  refuse("on Kubernetes", {
-    "sandbox.workspace": [spec.workspace, FROM_SOURCE],
-    "sandbox.file (-f)": [spec.file, FROM_SOURCE],
-    "sandbox.volumes (-v)": [spec.volumes?.length, FROM_SOURCE],
-    "sandbox.mountEntireHome": [spec.mountEntireHome, FROM_SOURCE],
-    "agent.skills": [agent?.skills, FROM_SOURCE],
-    "agent.contextFiles": [agent?.contextFiles, FROM_SOURCE],
-    "agent.resume": [agent?.resume, "A Job keeps no conversation. Leave it out."],
-    "sandbox.keep": [spec.keepAs, "For a sandbox that stays, use sandbox.restart: always."],
-    "sandbox.ports (--port)": [spec.ports?.length, "The pod takes no connections. Use kubectl port-forward."],
-    "sandbox.network (--network)": [spec.network, "Leave it out."],
-    "egress.gatewayNetwork (--gateway-network)": [spec.gatewayNetwork, "Leave it out."],
-    "egress.mode: ask": [spec.egressMode === "ask", "Use learn, or `harness allow` while the run is under way."],
-    "setup (--setup)": [spec.setup, "Install what is needed in the image."],
-  });
-}
-
-/** For a pod that no CLI stays with. */
+/** Refuses what only works while the CLI watches the pod. */
 export function checkUnattendedPod(
   { name = "", agent, restart, timeoutMs }: RunSpec,
   { terminal, stdin }: HostFacts,

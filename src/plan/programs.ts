@@ -1,4 +1,5 @@
 import type { AgentPlan } from "../agents/plan.js";
+import { invalidInput } from "../errors.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
@@ -29,4 +30,22 @@ export function planMain(
 export function planSetup(command: string, cwd = SANDBOX_WORKSPACE): Program {
   const argv = ["sh", "-c", command];
   return { argv, replacesEntrypoint: true, env: IDENTITY, cwd, terminal: false, stdin: false };
+}
+
+/** Linux's limits, the second with room for what a runtime adds. */
+const MAX_WORD_BYTES = 131_071;
+const MAX_TOTAL_BYTES = 2_000_000;
+/** The kernel also counts each word's NUL and the pointer to it. */
+const BYTES_BESIDE_WORD = 9;
+
+/** Refuses what the kernel would not start, which each runtime would report in its own way. */
+export function checkSize(program: Program): Program {
+  const variables = Object.entries(program.env).map(([name, value]) => `${name}=${value}`);
+  const sizes = [...program.argv, ...variables].map((word) => Buffer.byteLength(word));
+  const total = sizes.reduce((sum, size) => sum + size + BYTES_BESIDE_WORD, 0);
+  if (total <= MAX_TOTAL_BYTES && sizes.every((size) => size <= MAX_WORD_BYTES)) return program;
+  throw invalidInput(
+    "The command is too long: each argument and variable must be under 128 KiB, and all of them under 2 MB.",
+    "Pass long text in a file, or on stdin.",
+  );
 }

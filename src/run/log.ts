@@ -8,7 +8,7 @@ import { deferred } from "../host/deferred.js";
 import type { Folders } from "../host/environment.js";
 import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";
-import { withoutCredentials } from "../plan/input/upstream-proxy.js";
+import { withoutCredentials } from "../plan/input/egress.js";
 
 export interface LoggedRun {
   info: Omit<RunInfo, "owner" | "startedAt">;

@@ -19,10 +19,22 @@ export interface ReadyRun extends PlannedRun {
 }
 
 /** From a spec to a plan and the runtime for it. Bad input is refused before any engine is asked. */
-export async function preflight(spec: RunSpec, options: SettledOptions, progress: Progress): Promise<ReadyRun> {
+export async function preflight(
+  spec: RunSpec,
+  options: SettledOptions,
+  progress: Progress,
+  session = false,
+): Promise<ReadyRun> {
   const { cwd, env, terminal = false, stdin, onNotice } = options;
   progress.enter("plan");
-  const facts = await gatherFacts(spec, { runId: progress.runId, cwd, env, terminal, stdin: stdin !== undefined });
+  const facts = await gatherFacts(spec, {
+    runId: progress.runId,
+    cwd,
+    env,
+    terminal,
+    stdin: stdin !== undefined,
+    session,
+  });
   progress.enter("preflight");
   const { runtime, notice } = await chooseRuntime(spec, env);
   progress.enter("plan");

@@ -1,11 +1,13 @@
 /** A `Plan` says all that a runtime is to do, as plain data. Planning has made every choice; runtimes make none. */
+
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
+import type { RuntimeName } from "./catalog.js";
 
 export const SANDBOX_USER = "harness";
 export const SANDBOX_HOME = "/home/harness";
 export const SANDBOX_WORKSPACE = "/workspace";
 
-export type RuntimeName = "docker" | "bubblewrap" | "apple" | "kubernetes";
+export type { RuntimeName };
 
 export interface Plan {
   runId: string;

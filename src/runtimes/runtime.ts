@@ -2,7 +2,7 @@ import type { Duplex, Readable, Writable } from "node:stream";
 import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js";
 import type { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import type { Plan, Program, RuntimeName, Software, SubnetPool } from "./plan.js";
+import type { Plan, Program, RuntimeName, SandboxFile, Software, SubnetPool } from "./plan.js";
 
 /** Carries plans out. Each runtime's folder exports a `connect(env)` that returns one, or throws `unavailable`. */
 export interface Runtime {
@@ -115,4 +115,13 @@ export interface EngineSurvey {
   gatewayImage(context: Omit<RunContext, "supervisor">): Promise<string>;
   /** The CIDR of a subnet that a run could take now. Throws if the pool has none. */
   freeSubnet(pool: SubnetPool): Promise<string>;
+}
+
+/** A plan as objects that run in a cluster by themselves. */
+export interface Manifests {
+  objects: object[];
+  /** The Secrets that the user must create. */
+  secrets: { name: string; keys: string[] }[];
+  /** The files whose content the objects show. */
+  files: SandboxFile[];
 }

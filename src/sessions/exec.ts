@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { isClosed } from "../host/outlet.js";
-import { checkSize } from "../plan/input/program-size.js";
+import { checkSize } from "../plan/programs.js";
 import type { SandboxHost } from "../run/sandbox-host.js";
 import { cancellation, requireWholeInput, Stopper, stopWhenClosed } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";

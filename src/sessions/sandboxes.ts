@@ -4,23 +4,21 @@ import { createFolder } from "../host/create-folder.js";
 import { locatorFor, realPath } from "../host/paths.js";
 import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
+import { can, ENGINE } from "../runtimes/catalog.js";
 import { checkSpec, checkTimeout } from "../spec/check-spec.js";
+import { type KeyTakenBy, keysTakenBy } from "../spec/options.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type ExtraWorkspace, mountExtras } from "./extra-workspaces.js";
 import { openSession, type Session } from "./session.js";
 
 /** What a session shares with a run. The rest of a `RunSpec`, such as `timeoutMs`, would have no effect. */
-const SHARED_KEYS = [
-  ...(["runtime", "image", "verify", "mountEntireHome", "volumes", "payloads", "envFiles", "env"] as const),
-  ...(["network", "ports", "setup", "setupEgress", "egress", "egressMode", "allowRequests", "secrets"] as const),
-  ...(["hideKeys", "maxUpload", "upstreamProxy", "gatewayNetwork", "gatewayCa"] as const),
-];
+const SHARED_KEYS = keysTakenBy("sessions");
 
 /** The same for a run's options: nothing here would heed a `signal`. */
 const OPTION_KEYS = ["cwd", "env", "stderr", "ask", "onNotice", "onRecord"] as const;
 
-type SandboxSpec = Pick<RunSpec, (typeof SHARED_KEYS)[number]>;
+type SandboxSpec = Pick<RunSpec, KeyTakenBy<"sessions">>;
 
 const OWN_SHAPES: Shapes<Omit<SandboxesSpec, keyof SandboxSpec>> = {
   workspace: "any",
@@ -148,8 +146,9 @@ export class Sandboxes implements AsyncDisposable {
   }
 
   async #removeKept(name: string): Promise<void> {
-    if (requestedRuntime(this.#shared, this.#options.env) === "bubblewrap") return;
-    const runtime = await tryRuntime("docker", this.#options.env);
+    const requested = requestedRuntime(this.#shared, this.#options.env);
+    if (requested !== "auto" && !can(requested, "keep")) return;
+    const runtime = await tryRuntime(ENGINE, this.#options.env);
     if (!(runtime instanceof HarnessError)) await runtime.kept?.remove(name);
     else if (this.#own.persistence === "sandbox") throw runtime;
   }

@@ -41,7 +41,7 @@ export interface SessionRequest {
 
 export async function openSession(request: SessionRequest): Promise<Session> {
   const { spec, options, name, defaultTimeoutMs } = request;
-  const ready = await preflight(spec, options, { runId: newRunId(), enter: () => {} });
+  const ready = await preflight(spec, options, { runId: newRunId(), enter: () => {} }, true);
   const host = new SandboxHost({ ...ready, name, plan: { ...ready.plan, main: undefined } }, options);
   try {
     await host.openSandbox();

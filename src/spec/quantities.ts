@@ -2,14 +2,18 @@ import { invalidInput } from "../errors.js";
 
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 
-/** Reads `90`, `90s`, `10m` or `1h30m` as milliseconds. A bare number is seconds. */
 export function parseDuration(text: string): number {
+  const milliseconds = durationIn(text);
+  if (milliseconds !== undefined) return milliseconds;
+  throw invalidInput(`"${text}" is not a length of time.`, "Write it like 90s, 10m, 1h30m or 7d.");
+}
+
+/** Reads `90`, `90s`, `10m` or `1h30m` as milliseconds. A bare number is seconds. */
+export function durationIn(text: string): number | undefined {
   const compact = text.toLowerCase().replaceAll(" ", "");
   const written = /^[\d.]+$/.test(compact) ? `${compact}s` : compact;
   const parts = [...written.matchAll(/(\d+(?:\.\d+)?)(ms|[smhdw])/gy)];
-  if (written === "" || parts.map(([part]) => part).join("") !== written) {
-    throw invalidInput(`"${text}" is not a length of time.`, "Write it like 90s, 10m, 1h30m or 7d.");
-  }
+  if (written === "" || parts.map(([part]) => part).join("") !== written) return undefined;
   return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (MILLISECONDS[unit] ?? 0), 0));
 }
 

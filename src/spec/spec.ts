@@ -1,4 +1,5 @@
 import type { AgentRequest } from "../agents/request.js";
+import type { RuntimeName } from "../runtimes/catalog.js";
 import type { ClusterTarget, SandboxFile, Seed } from "../runtimes/plan.js";
 
 /** One run, as flags, `harness.yaml` and the library all describe it. Relative paths start at the caller's folder. */
@@ -12,7 +13,7 @@ export interface RunSpec extends EgressSpec {
   name?: string;
 
   /** The default is `HARNESS_CONTAINER_RUNTIME`, then `auto`. */
-  runtime?: "auto" | "docker" | "bubblewrap" | "apple" | "kubernetes";
+  runtime?: "auto" | RuntimeName;
   image?: string;
   /** Check the signature and provenance of an image from `HARNESS_REGISTRY`. The default is true. */
   verify?: boolean;
@@ -63,7 +64,7 @@ export interface LoadedSpec extends RunSpec {
   seed?: Seed;
 }
 
-/** What the gateway lets out. Any of the first five makes the run a locked one. */
+/** What the gateway lets out. Any of the first five locks the run, even as an empty list. */
 export interface EgressSpec {
   /** Allowlist entries, `@file`s and presets. An empty array allows nothing. */
   egress?: string[];
@@ -90,9 +91,4 @@ export interface Volume {
   readOnly?: boolean;
   /** Docker's other bind options, such as `z`. */
   options?: string[];
-}
-
-export function isLocked(spec: RunSpec): boolean {
-  const lists = [spec.allowRequests, spec.secrets, spec.setupEgress];
-  return spec.egress !== undefined || spec.egressMode !== undefined || !!spec.hideKeys || lists.some((l) => l?.length);
 }

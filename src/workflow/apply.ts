@@ -2,18 +2,18 @@ import { invalidInput } from "../errors.js";
 import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import { type Progress, type Run, startRunFrom } from "../run/run.js";
 import type { RunSpec } from "../spec/spec.js";
-import { Concealer } from "./concealer.js";
 import type { LoadOptions } from "./load.js";
 import type { Overrides } from "./overrides.js";
-import { place } from "./source/placement.js";
+import { layOutSource } from "./source/layout.js";
 import { type PreparedSource, prepareSource } from "./source/prepare.js";
+import { VariableMask } from "./variables.js";
 
 export function startRunFromFile(file: string, given: RunOptions & Partial<LoadOptions>): Run {
   const settled = withDefaults(given);
-  const concealer = new Concealer();
+  const mask = new VariableMask();
   // Programs that read no workflow files do not pay for loading the parsers.
-  const loading = import("./load.js").then(({ WorkflowLoader }) => new WorkflowLoader(file, settled, concealer));
-  const options = { ...settled, onNotice: (message: string) => settled.onNotice(concealer.text(message)) };
+  const loading = import("./load.js").then(({ WorkflowLoader }) => new WorkflowLoader(file, settled, mask));
+  const options = { ...settled, onNotice: (message: string) => settled.onNotice(mask.text(message)) };
   let prepared: PreparedSource | undefined;
   let quiet = false;
 
@@ -23,12 +23,12 @@ export function startRunFromFile(file: string, given: RunOptions & Partial<LoadO
     quiet = workflow.quiet;
     progress.enter("plan");
     checkAttendance(spec, options);
-    const placement = place(source, spec, progress.runId, options.env);
-    if (!placement) return spec;
+    const layout = layOutSource(source, spec, progress.runId, options.env);
+    if (!layout) return spec;
     progress.enter("prepare");
-    prepared = await prepareSource(placement, options, signal);
+    prepared = await prepareSource(layout, options, signal);
     progress.sourceCommit = prepared.commit;
-    return placement.spec;
+    return layout.spec;
   }
 
   async function settle(result: Run["result"]): Run["result"] {
@@ -37,7 +37,7 @@ export function startRunFromFile(file: string, given: RunOptions & Partial<LoadO
       return await result;
     } catch (error) {
       failed = true;
-      throw concealer.error(error);
+      throw mask.error(error);
     } finally {
       prepared?.release({ failed });
     }

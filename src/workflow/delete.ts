@@ -3,8 +3,9 @@ import { readRun } from "../audit/store.js";
 import { HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { callRun } from "../run/control/client.js";
+import { can } from "../runtimes/catalog.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
-import { Checkout, keepsClonesHere } from "./source/checkouts.js";
+import { Checkout } from "./source/checkouts.js";
 
 const END_TIMEOUT_MS = 60_000;
 const POLL_MS = 50;
@@ -27,7 +28,7 @@ export function chooseToDelete(inventory: Inventory, reference: string, force: b
   return chosen;
 }
 
-/** A run that is ended sees to its own clone, and so keeps one that holds work. */
+/** Ending a run does not remove its clone here: the run does that itself, unless the clone holds work. */
 export async function deleteItem({ folders, kept }: Inventory, { kind, id, runtime }: Item): Promise<void> {
   if (kind === "run") return endRun(folders, id);
   if (kind === "sandbox" && !(await kept?.remove(id))) {
@@ -35,7 +36,8 @@ export async function deleteItem({ folders, kept }: Inventory, { kind, id, runti
       fix: `Check that its runtime answers. \`harness get --runtime ${runtime}\` lists what is there.`,
     });
   }
-  if (kind === "sandbox" && !keepsClonesHere(runtime)) return;
+  // A Deployment's clone is on its volume. A local clone of the same name belongs to another sandbox.
+  if (kind === "sandbox" && !can(runtime, "keep")) return;
   // The id of a sandbox comes from the engine, so it is looked up and never joined to a path.
   Checkout.list(folders)
     .find((checkout) => checkout.id === id)

@@ -3,7 +3,7 @@ import { type Diagnosis, diagnose } from "../doctor/diagnose.js";
 import { type RunOptions, withDefaults } from "../run/options.js";
 import { WorkflowLoader } from "./load.js";
 import { findOnRemote } from "./source/clone.js";
-import { place } from "./source/placement.js";
+import { layOutSource } from "./source/layout.js";
 
 /** The doctor's findings for the run that a file describes. Its source is asked for the ref, and not cloned. */
 export async function diagnoseWorkflow(file: string, runOptions: RunOptions): Promise<Diagnosis> {
@@ -11,15 +11,15 @@ export async function diagnoseWorkflow(file: string, runOptions: RunOptions): Pr
   const loader = new WorkflowLoader(file, options);
   try {
     const { spec, source } = loader.load();
-    const placement = place(source, spec, "doctor", options.env);
-    const diagnosing = diagnose(placement?.spec ?? spec, options, placement?.checkout.files);
-    if (!source) return loader.concealer.data(await diagnosing);
+    const layout = layOutSource(source, spec, "doctor", options.env);
+    const diagnosing = diagnose(layout?.spec ?? spec, options, layout?.checkout.files);
+    if (!source) return loader.mask.data(await diagnosing);
     const [{ ok, machine, ...diagnosis }, remote] = await Promise.all([
       diagnosing,
       check("source", () => findOnRemote(source, options.env, options.signal)),
     ]);
-    return loader.concealer.data({ ...diagnosis, ok: ok && remote.status !== "failed", machine: [...machine, remote] });
+    return loader.mask.data({ ...diagnosis, ok: ok && remote.status !== "failed", machine: [...machine, remote] });
   } catch (error) {
-    throw loader.concealer.error(error);
+    throw loader.mask.error(error);
   }
 }

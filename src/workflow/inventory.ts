@@ -1,12 +1,14 @@
 /** What runs have going on this machine, or left there on purpose: live runs, kept sandboxes and clones with work in them. */
+
 import { join } from "node:path";
 import { listRuns, type StoredRun } from "../audit/store.js";
 import { HarnessError, invalidInput } from "../errors.js";
 import { type Environment, type Folders, foldersOf } from "../host/environment.js";
 import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
+import { can, ENGINE } from "../runtimes/catalog.js";
 import type { KeptSandbox, KeptSandboxes } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
-import { Checkout, keepsClonesHere } from "./source/checkouts.js";
+import { Checkout } from "./source/checkouts.js";
 
 /** The shape of `harness get --json`. */
 export interface Item {
@@ -38,13 +40,14 @@ export interface Inventory {
 export async function takeInventory(env: Environment, runtime?: RunSpec["runtime"]): Promise<Inventory> {
   const folders = foldersOf(env);
   const requested = requestedRuntime({ runtime }, env);
-  const name = requested === "auto" ? "docker" : requested;
+  const name = requested === "auto" ? ENGINE : requested;
   const engine = await tryRuntime(name, env);
   if (engine instanceof HarnessError && requested !== "auto") throw engine;
   const kept = engine instanceof HarnessError ? undefined : engine.kept;
   const sandboxes = (await kept?.list()) ?? [];
   const runs = listRuns(folders).filter(({ live }) => live);
-  const checkouts = Checkout.list(folders).filter((checkout) => keepsClonesHere(name) || !checkout.isKept);
+  // A kept clone belongs to a kept sandbox, never to a Deployment of the same name.
+  const checkouts = Checkout.list(folders).filter((checkout) => can(name, "keep") || !checkout.isKept);
   const sourceOf = (...ids: (string | undefined)[]): Item["source"] =>
     describeSource(ids.map((id) => checkouts.find((checkout) => checkout.id === id)).find(Boolean));
   const isClaimed = (checkout: Checkout): boolean =>
@@ -61,7 +64,7 @@ export function sinceOf({ startedAt, createdAt }: Item): string {
   return startedAt ?? createdAt ?? "";
 }
 
-/** All that has this id or name, or else the one thing whose run id starts so. */
+/** The items with this id or name, or else the one item whose run id starts with `reference`. */
 export function findItems({ items }: Inventory, reference: string): Item[] {
   const exact = items.filter(({ id, name }) => id === reference || name === reference);
   if (exact.length > 0) return exact;

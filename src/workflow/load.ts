@@ -1,18 +1,16 @@
 import { dirname } from "node:path";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import { requestedRuntime } from "../plan/choose-runtime.js";
-import { refuseWhatPodsLack } from "../plan/pod.js";
+import { refuseUnsupported, requestedRuntime } from "../plan/choose-runtime.js";
+import { can } from "../runtimes/catalog.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
-import { Concealer } from "./concealer.js";
 import { WorkflowDocument } from "./file/document.js";
-import { toRunSpec } from "./file/to-spec.js";
-import { validate } from "./file/validate.js";
-import { fillVariables } from "./file/variables.js";
+import { readWorkflow } from "./file/format.js";
 import { type Overrides, withOverrides } from "./overrides.js";
 import { readPayloads } from "./payloads.js";
 import { readSource, type Source } from "./source/source.js";
+import { fillVariables, VariableMask } from "./variables.js";
 
 export interface LoadOptions extends Overrides {
   cwd: string;
@@ -33,15 +31,15 @@ export interface Workflow {
 /** Reads a workflow file, once, so that it may be a pipe. It changes nothing. */
 export class WorkflowLoader {
   /** Knows what was filled in from the environment. All that is shown of the workflow goes through it. */
-  readonly concealer: Concealer;
+  readonly mask: VariableMask;
   readonly #options: LoadOptions;
   readonly #path: string;
   readonly #isStream: boolean;
   readonly #locate: (path: string) => string;
   #read: { document: WorkflowDocument } | { error: unknown } | undefined;
 
-  constructor(file: string, options: LoadOptions, concealer = new Concealer()) {
-    this.concealer = concealer;
+  constructor(file: string, options: LoadOptions, mask = new VariableMask()) {
+    this.mask = mask;
     this.#options = options;
     this.#path = options.text !== undefined ? "stdin" : locatorFor(options)(file);
     this.#isStream = options.text !== undefined || /^\/(dev\/(stdin$|fd\/)|proc\/)/.test(this.#path);
@@ -62,28 +60,28 @@ export class WorkflowLoader {
 
   load(): Workflow {
     const document = this.#document();
-    const file = validate(document.values(this.#fill), document);
-    const { source: origin, payloads = [], output } = file.spec;
-    const source = origin && readSource(origin, this.#locate);
-    const written = toRunSpec(file, this.#locate);
+    const file = readWorkflow(document.values(this.#fill), document, this.#locate);
+    const { spec: written, payloads = [], quiet = false } = file;
+    const source = file.source && readSource(file.source, this.#locate);
     const workdir = written.workdir ?? source?.path;
-    const payloadFiles = payloads.flatMap((payload) => (payload.file ? [this.#locate(payload.file)] : []));
+    const payloadFiles = payloads.flatMap((payload) => payload.file ?? []);
     const spec: LoadedSpec = {
       ...written,
       workdir,
-      payloads: readPayloads(payloads, workdir ?? SANDBOX_WORKSPACE, this.#locate),
+      payloads: readPayloads(payloads, workdir ?? SANDBOX_WORKSPACE),
       configFiles: this.#isStream ? payloadFiles : [this.#path, ...payloadFiles],
     };
-    return { spec: this.#settle(spec, source), writtenEnv: written.env, source, quiet: output?.quiet ?? false };
+    return { spec: this.#settle(spec, source), writtenEnv: written.env, source, quiet };
   }
 
   /** Lays the flags over the file, and fills in the defaults that depend on where it runs. */
   #settle(written: RunSpec, source: Source | undefined): RunSpec {
     const spec = withOverrides(written, this.#options);
-    if (requestedRuntime(spec, this.#options.env) !== "kubernetes") {
+    const runtime = requestedRuntime(spec, this.#options.env);
+    if (runtime === "auto" || !can(runtime, "cluster"))
       return source ? spec : { workspace: this.#locate("."), ...spec };
-    }
-    refuseWhatPodsLack(spec);
+    // Checked here too, while the user's mounts can still be told from the source's.
+    refuseUnsupported(spec, runtime);
     return {
       ...spec,
       agent: spec.agent && { ...spec.agent, ephemeral: true, skills: false, contextFiles: false },
@@ -92,7 +90,7 @@ export class WorkflowLoader {
     };
   }
 
-  readonly #fill = (text: string): string => fillVariables(text, this.#options.env, this.concealer);
+  readonly #fill = (text: string): string => fillVariables(text, this.#options.env, this.mask);
 
   #document(): WorkflowDocument {
     try {

@@ -1,9 +1,12 @@
 /** A flag beats the environment, which beats the file. */
+
 import type { AgentRequest } from "../agents/request.js";
 import { invalidInput } from "../errors.js";
 import { readEnvFiles } from "../host/env-file.js";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
+import { AGENT_OPTIONS, OPTIONS } from "../spec/options.js";
+import { nameOf, rowsOf } from "../spec/row.js";
 import type { RunSpec } from "../spec/spec.js";
 
 export interface Overrides {
@@ -20,18 +23,13 @@ interface Caller extends Overrides {
   env: Environment;
 }
 
-/** Those that are not named as their key is. */
-const AGENT_FLAGS: Record<string, string> = {
-  ...{ modelUrl: "--model-url", maxTokens: "--max-tokens", budgetUsd: "--budget", args: "agent.args" },
-  ...{ skills: "--no-skills", contextFiles: "--no-context-files" },
-};
-
 export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
   const flags = given(caller.overrides);
-  const spec = { ...withoutOutranked(file, caller.env), ...flags };
-  // Replacing these would hand a secret's real value to the sandbox, or take away what the program relies on.
-  for (const key of ["secrets", "envFiles", "volumes", "payloads"] as const) {
-    if (file[key] && flags[key]) Object.assign(spec, { [key]: [...file[key], ...flags[key]] });
+  const spec = { ...file, ...flags };
+  for (const [key, { addsToFile, outrankedBy }] of rowsOf(OPTIONS)) {
+    if (addsToFile && file[key] && flags[key]) Object.assign(spec, { [key]: [file[key], flags[key]].flat() });
+    // The run reads the variable itself when the spec leaves the option out.
+    if (outrankedBy?.some((name) => caller.env[name]?.trim())) Object.assign(spec, { [key]: flags[key] });
   }
   if (file.env) {
     // In a run `env` wins over every env file, but here those that flags name must win over the file's `env`.
@@ -39,15 +37,6 @@ export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
     spec.env = { ...file.env, ...fromFlags, ...flags.env };
   }
   return given({ ...spec, ...programOf(file, flags, caller) });
-}
-
-/** What is left unsaid, the run takes from the environment. */
-function withoutOutranked(file: RunSpec, env: Environment): RunSpec {
-  return {
-    ...file,
-    runtime: env.HARNESS_CONTAINER_RUNTIME?.trim() ? undefined : file.runtime,
-    upstreamProxy: (env.HTTPS_PROXY || env.https_proxy)?.trim() ? undefined : file.upstreamProxy,
-  };
 }
 
 function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): Pick<RunSpec, "agent" | "command"> {
@@ -72,15 +61,15 @@ function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): 
 }
 
 function refuseAgentOptions(asked: AgentRequest): void {
-  const [key] = Object.keys(asked);
-  if (key === undefined) return;
+  const [, row] = rowsOf(AGENT_OPTIONS).find(([key]) => key in asked) ?? [];
+  if (!row) return;
   throw invalidInput(
-    `${AGENT_FLAGS[key] ?? `--${key}`} is for an agent, and this workflow runs a command.`,
+    `${nameOf(row)} is for an agent, and this workflow runs a command.`,
     "Leave it out, or run an agent in the command's place with -a or -p.",
   );
 }
 
-/** A limit is dropped only when another program runs in the agent's place. */
+/** The agent without its prompt. A token or cost limit is refused, unless `entrypoint` replaces the agent. */
 function interactive(agent: AgentRequest | undefined, entrypoint: string | undefined): AgentRequest {
   const { prompt: _prompt, json: _json, maxTokens, budgetUsd, ...rest } = agent ?? {};
   if (entrypoint || (maxTokens === undefined && budgetUsd === undefined)) return rest;

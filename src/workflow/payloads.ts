@@ -3,14 +3,12 @@ import { join, posix } from "node:path";
 import { causeOf, invalidInput } from "../errors.js";
 import { expandHome } from "../host/paths.js";
 import { SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { WorkflowFile } from "./file/schema.js";
+import type { WrittenPayload } from "./file/format.js";
 
 const MAX_BYTES = 64_000_000;
 
-type Payloads = NonNullable<WorkflowFile["spec"]["payloads"]>;
-
 /** `workdir` is where a relative path in the sandbox starts. */
-export function readPayloads(payloads: Payloads, workdir: string, locate: (path: string) => string): SandboxFile[] {
+export function readPayloads(payloads: WrittenPayload[], workdir: string): SandboxFile[] {
   const taken: string[] = [];
   let room = MAX_BYTES;
   return payloads.map(({ path: written, content = "", file, mode }) => {
@@ -21,7 +19,7 @@ export function readPayloads(payloads: Payloads, workdir: string, locate: (path:
     const rival = taken.find((other) => `${path}/`.startsWith(`${other}/`) || other.startsWith(`${path}/`));
     if (rival) throw invalidInput(`The payloads ${rival} and ${path} collide.`, "Give each a path of its own.");
     taken.push(path);
-    const read = file === undefined ? { content, mode: 0o644 } : readHostFile(locate(file), room);
+    const read = file === undefined ? { content, mode: 0o644 } : readHostFile(file, room);
     room -= Buffer.byteLength(read.content);
     return { path, content: read.content, mode: mode ?? read.mode };
   });
@@ -39,7 +37,7 @@ function readHostFile(path: string, room: number): { content: Buffer; mode: numb
   }
 }
 
-/** Writes at `root`/`path`, where a repository or an earlier run chose what is there. No link is ever followed. */
+/** Writes to `root`/`path` and follows no link, because a repository or an earlier run may have planted one. */
 export function writePayload(root: string, { path, content, mode }: SandboxFile): void {
   const refuse = (cause: string): Error =>
     invalidInput(`Cannot write the payload ${path}: ${cause}.`, "Choose another path.");

@@ -1,11 +1,11 @@
 /** What `harness plan` shows. Fields are picked one by one, so that nothing added to a plan can leak through it. */
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
-import { withoutCredentials } from "../plan/input/upstream-proxy.js";
+import { withoutCredentials } from "../plan/input/egress.js";
 import type { Mount, NetworkPlan, PublishedPort, RuntimeName } from "../runtimes/plan.js";
 import type { RunSpec } from "../spec/spec.js";
-import type { Concealer } from "./concealer.js";
 import type { Preview } from "./preview.js";
+import type { VariableMask } from "./variables.js";
 
 export interface PlanView
   extends Pick<RunSpec, "name" | "image" | "setup" | "timeoutMs" | "keepAs" | "target" | "restart"> {
@@ -50,10 +50,10 @@ export interface NetworkView {
 }
 
 export function viewOf(preview: Preview): PlanView {
-  const { plan, spec, agent, placement, facts, concealer, notices } = preview;
-  const { source, payloads = [] } = placement ?? {};
-  for (const { name, value } of facts.egress.config.secrets) concealer.hideVariable(name, value);
-  const view = concealer.data<PlanView>({
+  const { plan, spec, agent, layout, facts, mask, notices } = preview;
+  const { source, payloads = [] } = layout ?? {};
+  for (const { name, value } of facts.egress.config.secrets) mask.hideVariable(name, value);
+  const view = mask.data<PlanView>({
     version: 1,
     name: spec.name,
     runtime: plan.runtime,
@@ -80,11 +80,11 @@ export function viewOf(preview: Preview): PlanView {
   });
   if (!agent) return view;
   // Only an agent's recipe copies variables, such as a model's name or address, into its command and notices.
-  for (const [name, value] of Object.entries(facts.variables)) concealer.hideVariable(name, value);
+  for (const [name, value] of Object.entries(facts.variables)) mask.hideVariable(name, value);
   const command = view.command.map((word, at) =>
-    plan.main.argv[at] === spec.agent?.prompt ? word : concealer.text(plan.main.argv[at] ?? ""),
+    plan.main.argv[at] === spec.agent?.prompt ? word : mask.text(plan.main.argv[at] ?? ""),
   );
-  return { ...view, command, notices: concealer.data(notices) };
+  return { ...view, command, notices: mask.data(notices) };
 }
 
 function mountView(mount: Mount): MountView {
@@ -97,13 +97,13 @@ function portView({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPor
   return { hostAddress, hostPort, sandboxPort, protocol };
 }
 
-/** The hosts are keys here, and `Concealer.data` hides only values. */
-function limitsView({ total, perHost }: UploadLimits, concealer: Concealer): UploadLimits {
-  const limits = Object.entries(perHost).map(([host, bytes]) => [concealer.text(host), bytes]);
+/** The hosts are keys here, and `VariableMask.data` hides only values. */
+function limitsView({ total, perHost }: UploadLimits, mask: VariableMask): UploadLimits {
+  const limits = Object.entries(perHost).map(([host, bytes]) => [mask.text(host), bytes]);
   return { total, perHost: Object.fromEntries(limits) };
 }
 
-function networkView({ plan: { network }, facts, concealer }: Preview): NetworkView {
+function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
   const { kind } = network;
   const ports = network.ports.map(portView);
   if (kind !== "gateway") return { kind, ports, name: kind === "existing" ? network.name : undefined };
@@ -117,7 +117,7 @@ function networkView({ plan: { network }, facts, concealer }: Preview): NetworkV
     setupRules: facts.setupList.rules,
     requestRules: policy.requestRules,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
-    uploadLimits: uploadLimits && limitsView(uploadLimits, concealer),
+    uploadLimits: uploadLimits && limitsView(uploadLimits, mask),
     upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),
   };
 }

@@ -1,54 +1,57 @@
 import { newRunId } from "../audit/store.js";
 import { HarnessError } from "../errors.js";
-import { refuseEngineOptions, requestedRuntime } from "../plan/choose-runtime.js";
+import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
 import { gatherFacts, type HostFacts } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
+import { can, ENGINE } from "../runtimes/catalog.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
-import type { Concealer } from "./concealer.js";
 import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
-import { type Placement, place } from "./source/placement.js";
+import { layOutSource, type SourceLayout } from "./source/layout.js";
+import type { VariableMask } from "./variables.js";
 
 /** What `apply` would do. It holds real secrets: see `viewOf` for what may be shown. */
 export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv"> {
   spec: RunSpec;
   facts: HostFacts;
-  placement?: Placement;
-  concealer: Concealer;
+  layout?: SourceLayout;
+  mask: VariableMask;
 }
 
-/** Asks no engine, clones nothing and changes nothing. */
+/** Clones nothing and changes nothing. */
 export async function previewWorkflow(file: string, options: LoadOptions): Promise<Preview> {
   const loader = new WorkflowLoader(file, options);
   const { cwd, env, attach = false } = options;
   try {
     const { spec: loaded, writtenEnv, source } = loader.load();
     const runId = newRunId();
-    const placement = place(source, loaded, runId, env);
-    const spec = placement?.spec ?? loaded;
-    const futureFolder = placement?.checkout.files;
+    const layout = layOutSource(source, loaded, runId, env);
+    const spec = layout?.spec ?? loaded;
+    const futureFolder = layout?.checkout.files;
     const facts = await gatherFacts(spec, { runId, cwd, env, terminal: attach, stdin: attach, futureFolder });
-    const planned = plan(spec, facts, assumeRuntime(spec, options));
-    return { ...planned, spec, writtenEnv, facts, placement, concealer: loader.concealer };
+    const { runtime, notice } = await findRuntime(spec, options);
+    const planned = plan(spec, facts, runtime);
+    const notices = notice ? [notice, ...planned.notices] : planned.notices;
+    return { ...planned, notices, spec, writtenEnv, facts, layout, mask: loader.mask };
   } catch (error) {
-    throw loader.concealer.error(error);
+    throw loader.mask.error(error);
   }
 }
 
-/** `auto` is taken to find Docker, installed in the way that is usual for this system. */
-function assumeRuntime(spec: RunSpec, { env }: LoadOptions): RuntimeFacts {
+/** The runtime that `apply` would use. A plan is also made on machines that lack it, and then says what it assumed. */
+async function findRuntime(spec: RunSpec, { env }: LoadOptions): Promise<{ runtime: RuntimeFacts; notice?: string }> {
   const requested = requestedRuntime(spec, env);
-  const name = requested === "auto" ? "docker" : requested;
-  if (name === "bubblewrap") refuseEngineOptions(spec, "the bubblewrap runtime has none");
-  if (spec.keepAs && (name === "bubblewrap" || name === "apple")) {
-    throw new HarnessError("unsupported", `The ${name} runtime cannot keep a sandbox.`, {
-      fix: "Use Docker, or leave sandbox.keep out.",
-    });
+  const name = requested === "auto" ? ENGINE : requested;
+  const bridgesToMachine = name === ENGINE && process.platform === "linux";
+  const assumed = { name, description: name, bridgesToMachine, rootless: false };
+  // Nothing in a plan depends on which cluster it goes to.
+  if (can(name, "cluster")) return { runtime: assumed };
+  try {
+    const { runtime, notice } = await chooseRuntime(spec, env);
+    return { runtime: runtime.facts, notice };
+  } catch (error) {
+    if (!(error instanceof HarnessError) || error.code === "invalid-input") throw error;
+    const how = bridgesToMachine ? ", running as root on this machine" : "";
+    return { runtime: assumed, notice: `This plan assumes the ${name} runtime${how}. ${error.message}` };
   }
-  return {
-    name,
-    description: name,
-    bridgesToMachine: name === "docker" && process.platform === "linux",
-    rootless: false,
-  };
 }

@@ -4,7 +4,11 @@ import { scratchFolder } from "../support/scratch.js";
 
 function preview(spec: object, env = {}) {
   const text = JSON.stringify({ apiVersion: "harness/v1", kind: "Harness", metadata: { name: "demo" }, spec });
-  return previewWorkflow("-", { cwd: scratchFolder(), env: { HOME: scratchFolder(), ...env }, text });
+  return previewWorkflow("-", {
+    cwd: scratchFolder(),
+    env: { HOME: scratchFolder(), HARNESS_CONTAINER_RUNTIME: "bubblewrap", ...env },
+    text,
+  });
 }
 
 describe("an agent's keys", () => {

@@ -57,7 +57,7 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [[...RUN, "--audit-log", "bad.env/log", "true"], /log: a part of the path is not a folder/],
     [["audit", "show", "loop"], /loop: its links lead round/],
     [["run", "--runtime", "lxc", "true"], /"lxc", which is not a runtime/],
-    [["run", "--runtime", "bubblewrap", "--image", "x", "true"], /--image needs a container engine/],
+    [["run", "--runtime", "bubblewrap", "--image", "x", "true"], /bubblewrap runtime cannot run an image \(--image/],
     [["gateway", "--listen", "127.0.0.1:0"], /needs an allowlist/],
     [["gateway", "--egress-mode", "lern", "--listen", "127.0.0.1:0"], /no egress mode "lern"/],
     [["gateway", "--egress", "a.test", "--listen", "127.0.0.1:0", "--audit-log", "bad.env"], /not an audit log/],

@@ -1,7 +1,5 @@
 import { expect, it } from "vitest";
-import { parseUploadLimits } from "../../src/plan/input/upload-limits.js";
-import { readUpstreamProxy } from "../../src/plan/input/upstream-proxy.js";
-import { parsePublishedPort } from "../../src/spec/ports.js";
+import { parsePublishedPort, parseUploadLimits, readUpstreamProxy } from "../../src/plan/input/egress.js";
 import { parseDuration, parseSize } from "../../src/spec/quantities.js";
 
 it.each([

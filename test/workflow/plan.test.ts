@@ -29,12 +29,23 @@ describe("harness plan", () => {
     expect([dryRun, dryRunJson]).toEqual([text, json]);
     expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
     expect(JSON.parse(json.stdout)).toMatchObject({
-      ...{ version: 1, name: "demo", runtime: "docker", workdir: "/workspace/app" },
+      ...{ version: 1, name: "demo", workdir: "/workspace/app" },
       payloads: [{ path: "/workspace/app/notes.md", bytes: 3 }],
       network: { kind: "gateway", rules: ["a.example.com", "!b.example.com"], uploadLimits: { total: 1000 } },
     });
     for (const { stdout } of [text, json, yaml]) expect(stdout.replaceAll("\n", "")).not.toMatch(/\p{C}/u);
     expect([readdirSync(machine.home), readdirSync(machine.workspace)]).toEqual([[], ["harness.yaml"]]);
+  });
+
+  it("plans for the runtime that apply would use, or says which it assumed", async () => {
+    const machine = machineWith({ command: "x", egress: { allow: "none" } });
+    const planFor = async (...flags: string[]) =>
+      JSON.parse((await machine.harness([...PLAN, "--json", ...flags])).stdout);
+    const [found, assumed] = await Promise.all([planFor(), planFor("--image", "box")]);
+    expect(found).toMatchObject({ runtime: "bubblewrap", network: { kind: "gateway" } });
+    expect(found.notices[0]).toContain("No container engine answers");
+    expect(assumed).toMatchObject({ runtime: "docker", network: { kind: "machine-only" } });
+    expect(assumed.notices[0]).toMatch(/^This plan assumes the docker runtime.*absent\.sock/);
   });
 
   it("gives mounts, ports and upload limits in their documented shapes", async () => {
@@ -118,8 +129,8 @@ describe("harness plan", () => {
   });
 
   it.each([
-    [{ command: "x", target: { namespace: "a" } }, '"target" has a meaning only on Kubernetes'],
-    [{ command: "x", sandbox: { restart: "always" } }, '"restart: always" has a meaning only on Kubernetes'],
+    [{ command: "x", target: { namespace: "a" } }, "cannot run in a cluster (spec.target)"],
+    [{ command: "x", sandbox: { restart: "always" } }, "cannot run in a cluster (spec.sandbox.restart)"],
     [{ command: "x", sandbox: { keep: true, runtime: "bubblewrap" } }, "cannot keep a sandbox"],
     [{ command: "x", agent: { prompt: "y" } }, "an agent or a command, not both"],
     [{ command: "x", payloads: [{ path: "a.txt", content: "" }] }, "would be written to your own files"],

@@ -5,11 +5,10 @@ import { Command } from "commander";
 import { expect, it } from "vitest";
 import { parse } from "yaml";
 import type { AgentRequest } from "../../src/agents/request.js";
-import { addAgentFlags, agentRequestOf } from "../../src/cli/agent-flags.js";
-import { addRunFlags, runSpecOf } from "../../src/cli/run-flags.js";
-import { SPEC_KEYS } from "../../src/spec/check-spec.js";
+import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../../src/cli/run-flags.js";
+import { OPTIONS } from "../../src/spec/options.js";
 import type { LoadedSpec } from "../../src/spec/spec.js";
-import { jsonSchema } from "../../src/workflow/file/schema.js";
+import { jsonSchema } from "../../src/workflow/file/format.js";
 import { CHECKOUT } from "../support/lab.js";
 import { load, ref, workflow } from "./files.js";
 
@@ -90,7 +89,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   };
   expect(spec).toEqual(expected);
   expect(quiet).toBe(true);
-  expect(Object.keys(spec).sort()).toEqual([...SPEC_KEYS, "configFiles"].sort());
+  expect(Object.keys(spec).sort()).toEqual([...Object.keys(OPTIONS), "configFiles"].sort());
   expect(Object.keys(agent).sort()).toEqual(Object.keys(agentRequestOf({}, [])).sort());
 });
 

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
-import { place } from "../../src/workflow/source/placement.js";
+import { layOutSource } from "../../src/workflow/source/layout.js";
 import { prepareSource } from "../../src/workflow/source/prepare.js";
 import type { Source } from "../../src/workflow/source/source.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";
@@ -12,14 +12,14 @@ import { load, Repository, serve, workflow } from "./files.js";
 async function prepare(written: object, more: object = {}, moreEnv: object = {}) {
   const env = { PATH: process.env.PATH, HOME: scratchFolder(), ...moreEnv };
   const { source, spec } = load(workflow({ source: written, command: "true", ...more }));
-  const placement = place(source as Source, spec, "run", env);
+  const layout = layOutSource(source as Source, spec, "run", env);
   const notices: string[] = [];
   const prepared = await prepareSource(
-    placement,
+    layout,
     { env, onNotice: (text) => notices.push(text) },
     new AbortController().signal,
   );
-  const clone = join(placement.checkout.files, placement.source.path);
+  const clone = join(layout.checkout.files, layout.source.path);
   return {
     ...prepared,
     notices,

@@ -6,7 +6,7 @@ import { scratchFolder } from "../support/scratch.js";
 import { load, ref } from "./files.js";
 
 it("writes a locked run that passes plan with no keys, for every agent and provider", async () => {
-  const [cwd, env] = [scratchFolder(), { HOME: scratchFolder() }];
+  const [cwd, env] = [scratchFolder(), { HOME: scratchFolder(), DOCKER_HOST: "unix:///absent.sock" }];
   for (const { name: agent } of AGENTS) {
     for (const provider of providersFor(agent)) {
       const text = starterFile({ name: "demo", agent, provider, egress: [], prompt: "go" });

@@ -1,7 +1,7 @@
 import type { Command, OptionValues } from "commander";
 import { chooseToDelete, deleteItem } from "../../workflow/delete.js";
 import { type Item, takeInventory } from "../../workflow/inventory.js";
-import { addInventoryFlags } from "../inventory-flags.js";
+import { addInventoryFlags } from "../arguments.js";
 import { notify, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness delete reviewer"];

@@ -2,7 +2,7 @@ import type { Command, OptionValues } from "commander";
 import { formatTime, formatTotals } from "../../audit/wording.js";
 import { type Description, describeItem } from "../../workflow/describe.js";
 import { findItems, takeInventory } from "../../workflow/inventory.js";
-import { addInventoryFlags } from "../inventory-flags.js";
+import { addInventoryFlags } from "../arguments.js";
 import { print, printJson, sections } from "../output.js";
 
 export const EXAMPLES = ["harness describe reviewer"];

@@ -1,7 +1,7 @@
 import type { Command, OptionValues } from "commander";
 import { formatTime } from "../../audit/wording.js";
 import { findItems, sinceOf, takeInventory } from "../../workflow/inventory.js";
-import { addInventoryFlags } from "../inventory-flags.js";
+import { addInventoryFlags } from "../arguments.js";
 import { notify, print, printJson, table } from "../output.js";
 
 export const EXAMPLES = ["harness get", "harness get reviewer --json"];

@@ -2,11 +2,11 @@
 import type { Command, OptionValues } from "commander";
 import { closest, distance } from "fastest-levenshtein";
 import { invalidInput } from "../../errors.js";
-import { addAgentFlags, agentRequestOf } from "../agent-flags.js";
+
 import { attend, processOptions } from "../attend.js";
 import { COMMANDS } from "../commands.js";
 import { table } from "../output.js";
-import { addRunFlags, runSpecOf } from "../run-flags.js";
+import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../run-flags.js";
 import { agentInput } from "../stdin.js";
 
 export const EXAMPLES = [

@@ -1,5 +1,8 @@
 import { X509Certificate } from "node:crypto";
-import type { GatewayConfig } from "../../../gateway/protocol/config.js";
+import { isIP } from "node:net";
+import { compilePolicy, decide, parseHost } from "../../../gateway/policy/index.js";
+import { isAddress, parsePort, TLS_PORT } from "../../../gateway/policy/target.js";
+import type { GatewayConfig, UploadLimits, UpstreamProxy } from "../../../gateway/protocol/config.js";
 import { type EgressList, type ListContext, readEgress, readRequestRules } from "../../egress/list.js";
 import { machineAddresses, refuseUnenforceableRequests } from "../../egress/machine.js";
 import { subnetPool } from "../../egress/pool.js";
@@ -7,11 +10,10 @@ import { invalidInput } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { locatorFor } from "../../host/paths.js";
 import { readTextFile } from "../../host/text-file.js";
-import type { SubnetPool } from "../../runtimes/plan.js";
+import type { PublishedPort, SubnetPool } from "../../runtimes/plan.js";
+import { parseSize } from "../../spec/quantities.js";
 import type { EgressSpec } from "../../spec/spec.js";
 import { readSecrets } from "./secrets.js";
-import { parseUploadLimits } from "./upload-limits.js";
-import { readUpstreamProxy } from "./upstream-proxy.js";
 
 /** What the user asked of a gateway, read and checked. */
 export interface EgressFacts {
@@ -68,4 +70,84 @@ function readCertificates(path: string): string {
   } catch {
     throw invalidInput(`${path} does not hold PEM certificates.`, "Convert it: openssl x509 -inform der -in FILE.");
   }
+}
+
+/** Where two values cap the same thing, the smaller holds. */
+export function parseUploadLimits(values: readonly string[]): UploadLimits | undefined {
+  if (values.length === 0) return undefined;
+  const perHost = new Map<string, number>();
+  let total: number | undefined;
+  for (const value of values) {
+    const split = value.lastIndexOf("=");
+    const bytes = parseSize(value.slice(split + 1));
+    if (split < 0) {
+      total = Math.min(bytes, total ?? bytes);
+      continue;
+    }
+    const host = parseHost(value.slice(0, split).trim());
+    if (!host)
+      throw invalidInput(`--max-upload ${value} does not name one host.`, "Write it like api.example.com=1MB.");
+    perHost.set(host, Math.min(bytes, perHost.get(host) ?? bytes));
+  }
+  return { total, perHost: Object.fromEntries(perHost) };
+}
+
+/** A cap on a mistyped host leaves the real one without. It is no error, since `harness allow` may add the host. */
+export function idleCapNotices({ policy: spec, uploadLimits }: GatewayConfig, setupRules: string[] = []): string[] {
+  if (!uploadLimits || spec.mode !== "enforce") return [];
+  const policy = compilePolicy({ ...spec, rules: [...spec.rules, ...setupRules] });
+  const ports = [...new Set(policy.rules.map(({ port }) => port ?? TLS_PORT))];
+  const isAllowed = (host: string): boolean =>
+    ports.some((port) => decide(policy, { host, port, isAddress: isAddress(host) }).allowed);
+  return Object.keys(uploadLimits.perHost)
+    .filter((host) => !isAllowed(host))
+    .map(
+      (host) => `--max-upload names ${host}, which no entry allows. A cap is for one exact host: check its spelling.`,
+    );
+}
+
+const SCHEMES: readonly string[] = ["http:", "https:", "socks:", "socks4:", "socks4a:", "socks5:", "socks5h:"];
+
+export function readUpstreamProxy(given: string | undefined, env: Environment): UpstreamProxy | undefined {
+  const text = (given ?? (env.HTTPS_PROXY || env.https_proxy))?.trim();
+  if (!text || text.toLowerCase() === "none") return undefined;
+  const url = text.includes("://") ? text : `http://${text}`;
+  if (!isProxyUrl(url)) {
+    // The URL stays out of the message: it may hold a password.
+    throw invalidInput(
+      `${given === undefined ? "HTTPS_PROXY" : "--upstream-proxy"} is not the URL of an HTTP, HTTPS or SOCKS proxy.`,
+      "Write it like http://user:password@proxy.example.com:3128, with special characters percent-encoded.",
+    );
+  }
+  return { url, noProxy: (env.NO_PROXY || env.no_proxy || "").split(/[\s,]+/).filter(Boolean) };
+}
+
+export function withoutCredentials({ url }: UpstreamProxy): string {
+  const { protocol, host } = new URL(url);
+  return `${protocol}//${host}`;
+}
+
+function isProxyUrl(text: string): boolean {
+  try {
+    const { protocol, hostname, pathname, search, hash, username, password } = new URL(text);
+    decodeURIComponent(username + password);
+    return SCHEMES.includes(protocol) && hostname !== "" && pathname.length <= 1 && search + hash === "";
+  } catch {
+    return false;
+  }
+}
+
+const PUBLISHED = /^(?:(?:\[([^\]]+)\]|([^:]+)):)?(\d+):(\d+)(?:\/(tcp|udp))?$/;
+
+export function parsePublishedPort(text: string): PublishedPort {
+  const [, v6, v4, host = "", sandbox = "", protocol] = PUBLISHED.exec(text.trim().toLowerCase()) ?? [];
+  const hostAddress = v6 ?? v4;
+  const [hostPort, sandboxPort] = [parsePort(host), parsePort(sandbox)];
+  if (hostPort === undefined || sandboxPort === undefined || (hostAddress !== undefined && !isIP(hostAddress))) {
+    throw invalidInput(
+      `--port ${text} is not [IP:]HOST:SANDBOX[/PROTO].`,
+      "Use ports from 1 to 65535, as in 8080:80, 127.0.0.1:8080:80 or [::1]:5353:53/udp.",
+    );
+  }
+  return { hostAddress, hostPort, sandboxPort, protocol: protocol === "udp" ? "udp" : "tcp" };
 }

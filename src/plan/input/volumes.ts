@@ -1,26 +1,14 @@
-import { lstatSync, statSync } from "node:fs";
-import { join, posix, relative } from "node:path";
+import { existsSync, lstatSync, statSync } from "node:fs";
+import { basename, dirname, join, posix, relative } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { isWithin, realPath } from "../../host/paths.js";
 import { type BindMount, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
-import type { Volume } from "../../spec/spec.js";
+import type { RunSpec, Volume } from "../../spec/spec.js";
+import { volumeOf } from "../../spec/values.js";
 
 const OPTIONS: readonly string[] = ["ro", "rw", "z", "Z", "cached", "delegated", "consistent"].concat(
   ["private", "shared", "slave"].flatMap((propagation) => [propagation, `r${propagation}`]),
 );
-
-export function parseVolume(text: string): Volume {
-  const [source, target, list, ...rest] = text.split(":");
-  if (!source || !target || rest.length > 0) {
-    throw invalidInput(`-v ${text} is not HOST:SANDBOX[:OPTS].`, "Write it like ./data:/data or ./data:/data:ro.");
-  }
-  const options = list?.split(",").map((option) => option.trim()) ?? [];
-  return { source, target, readOnly: options.includes("ro"), options: options.filter((name) => !/^r[ow]$/.test(name)) };
-}
-
-export function volumeOf(given: string | Volume): Volume {
-  return typeof given === "string" ? parseVolume(given) : given;
-}
 
 export function readVolume(
   given: string | Volume,
@@ -69,4 +57,39 @@ function kindOf(path: string): "file" | "folder" | undefined {
   } catch {
     return undefined;
   }
+}
+
+export interface Workspace {
+  /** The folder, or with `-f` the one file. */
+  mount: BindMount;
+  owner: { uid: number; gid: number };
+}
+
+export function readWorkspace(
+  spec: RunSpec,
+  home: string,
+  locate: (path: string) => string,
+  isFuture?: (path: string) => boolean,
+): Workspace {
+  const path = locate(spec.file ?? spec.workspace ?? ".");
+  const source = realPath(path);
+  const stats = statSync(isFuture?.(path) ? nearestExisting(source) : source, { throwIfNoEntry: false });
+  if (spec.file !== undefined && !stats?.isFile()) {
+    throw invalidInput(`-f needs a file, and ${path} ${stats ? "is not one" : "does not exist"}.`, "Check the path.");
+  }
+  if (!stats || (spec.file === undefined && !stats.isDirectory())) {
+    throw invalidInput(`The workspace ${path} is not a folder.`, "Create it, or check the path.");
+  }
+  if (!spec.mountEntireHome && isWithin(source, realPath(home))) {
+    throw invalidInput(
+      `The workspace ${source} ${source === realPath(home) ? "is" : "holds"} your home folder, with your keys and logins.`,
+      "Change to a project's folder, mount one file with -f, or pass --mount-entire-home.",
+    );
+  }
+  const target = spec.file === undefined ? SANDBOX_WORKSPACE : posix.join(SANDBOX_WORKSPACE, basename(path));
+  return { mount: { kind: "bind", source, target, readOnly: false }, owner: { uid: stats.uid, gid: stats.gid } };
+}
+
+function nearestExisting(path: string): string {
+  return existsSync(path) ? path : nearestExisting(dirname(path));
 }

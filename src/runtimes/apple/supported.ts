@@ -9,14 +9,11 @@ export function unsupported(feature: string): HarnessError {
   });
 }
 
-/** Refuses, before anything is made, what this runtime cannot honour. */
+/** Narrows the type. Planning has refused what capabilities.ts does not list. */
 export function supportedPlan(plan: Plan): ApplePlan {
   const { network, main, software } = plan;
   if (network.kind === "gateway" || network.kind === "machine-only") throw unsupported("--egress");
-  if (network.kind === "existing" && network.name === "host") throw unsupported("--network host");
-  if (plan.setup) throw unsupported("--setup");
   if (!main) throw unsupported("sessions");
-  if (plan.keepAs) throw unsupported("keeping a sandbox");
   if (software.kind === "image" && software.image.startsWith("-")) {
     throw invalidInput("An image's name cannot start with a dash.", "Check --image.");
   }

@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import type { GatewayConfig } from "../../../gateway/protocol/config.js";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { HarnessError } from "../../errors.js";
+
 import { foldersOf } from "../../host/environment.js";
 import { realPath } from "../../host/paths.js";
 import { caBundle, gatewayVariables, needsCaBundle } from "../gateway-access.js";
@@ -22,7 +23,8 @@ import { StarterProcess } from "./starter-process.js";
 import { findSoftware } from "./tools.js";
 
 export async function openSandbox(machine: Machine, plan: Plan, context: RunContext): Promise<Sandbox> {
-  const config = gatewayConfigOf(plan);
+  if (plan.network.kind !== "gateway") throw new Error("The plan gives a bubblewrap sandbox no gateway.");
+  const config = plan.network.gateway;
   const software = await findSoftware(plan, context);
   context.signal.throwIfAborted();
   const fileSystem = layOutFileSystem(plan, software.shown, realPath(foldersOf(context.env).state));
@@ -61,15 +63,6 @@ export async function openSandbox(machine: Machine, plan: Plan, context: RunCont
   } finally {
     context.signal.removeEventListener("abort", abort);
   }
-}
-
-function gatewayConfigOf({ network, keepAs }: Plan): GatewayConfig {
-  const unsupported = (what: string): HarnessError =>
-    new HarnessError("unsupported", `The bubblewrap runtime cannot ${what}.`, { fix: "Use the Docker runtime." });
-  if (keepAs !== undefined) throw unsupported("keep a sandbox after its run");
-  if (network.kind !== "gateway" || network.directToMachine) throw unsupported("give a way out other than the gateway");
-  if (network.outerNetwork !== undefined) throw unsupported("put the gateway on an engine's network");
-  return network.gateway;
 }
 
 /** The gateway runs in this process and dials from the machine's network, but listens on the sandbox's. */

@@ -1,11 +1,12 @@
 import type { Environment } from "../../host/environment.js";
 import { imageNotices } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
-import type { Runtime } from "../runtime.js";
+import type { Manifests, Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
 import { openJob, pruneJobs } from "./job/jobs.js";
 import { Kubectl } from "./kubectl.js";
-import { attendedWorkload, namedWorkload } from "./manifests/workload.js";
+import { controllerOf, suppliesOf } from "./manifests/objects.js";
+import { attendedWorkload, carriedFiles, namedWorkload, secretsOf } from "./manifests/workload.js";
 import { type ClusterPlan, clusterPlan, type Images, imagesFor } from "./supported.js";
 import { Traces } from "./traces.js";
 
@@ -37,4 +38,14 @@ async function prepare(
   const images = imagesFor(plan, env);
   for (const notice of imageNotices(plan.software, env)) notify(notice);
   return { kubectl: await new Kubectl(env, plan.target).pinned(), plan, images };
+}
+
+export function render(given: Plan, env: Environment, fromSecret: Record<string, string>): Manifests {
+  const plan = clusterPlan(given);
+  const workload = namedWorkload(plan, imagesFor(plan, env), fromSecret);
+  return {
+    objects: [...suppliesOf(workload), controllerOf(workload)],
+    secrets: secretsOf(workload).map(({ name, values }) => ({ name, keys: Object.keys(values) })),
+    files: carriedFiles(workload),
+  };
 }

@@ -1,9 +1,9 @@
 /** A workflow file as YAML: its values, and the line that each came from. No message quotes the file's values. */
+
 import { Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, visit } from "yaml";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { readTextFile } from "../../host/text-file.js";
-
-export type KeyPath = readonly PropertyKey[];
+import type { KeyPath } from "../../spec/shapes.js";
 
 export const MAX_BYTES = 1_000_000;
 const QUOTE = `Put a value in quotes if it starts with ! * @ or &, holds ": ", or has \${NAME} inside [ ] or { }.`;
@@ -15,7 +15,7 @@ const FAULTS: Record<string, [cause: string, fix: string]> = {
   MISSING_CHAR: ["a quote, bracket, comma, colon or dash is missing.", `Check the indentation too. ${QUOTE}`],
 };
 
-/** What comes along when a file is copied from a web page, and explains any fault on its line. */
+/** Marks of text that was pasted from a web page. On a faulty line, they give the better hint. */
 const PASTED: [mark: RegExp, fix: string][] = [
   [/^```/, "Remove the ``` lines round it: they are Markdown."],
   [/^[ -]*(?:[\w.]+:)?\u00a0/, "The line has a no-break space, which YAML does not take for a space. Type it again."],

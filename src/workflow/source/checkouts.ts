@@ -16,11 +16,6 @@ export interface CheckoutRecord extends Omit<Source, "login"> {
   commit: string;
 }
 
-/** A Deployment's clone is on its volume. One here that has its name belongs to another sandbox. */
-export function keepsClonesHere(runtime: string | undefined): boolean {
-  return runtime === "docker";
-}
-
 export class Checkout {
   /** The name of its kept sandbox, or else the id of its run. */
   readonly id: string;

@@ -8,7 +8,7 @@ import { SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
 import { writePayload } from "../payloads.js";
 import { clone } from "./clone.js";
 import { fingerprint } from "./fingerprint.js";
-import type { Placement } from "./placement.js";
+import type { SourceLayout } from "./layout.js";
 import type { Source } from "./source.js";
 
 export interface PreparedSource {
@@ -21,17 +21,16 @@ export interface PreparedSource {
 type Context = Pick<SettledOptions, "env" | "onNotice">;
 
 export async function prepareSource(
-  placement: Placement,
+  layout: SourceLayout,
   context: Context,
   signal: AbortSignal,
 ): Promise<PreparedSource> {
-  const { checkout, source, spec } = placement;
+  const { checkout, source, spec } = layout;
   const where = `${join(checkout.files, source?.path ?? SANDBOX_WORKSPACE)}. \`harness delete ${checkout.id}\` removes it.`;
   const announceKept = (): void => context.onNotice(`The clone is kept with the sandbox, in ${where}`);
-  if (source && existsSync(checkout.folder))
-    return { commit: takeUp(source, placement, context), release: announceKept };
+  if (source && existsSync(checkout.folder)) return { commit: takeUp(source, layout, context), release: announceKept };
 
-  const commit = await create(placement, context, signal);
+  const commit = await create(layout, context, signal);
   if (source && commit) context.onNotice(`Cloned ${source.repo} at ${commit}.`);
   const untouched = fingerprint(checkout.files);
   return {
@@ -45,7 +44,7 @@ export async function prepareSource(
 }
 
 async function create(
-  { checkout, source, spec, payloads }: Placement,
+  { checkout, source, spec, payloads }: SourceLayout,
   { env }: Context,
   signal: AbortSignal,
 ): Promise<string | undefined> {
@@ -68,7 +67,7 @@ async function create(
 }
 
 /** A kept sandbox goes on with its clone as it left it. */
-function takeUp(source: Source, { checkout, payloads }: Placement, { env, onNotice }: Context): string {
+function takeUp(source: Source, { checkout, payloads }: SourceLayout, { env, onNotice }: Context): string {
   const record = checkout.read();
   const user = listRuns(foldersOf(env)).find((run) => run.live && checkout.isUsedBy(run));
   if (user) {

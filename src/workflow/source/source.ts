@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { type Repository, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
-import type { WorkflowFile } from "../file/schema.js";
+import type { WrittenSource } from "../file/format.js";
 
 export type Source = Repository;
 
@@ -10,10 +10,7 @@ const PLAIN_URL = /^(?:(?:ssh|git):\/\/(?:\w[\w.~-]*@)?[\w[][\w.:[\]-]*|file:\/\
 const SCP_LIKE = /^(?:\w[\w.~-]*@)?\w[\w.-]*:(?![:-]|\/\/)[^@]+$/;
 const NOT_A_REF = /^[-+/]|[\s\p{C}~^:?*[\\]|\.\.|@\{/u;
 
-export function readSource(
-  written: NonNullable<WorkflowFile["spec"]["source"]>,
-  locate: (path: string) => string,
-): Source {
+export function readSource(written: WrittenSource, locate: (path: string) => string): Source {
   const { ref, destination = SANDBOX_WORKSPACE } = written;
   if (ref !== undefined && NOT_A_REF.test(ref)) {
     throw invalidInput("spec.source.ref is not the name of a branch, tag or commit.", "Write it like main or v1.2.0.");

@@ -159,10 +159,7 @@ describe("a sandbox on Apple's container", () => {
   it.for([
     ["--egress", { network: { kind: "gateway" } }],
     ["--egress", { network: { kind: "machine-only" } }],
-    ["--network host", { network: { kind: "existing", name: "host", ports: [] } }],
-    ["--setup", { setup: MAIN }],
     ["sessions", { main: undefined }],
-    ["keeping a sandbox", { keepAs: "kept" }],
     ["a colon", { mounts: [{ kind: "bind", source: "/a:b", target: "/c", readOnly: false }] }],
     ["a dash", { software: { kind: "image", image: "--ssh" } }],
     ['named "A B"', { main: { ...MAIN, env: { "A B": "" } } }],

@@ -163,8 +163,4 @@ describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
       message: expect.stringContaining("/missing"),
     });
   });
-
-  it("cannot be kept", async () => {
-    await expect(open({ keepAs: "name" })).rejects.toMatchObject({ code: "unsupported" });
-  });
 });

@@ -29,7 +29,7 @@ async function preview({ sandbox, ...spec }: Record<string, unknown>, { env: giv
 
 async function printed(spec: Record<string, unknown>, setting: Setting = {}) {
   const previewed = await preview(spec, setting);
-  const { objects, secrets } = JSON.parse(JSON.stringify(manifestsOf(previewed, previewed.facts.env)));
+  const { objects, secrets } = JSON.parse(JSON.stringify(await manifestsOf(previewed, previewed.facts.env)));
   const controller = objects.at(-1);
   const settings = JSON.parse(objects[0].data["gateway.json"]);
   return { objects, secrets, controller, settings, pod: controller.spec.template.spec };
@@ -203,7 +203,7 @@ it.for([
   [{ sandbox: { keep: true } }, "sandbox.keep"],
   [{ sandbox: { restart: "always" }, timeout: "1h" }, "timeout"],
   [{ setup: { command: "make" } }, "setup"],
-  [{ egress: { mode: "ask" } }, "egress.mode: ask"],
+  [{ egress: { mode: "ask" } }, "cannot ask about unlisted hosts (--egress-mode, spec.egress.mode)"],
   [{ egress: { gatewayNetwork: "outer" } }, "egress.gatewayNetwork"],
   [{ egress: { allow: ["none"] } }, "entry none"],
   [{ egress: { allow: ["host.docker.internal:80"] } }, "host.docker.internal"],

@@ -1,12 +1,13 @@
 /** Keeps values that may be secret out of plans and messages, by showing what stood for them in the file. */
-import { HarnessError, messageOf } from "../errors.js";
+import { HarnessError, invalidInput, messageOf } from "../errors.js";
+import type { Environment } from "../host/environment.js";
 
 /** A shorter value turns up inside other words by chance, so it is hidden only where it stands alone. */
 const DISTINCT_LENGTH = 8;
 /** Messages cut long values short, so the start of one is enough to know it by. */
 const START_LENGTH = 24;
 
-export class Concealer {
+export class VariableMask {
   /** By lower-case value, because host names are shown that way. */
   readonly #labels = new Map<string, string>();
 
@@ -67,4 +68,26 @@ function matchLength(text: string, at: number, value: string): number {
   if (length < value.length) return length >= START_LENGTH && text.startsWith("...", at + length) ? length : 0;
   const isInWord = /\w[.-]?$/.test(text.slice(Math.max(at - 2, 0), at)) || /^[.-]?\w/.test(text.slice(at + length));
   return length >= DISTINCT_LENGTH || !isInWord ? length : 0;
+}
+
+const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?/g;
+const ESCAPE = "To keep it as text, double the dollar sign.";
+
+/** Fills in `${NAME}` and `${NAME:-default}`, and reads `$${` as `${`. What is filled in is never read again. */
+export function fillVariables(template: string, env: Environment, mask: VariableMask): string {
+  let fromEnvironment = false;
+  const filled = template.replace(REFERENCE, (reference, name?: string, fallback?: string) => {
+    if (reference.startsWith("$$")) return reference.slice(1);
+    if (name === undefined) throw invalidInput(`a variable is written \${NAME} or \${NAME:-default}.`, ESCAPE);
+    const value = typeof env[name] === "string" ? env[name] : undefined;
+    if (!value && fallback !== undefined) return fallback;
+    if (value === undefined) {
+      throw invalidInput(`the variable ${name} is not set.`, `Set it, or write \${${name}:-default}. ${ESCAPE}`);
+    }
+    mask.hideVariable(name, value);
+    fromEnvironment = true;
+    return value;
+  });
+  if (fromEnvironment) mask.hide(filled, template);
+  return filled;
 }

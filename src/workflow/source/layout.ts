@@ -2,15 +2,15 @@ import { join } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
 import { isWithin } from "../../host/paths.js";
-import { requestedRuntime } from "../../plan/choose-runtime.js";
-import { volumeOf } from "../../plan/input/volumes.js";
+import { runsInCluster } from "../../plan/choose-runtime.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../../runtimes/plan.js";
 import type { LoadedSpec, RunSpec } from "../../spec/spec.js";
+import { volumeOf } from "../../spec/values.js";
 import { Checkout } from "./checkouts.js";
 import type { Source } from "./source.js";
 
 /** How a source joins a run. */
-export interface Placement {
+export interface SourceLayout {
   /** Absent for a pod that starts from its payloads alone. */
   source?: Source;
   checkout: Checkout;
@@ -24,13 +24,13 @@ export interface Placement {
  * Pure. The clone is a mount of its own, which makes a locked run guard its hooks and configuration.
  * Undefined for a run that needs no checkout.
  */
-export function place(
+export function layOutSource(
   source: Source | undefined,
   spec: RunSpec,
   runId: string,
   env: Environment,
-): Placement | undefined {
-  if (!source && requestedRuntime(spec, env) !== "kubernetes") return undefined;
+): SourceLayout | undefined {
+  if (!source && !runsInCluster(spec, env)) return undefined;
   const root = source?.path ?? SANDBOX_WORKSPACE;
   const checkout = new Checkout(foldersOf(env), spec.keepAs ?? runId);
   const volumes = (spec.volumes ?? []).map(volumeOf);

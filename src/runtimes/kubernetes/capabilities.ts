@@ -1,0 +1,12 @@
+/** What this runtime can do. See `Capabilities` in ../catalog.ts. */
+export const kubernetes = {
+  features: ["gateway", "images", "cluster"],
+  advice: {
+    mounts: "Bring them in with spec.source and spec.payloads.",
+    resume: "A Job keeps no conversation. Leave it out.",
+    keep: "For a sandbox that stays, use sandbox.restart: always.",
+    ports: "The pod takes no connections. Use kubectl port-forward.",
+    ask: "Use learn, or `harness allow` while the run is under way.",
+    setup: "Install what is needed in the image.",
+  },
+} as const;

@@ -1,0 +1,191 @@
+/** The table of options. The flags, the keys of `harness.yaml` and the library's checks are all made from it. */
+
+import type { AgentRequest } from "../agents/request.js";
+import { can, RUNTIME_NAMES } from "../runtimes/catalog.js";
+import type { ClusterTarget } from "../runtimes/plan.js";
+import { option, type Row, rowsOf, shapesOf, type Table, type Taker } from "./row.js";
+import { arrayOf, listOf, mappingOf } from "./shapes.js";
+import type { RunSpec } from "./spec.js";
+import * as is from "./values.js";
+
+function runtimeHelp(forWorkflow: boolean): string {
+  const names = RUNTIME_NAMES.filter((name) => forWorkflow || !can(name, "cluster"));
+  return `auto, ${names.slice(0, -1).join(", ")} or ${names.at(-1)} (default: $HARNESS_CONTAINER_RUNTIME, or auto)`;
+}
+
+export const AGENT_OPTIONS: Table<AgentRequest> = {
+  prompt: option(is.text, { heading: "Agent:" })
+    .flag("-p, --prompt <text>", "run once with this prompt, and exit")
+    .key("spec.agent.prompt", "Run once with this prompt."),
+  name: option(is.word)
+    .flag("-a, --agent <name>", "pi (default), opencode, hermes, claude, codex or shell")
+    .key("spec.agent.type"),
+  model: option(is.word)
+    .flag("-m, --model <name>", "the model, as in qwen/qwen3.5-9b or anthropic/claude-sonnet-4-6")
+    .key("spec.agent.model"),
+  local: option(is.toggle)
+    .flag("--local", "use the local model even with -e")
+    .key("spec.agent.local", "Use the local model even though keys are given."),
+  modelUrl: option(is.word)
+    .flag("--model-url <url>", "the local model server (default: LM Studio, on port 1234)")
+    .key("spec.agent.modelUrl", "A local server that speaks the OpenAI API. The default is LM Studio's."),
+  args: option(arrayOf(is.anyText))
+    .noFlag("They follow --.")
+    .key("spec.agent.args", "Passed on to the agent's own command line."),
+  json: option(is.toggle)
+    .flag("--json", "print a one-shot run's events as JSON Lines")
+    .key("spec.agent.json", "Print events as JSON Lines in place of the answer."),
+  resume: option(is.word, { needs: "resume" })
+    .flag("--resume <id>", "continue the conversation of an earlier --json run")
+    .key("spec.agent.resume", "The id of a conversation to continue."),
+  maxTokens: option(is.amount)
+    .flag("--max-tokens <count>", "end a one-shot run after this many tokens")
+    .key("spec.agent.maxTokens", "End the run after this many tokens."),
+  budgetUsd: option(is.amount)
+    .flag("--budget <usd>", "end a one-shot run at this cost")
+    .key("spec.agent.budgetUsd", "End the run at this cost."),
+  ephemeral: option(is.toggle)
+    .flag("--ephemeral", "keep no state between runs")
+    .key("spec.agent.ephemeral", "Keep no state between runs."),
+  skills: option(is.toggle, { needs: "mounts" })
+    .flag("--no-skills", "do not mount ~/.agents/skills and ~/.claude/skills")
+    .key("spec.agent.skills", "Mount the user's skills. The default is true."),
+  contextFiles: option(is.toggle, { needs: "mounts" })
+    .flag("--no-context-files", "do not mount ~/.agents/AGENTS.md and ~/.claude/CLAUDE.md (also -nc)")
+    .key("spec.agent.contextFiles", "Mount the user's AGENTS.md and CLAUDE.md. The default is true."),
+};
+
+export const OPTIONS = {
+  egress: option(is.allowlist, { heading: "Network:", locks: true, takenBy: ["sessions", "gateway"] })
+    .flag("--egress <list>", "allow only these: hosts, @file, preset:NAME, auto, none; repeatable")
+    .key("spec.egress.allow", "Allowlist entries, @files, preset:NAME, auto or none."),
+  egressMode: option(is.oneOf(["enforce", "learn", "ask"], "egress mode"), {
+    locks: true,
+    takenBy: ["sessions", "gateway"],
+    needs: (mode) => (mode === "ask" ? "ask" : undefined),
+  })
+    .flag("--egress-mode <mode>", "for unlisted hosts: enforce (refuse), learn (allow and mark) or ask")
+    .key("spec.egress.mode", "What happens to unlisted hosts."),
+  maxUpload: option(listOf(is.word), { takenBy: ["sessions", "gateway"] })
+    .flag("--max-upload <[host=]size>", "cap the bytes sent in all, or to one host; repeatable")
+    .key("spec.egress.maxUpload", "SIZE for the whole run, or HOST=SIZE."),
+  upstreamProxy: option(is.word, { takenBy: ["sessions", "gateway"], outrankedBy: ["HTTPS_PROXY", "https_proxy"] })
+    .flag("--upstream-proxy <url>", "send allowed traffic through this proxy, or none (default: $HTTPS_PROXY)")
+    .key("spec.egress.upstreamProxy", "A parent proxy's URL, or none."),
+  gatewayCa: option(is.hostPath, { once: "Put all the certificates in one file.", takenBy: ["sessions", "gateway"] })
+    .flag("--gateway-ca <file>", "also trust the certificate authorities in this PEM file")
+    .key("spec.egress.gatewayCa", "A PEM file of certificate authorities to trust as well."),
+  gatewayNetwork: option(is.word, { takenBy: ["sessions"], needs: "networks" })
+    .flag("--gateway-network <name>", "put the gateway's outer side on this existing network")
+    .key("spec.egress.gatewayNetwork", "An existing network for the gateway's outer side."),
+  allowRequests: option(listOf(is.word), { locks: true, takenBy: ["sessions"] })
+    .flag("--allow-request <rule>", "allow a host for these requests only: 'GET host/path/**'; repeatable")
+    .key("spec.egress.requests", "Hosts allowed for some requests only, as in GET api.github.com/repos/acme/**."),
+  network: option(is.word, { takenBy: ["sessions"], needs: (name) => (name === "host" ? "hostNetwork" : "networks") })
+    .flag("--network <name>", "attach to an existing network, with no gateway")
+    .key("spec.sandbox.network", "An existing network to attach to, with no gateway."),
+  ports: option(listOf(is.word), { takenBy: ["sessions"], needs: "ports" })
+    .flag("--port <[ip:]host:sandbox>", "publish a port; repeatable")
+    .key("spec.sandbox.ports", "Ports to publish, as [IP:]HOST:SANDBOX[/PROTOCOL]."),
+  envFiles: option(listOf(is.hostPath), { heading: "Variables and keys:", takenBy: ["sessions"], addsToFile: true })
+    .flag("-e, --env-file <file>", "variables for the sandbox; repeatable, later wins")
+    .key("spec.envFiles", "Files of variables. A later one wins."),
+  env: option(is.variables, { takenBy: ["sessions"] })
+    .noFlag("An env file gives them.")
+    .key("spec.env", "Variables. They win over the env files."),
+  secrets: option(listOf(is.word), { locks: true, takenBy: ["sessions"], addsToFile: true })
+    .flag("--secret <name@hosts>", "keep a variable's value outside, and send it to these hosts only; repeatable")
+    .key("spec.secrets", "NAME@HOST[,HOST]: the sandbox gets a placeholder, and only those hosts get the value."),
+  hideKeys: option(is.toggle, { locks: true, takenBy: ["sessions"] })
+    .flag("--hide-keys", "make a secret of each provider key and GitHub token in the env files")
+    .key("spec.hideKeys", "Treat every known provider key and GitHub token among the variables as a secret."),
+  image: option(is.word, { heading: "Sandbox:", takenBy: ["sessions"], needs: "images" })
+    .flag("--image <image>", "run in this image")
+    .key("spec.sandbox.image", "The image to run in. The default is the agent's own."),
+  runtime: option(is.oneOf(["auto", ...RUNTIME_NAMES]), {
+    takenBy: ["sessions"],
+    outrankedBy: ["HARNESS_CONTAINER_RUNTIME"],
+  })
+    .flag("--runtime <name>", runtimeHelp)
+    .key("spec.sandbox.runtime"),
+  agent: option(mappingOf<AgentRequest>("An agent", shapesOf(AGENT_OPTIONS)))
+    .noFlag("Each of its options has one.")
+    .key("spec.agent"),
+  command: option(is.commandLine)
+    .noFlag("It follows --.")
+    .key("spec.command", "In place of an agent: a program and its arguments, or a script."),
+  entrypoint: option(is.word, { forWorkflow: true })
+    .flag("--entrypoint <program>", "run this program in the same sandbox, in place of the file's")
+    .key("spec.sandbox.entrypoint", "Replaces the image's entry point, or the agent's program."),
+  workspace: option(is.hostPath, { needs: "mounts" })
+    .noFlag("It is the current folder.")
+    .key(
+      "spec.sandbox.workspace",
+      "The folder mounted at /workspace. The default is this file's, or with a source a new one.",
+    ),
+  file: option(is.hostPath, { forWorkflow: false, needs: "mounts" })
+    .flag("-f, --file <file>", "mount only this file, not the current folder")
+    .key("spec.sandbox.file", "Mount only this file, at /workspace/NAME."),
+  workdir: option(is.sandboxFolder)
+    .noFlag("A command can change its folder itself.")
+    .key("spec.sandbox.workdir", "Where the program starts. The default is the source's clone, or else /workspace."),
+  volumes: option(listOf(is.volume), { takenBy: ["sessions"], needs: "mounts", addsToFile: true })
+    .flag("-v, --volumes <host:sandbox>", "mount one more file or folder, read-only with :ro; repeatable")
+    .key("spec.sandbox.volumes", "More mounts, as HOST:SANDBOX[:OPTIONS] or as mappings."),
+  payloads: option(arrayOf(is.payload), { takenBy: ["sessions"], addsToFile: true })
+    .noFlag("-v puts a file into the sandbox.")
+    .key("spec.payloads", "Files to put into the sandbox."),
+  mountEntireHome: option(is.toggle, { takenBy: ["sessions"], needs: "mounts" })
+    .flag("--mount-entire-home", "allow the home folder as the workspace")
+    .key("spec.sandbox.mountEntireHome", "Allow a workspace that is, or holds, the home folder."),
+  verify: option(is.toggle, { takenBy: ["sessions"] })
+    .flag("--no-verify", "skip the signature and provenance checks of a published image")
+    .key("spec.sandbox.verify", "Check the signature and provenance of a published image. The default is true."),
+  setup: option(is.text, { once: "Join the commands with &&.", takenBy: ["sessions"], needs: "setup" })
+    .flag("--setup <command>", "run this shell command first, without the env files' variables")
+    .key("spec.setup.command", "A shell command that runs first, without the sandbox's variables."),
+  setupEgress: option(is.allowlist, { locks: true, takenBy: ["sessions"] })
+    .flag("--setup-egress <list>", "hosts that only the set-up command may reach; repeatable")
+    .key("spec.setup.egress", "Allowlist entries that hold only while it runs."),
+  timeoutMs: option(is.timeLimit)
+    .flag("--timeout <duration>", "end the run after this long, as in 90s or 2h")
+    .key("spec.timeout", "End the run after this long, as in 90s or 2h."),
+  keepAs: option(is.word, { needs: "keep" })
+    .noFlag("A kept sandbox is taken up again by the same description, which a file holds.")
+    .key("spec.sandbox.keep", "Keep the stopped sandbox under metadata.name, and take it up again next time."),
+  restart: option(is.oneOf(["never", "always"], "restart policy"), {
+    needs: (policy) => (policy === "always" ? "cluster" : undefined),
+  })
+    .noFlag("Only a workflow file runs in a cluster.")
+    .key("spec.sandbox.restart", "On Kubernetes, always makes a Deployment in place of a Job."),
+  target: option(mappingOf<ClusterTarget>("A target", { context: is.word, namespace: is.word }), { needs: "cluster" })
+    .noFlag("Only a workflow file runs in a cluster.")
+    .key("spec.target", "Where a Kubernetes run goes."),
+  name: option(is.word, { heading: "Output:" })
+    .flag("--name <name>", "a name by which other commands find the run")
+    .key("metadata.name", "The run's name."),
+  auditLog: option(is.outputPath, { takenBy: ["gateway"] })
+    .flag("--audit-log <file>", "write the audit log here; /dev/stdout works")
+    .key("spec.output.auditLog", "Write the audit log here."),
+  resultFile: option(is.outputPath)
+    .flag("--result-file <file>", "write the outcome as JSON to this new file")
+    .key("spec.output.resultFile", "Write the outcome as JSON to this new file."),
+} satisfies Table<RunSpec>;
+
+/** The keys of a `RunSpec` that sessions, or the standalone gateway, take too. */
+export type KeyTakenBy<Who extends Taker> = {
+  [Key in keyof RunSpec]-?: Who extends NonNullable<(typeof OPTIONS)[Key]["takenBy"]>[number] ? Key : never;
+}[keyof RunSpec];
+
+export function keysTakenBy<Who extends Taker>(who: Who): KeyTakenBy<Who>[] {
+  return rowsOf(OPTIONS).flatMap(([key, { takenBy }]) => (takenBy?.includes(who) ? [key as KeyTakenBy<Who>] : []));
+}
+
+/** The first option of the spec that locks the run. */
+export function lockedBy(spec: RunSpec): Row | undefined {
+  return rowsOf(OPTIONS).find(([key, { locks }]) => locks && spec[key] !== undefined && spec[key] !== false)?.[1];
+}
+
+export function isLocked(spec: RunSpec): boolean {
+  return lockedBy(spec) !== undefined;
+}

@@ -1,0 +1,177 @@
+/** The shapes that options have. */
+import { existsSync } from "node:fs";
+import { splitEntries } from "../egress/entries.js";
+import { invalidInput } from "../errors.js";
+import type { SandboxFile } from "../runtimes/plan.js";
+import { durationIn, isAmount, parseDuration } from "./quantities.js";
+import { arrayOf, described, isMapping, listOf, mappingOf, readValue, type Shape, scalar } from "./shapes.js";
+import type { Volume } from "./spec.js";
+
+/** The longest delay that a timer can hold, about 24 days. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+const VARIABLE_NAME = /^[A-Za-z_][\w.-]*$/;
+
+export const anyText = scalar("string", "must be text", (written) => written);
+export const text = scalar("string", "is empty", (written) => (written.trim() ? written : undefined));
+/** Text in which outer spaces mean nothing: a name, a path or a rule. */
+export const word = scalar("string", "is empty", (written) => written.trim() || undefined);
+export const hostPath = scalar("string", "is empty", (path, { locate }) =>
+  path.trim() ? locate(path.trim()) : undefined,
+);
+export const outputPath: Shape<string> = { ...hostPath, parse: outputFile };
+
+export const sandboxFolder: Shape<string> = {
+  ...word,
+  check(path) {
+    if (path.startsWith("/")) return;
+    throw invalidInput(`The working folder "${path}" is not an absolute path.`, "Write it like /workspace/app.");
+  },
+};
+
+export const toggle = scalar("boolean", "must be true or false", (written) => {
+  const [match, yes] = /^(?:(true|yes|on)|false|no|off)$/i.exec(written.trim()) ?? [];
+  return match ? yes !== undefined : undefined;
+});
+
+export const amount: Shape<number> = {
+  ...scalar("number", "must be a number above zero, in digits only", (it) => (isAmount(it) ? Number(it) : undefined)),
+  parse(given, flag) {
+    if (isAmount(given)) return Number(given);
+    throw invalidInput(`${flag} ${given} is not a number above zero.`, "Write digits only, as in 50000 or 2.50.");
+  },
+};
+
+export const timeLimit: Shape<number> = {
+  ...scalar(
+    "number",
+    "must be a length of time, such as 90s, 10m or 1h30m",
+    (it) => durationIn(it.trim()) || undefined,
+  ),
+  parse: parseDuration,
+  check: checkTimeout,
+};
+
+export const fileMode = scalar("number", "must be three octal digits, such as 755", (written) =>
+  /^(0o?)?[0-7]{3}$/.test(written.trim()) ? Number.parseInt(written.trim().slice(-3), 8) : undefined,
+);
+
+/** Case is ignored in a flag and in a file. With a `noun`, the library's value is checked too. */
+export function oneOf<const Word extends string>(words: readonly Word[], noun?: string): Shape<Word> {
+  const canonical = (written: string): string => written.trim().toLowerCase();
+  const cause = `must be ${words.length > 1 ? "one of " : ""}${words.join(", ")}`;
+  return {
+    ...scalar("string", cause, (written) => words.find((known) => canonical(known) === canonical(written))),
+    schema: {
+      type: "string",
+      ...(words.length > 1 ? { anyOf: [{ enum: words }, { pattern: "\\$\\{" }] } : { enum: words }),
+    },
+    parse: (given) => canonical(given) as Word,
+    check(value) {
+      if (!noun || words.includes(value)) return;
+      throw invalidInput(`There is no ${noun} "${value}".`, `Choose from: ${words.join(", ")}.`);
+    },
+  };
+}
+
+/** In a file, one string is a script for `sh -c`. */
+export const commandLine: Shape<string[]> = {
+  ...listOf(anyText),
+  read: (written, ...place) =>
+    typeof written === "string" ? ["sh", "-c", text.read(written, ...place)] : arrayOf(anyText).read(written, ...place),
+};
+
+export const allowlist: Shape<string[]> = {
+  ...listOf(anyText),
+  read(written, path, reader) {
+    const isFile = (entry: string): boolean => /^@./.test(entry);
+    // As after --egress, a path may hold spaces and commas when it is the whole value.
+    const entriesOf = (value: string): string[] =>
+      isFile(value) && existsSync(reader.locate(value.slice(1))) ? [value] : splitEntries(value).map((it) => it.text);
+    const entries = listOf(anyText)
+      .read(written, path, reader)
+      .flatMap((value) => entriesOf(value.trim()));
+    return entries.map((entry) => (isFile(entry) ? `@${reader.locate(entry.slice(1))}` : entry));
+  },
+};
+
+export const variables: Shape<Record<string, string>> = {
+  noun: "an object",
+  fits: isMapping,
+  check: checkVariables,
+  schema: {
+    type: "object",
+    propertyNames: { type: "string", pattern: VARIABLE_NAME.source },
+    additionalProperties: anyText.schema,
+  },
+  read(written, path, reader) {
+    if (!isMapping(written)) throw reader.error(path, "must be a mapping");
+    const entries = Object.entries(written).map(([name, value]) => {
+      if (VARIABLE_NAME.test(name)) return [name, readValue(anyText, value, [...path, name], reader)];
+      throw reader.error(path, "has a key that is no variable's name", "Write NAME: value.", name);
+    });
+    return Object.fromEntries(entries);
+  },
+};
+
+const volumeFields = mappingOf<Volume>(
+  "A volume",
+  {
+    source: described(word, "A file or folder of this machine."),
+    target: described(word, "Its absolute path in the sandbox."),
+    readOnly: toggle,
+    options: described(listOf(word), "Docker's other bind options, such as z."),
+  },
+  ["source", "target"],
+);
+
+export const volume: Shape<Volume> = {
+  ...volumeFields,
+  fits: (value) => typeof value === "string" || volumeFields.fits(value),
+  schema: { anyOf: [word.schema, volumeFields.schema] },
+  read(written, path, reader) {
+    const { source, ...rest } = volumeOf((isMapping(written) ? volumeFields : word).read(written, path, reader));
+    return { source: reader.locate(source), ...rest };
+  },
+};
+
+const bytes: Shape<SandboxFile["content"]> = {
+  ...anyText,
+  noun: "a string or bytes",
+  fits: (value) => typeof value === "string" || ArrayBuffer.isView(value),
+};
+
+export const payload = mappingOf<SandboxFile>("A payload", { path: word, content: bytes, mode: fileMode }, [
+  "path",
+  "content",
+]);
+
+export function volumeOf(given: string | Volume): Volume {
+  if (typeof given !== "string") return given;
+  const [source, target, list, ...rest] = given.split(":");
+  if (!source || !target || rest.length > 0) {
+    throw invalidInput(`-v ${given} is not HOST:SANDBOX[:OPTS].`, "Write it like ./data:/data or ./data:/data:ro.");
+  }
+  const options = list?.split(",").map((option) => option.trim()) ?? [];
+  return { source, target, readOnly: options.includes("ro"), options: options.filter((name) => !/^r[ow]$/.test(name)) };
+}
+
+/** Other flags read `-` as a standard stream, so here it must not quietly name a file. */
+function outputFile(value: string): string {
+  if (value !== "-") return value;
+  throw invalidInput('"-" is not the name of a file.', "Name one. For --audit-log, /dev/stdout works too.");
+}
+
+export function checkTimeout(timeoutMs: number | undefined): void {
+  if (timeoutMs === undefined || (timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS)) return;
+  throw invalidInput("The time limit is out of range.", "Give one above zero and of at most 24 days.");
+}
+
+export function checkVariables(given: Record<string, string> = {}): void {
+  for (const [name, value] of Object.entries(given)) {
+    if (/^[^=\0]+$/.test(name) && typeof value === "string" && !value.includes("\0")) continue;
+    throw invalidInput(
+      `The variable "${name}" cannot be set.`,
+      "A name has no =, and a value is a string without NUL.",
+    );
+  }
+}
