@@ -16,4 +16,4 @@ export type { ExtraWorkspace } from "./sessions/extra-workspaces.js";
 export { Sandboxes, type SandboxesOptions, type SandboxesSpec, type SessionContext } from "./sessions/sandboxes.js";
 export type { Session } from "./sessions/session.js";
 export type { RunSpec, Volume } from "./spec/spec.js";
-export { applyWorkflow, startWorkflow, type WorkflowOptions } from "./workflow/index.js";
+export { applyWorkflow, startWorkflow, type WorkflowOptions } from "./workflow/apply.js";

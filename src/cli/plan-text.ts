@@ -1,6 +1,7 @@
 import { formatBytes, formatDuration } from "../audit/wording.js";
 import { shellWord } from "../host/shell-word.js";
-import type { MountView, NetworkView, PlanView, PortView } from "../workflow/plan-view.js";
+import type { PublishedPort } from "../runtimes/plan.js";
+import type { MountView, NetworkView, PlanView } from "../workflow/preview.js";
 import { sections } from "./output.js";
 
 const NETWORKS: Record<NetworkView["kind"], string> = {
@@ -64,6 +65,6 @@ function capLines({ uploadLimits }: NetworkView): string[] {
   return total === undefined ? byHost : [`${formatBytes(total)} in all`, ...byHost];
 }
 
-function portLine({ hostAddress, hostPort, sandboxPort, protocol }: PortView): string {
+function portLine({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPort): string {
   return `${hostPort}${hostAddress ? ` on ${hostAddress}` : ""} -> ${sandboxPort}/${protocol}`;
 }

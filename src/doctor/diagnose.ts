@@ -4,8 +4,7 @@ import { type RunOptions, type SettledOptions, withDefaults } from "../run/optio
 import { can, type RuntimeName } from "../runtimes/catalog.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
-import { type Check, findingOf } from "./check.js";
-import { checkEngine, checkLogFolder, checkRun } from "./machine-checks.js";
+import { type Check, checkEngine, checkLogFolder, checkRun, findingOf } from "./check.js";
 import { gatherEvidence } from "./proof.js";
 import { judge, unproved } from "./protections.js";
 

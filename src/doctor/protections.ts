@@ -7,7 +7,7 @@ interface Protection {
   name: string;
   /** What holds when the machine gives it. */
   promise: string;
-  /** The fact that withholds it, if one does. */
+  /** Why the protection is missing, or false if it holds. */
   fault(evidence: Evidence): string | false;
   fix: string;
 }

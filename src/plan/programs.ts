@@ -6,6 +6,12 @@ import type { HostFacts } from "./facts.js";
 
 const IDENTITY = { HOME: SANDBOX_HOME, USER: SANDBOX_USER, LOGNAME: SANDBOX_USER };
 
+/** Linux's limits, the second with room for what a runtime adds. */
+const MAX_WORD_BYTES = 131_071;
+const MAX_TOTAL_BYTES = 2_000_000;
+/** The kernel also counts each word's NUL and the pointer to it. */
+const BYTES_BESIDE_WORD = 9;
+
 export function planMain(
   spec: RunSpec,
   facts: HostFacts,
@@ -31,12 +37,6 @@ export function planSetup(command: string, cwd = SANDBOX_WORKSPACE): Program {
   const argv = ["sh", "-c", command];
   return { argv, replacesEntrypoint: true, env: IDENTITY, cwd, terminal: false, stdin: false };
 }
-
-/** Linux's limits, the second with room for what a runtime adds. */
-const MAX_WORD_BYTES = 131_071;
-const MAX_TOTAL_BYTES = 2_000_000;
-/** The kernel also counts each word's NUL and the pointer to it. */
-const BYTES_BESIDE_WORD = 9;
 
 /** Refuses what the kernel would not start, which each runtime would report in its own way. */
 export function checkSize(program: Program): Program {

@@ -1,6 +1,9 @@
 import { invalidInput } from "../errors.js";
-import { type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
+import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
+import type { RunResult } from "../run/result-file.js";
 import { type Progress, type Run, startRunFrom } from "../run/run.js";
+import { checkKeys } from "../spec/check-spec.js";
+import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { LoadOptions } from "./load.js";
 import type { Overrides } from "./overrides.js";
@@ -55,7 +58,7 @@ export function startRunFromFile(file: string, given: RunOptions & Partial<LoadO
   };
 }
 
-/** An agent with nothing to do waits for a person. Its own arguments, or a Deployment, may give it other work. */
+/** Refuses an interactive agent that has no terminal. With its own arguments, or as a Deployment, it may need none. */
 function checkAttendance(
   { agent, entrypoint, restart }: RunSpec,
   { terminal, attach }: SettledOptions & Overrides,
@@ -65,4 +68,23 @@ function checkAttendance(
   throw attach
     ? invalidInput("--attach needs a terminal.", "Run it from one, or leave --attach out.")
     : invalidInput("The agent has no prompt.", "Add spec.agent.prompt, pass -p, or work with it through --attach.");
+}
+
+export interface WorkflowOptions extends RunOptions, Overrides {}
+
+const SHAPES: Shapes<WorkflowOptions> = { ...OPTION_SHAPES, overrides: "object", args: "list", attach: "boolean" };
+
+/** Runs what a workflow file describes, to its end. */
+export async function applyWorkflow(file: string, options: WorkflowOptions = {}): Promise<RunResult> {
+  return startWorkflow(file, options).result;
+}
+
+/** Bad arguments throw. A fault in the file rejects the run's `result`. */
+export function startWorkflow(file: string, options: WorkflowOptions = {}): Run {
+  if (typeof file !== "string" || file === "") {
+    throw invalidInput("No workflow file is named.", 'Give its path first, as in "harness.yaml".');
+  }
+  checkShapes("The second argument", options, SHAPES);
+  checkKeys(options.overrides ?? {});
+  return startRunFromFile(file, options);
 }

@@ -17,7 +17,7 @@ export async function describeItem({ folders }: Inventory, item: Item): Promise<
   const tally = new Tally();
   const rules = new Set<string>();
   let start: StartEntry | undefined;
-  // Not from a digest, which keeps only the first changes.
+  // The whole log is replayed, because a digest keeps only the first changes of the rules.
   const onRecord = (record: AuditRecord): void => {
     tally.add(record);
     if (record.type === "policy") rules[record.action === "add" ? "add" : "delete"](record.rule);

@@ -20,7 +20,7 @@ export interface LoadOptions extends Overrides {
 }
 
 export interface Workflow {
-  /** The run, but for the source's clone. */
+  /** The source's clone is not yet among its mounts. */
   spec: LoadedSpec;
   /** The file's own `env`. That of `spec` also holds what flags add. */
   writtenEnv: RunSpec["env"];

@@ -1,4 +1,4 @@
-/** Keeps values that may be secret out of plans and messages, by showing what stood for them in the file. */
+/** Fills in a file's `${NAME}` variables. Their values may be secret, so plans and messages show `${NAME}` instead. */
 import { HarnessError, invalidInput, messageOf } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 
@@ -6,6 +6,9 @@ import type { Environment } from "../host/environment.js";
 const DISTINCT_LENGTH = 8;
 /** Messages cut long values short, so the start of one is enough to know it by. */
 const START_LENGTH = 24;
+
+const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?/g;
+const ESCAPE = "To keep it as text, double the dollar sign.";
 
 export class VariableMask {
   /** By lower-case value, because host names are shown that way. */
@@ -38,7 +41,7 @@ export class VariableMask {
     return shown;
   }
 
-  /** A copy of plain data, with every string in it concealed but the fixed words that say what a thing is. */
+  /** A copy of plain data with every string masked, except the fixed values of `kind` and `status`. */
   data<Data>(data: Data): Data {
     return JSON.parse(JSON.stringify(data), (key, value) =>
       typeof value === "string" && key !== "kind" && key !== "status" ? this.text(value) : value,
@@ -69,9 +72,6 @@ function matchLength(text: string, at: number, value: string): number {
   const isInWord = /\w[.-]?$/.test(text.slice(Math.max(at - 2, 0), at)) || /^[.-]?\w/.test(text.slice(at + length));
   return length >= DISTINCT_LENGTH || !isInWord ? length : 0;
 }
-
-const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?/g;
-const ESCAPE = "To keep it as text, double the dollar sign.";
 
 /** Fills in `${NAME}` and `${NAME:-default}`, and reads `$${` as `${`. What is filled in is never read again. */
 export function fillVariables(template: string, env: Environment, mask: VariableMask): string {

@@ -36,7 +36,7 @@ function describe({ ok, machine, protections }: Diagnosis): string {
   );
 }
 
-/** A cause that withholds several protections is told once. */
+/** A cause that several checks share is printed once. */
 function rowsOf({ name, status, detail, fix }: Check, index: number, checks: Check[]): string[][] {
   const lines = checks[index - 1]?.detail === detail ? ["as above"] : [detail, fix ?? []].flat().join("\n").split("\n");
   return lines.map((line, number) => (number === 0 ? ["", status, name, line] : ["", "", "", line]));

@@ -6,6 +6,27 @@ import { connect, isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 
+/** What the probe is asked to try. Each address and port is that of a server which the doctor has started. */
+export interface Orders {
+  /** Marks what the probe sends, so that a stranger's packet is not taken for a leak. */
+  token: string;
+  listedPort: number;
+  unlistedPort: number;
+  udpPort: number;
+  machineAddresses: string[];
+  /** A name that no list allows, under a domain that never resolves. */
+  unlistedName: string;
+  /** A file of the user's machine that lies in no mount. */
+  privateFile: string;
+}
+
+/** What only the sandbox can tell. Whether anything got out is judged at the servers. */
+export interface Observations {
+  /** The fields of /proc/self/status. */
+  status: Record<string, string | undefined>;
+  seesPrivateFile: boolean;
+}
+
 /** The gateway always answers, however busy the machine is. On a sealed network a direct attempt may never be. */
 const GATEWAY_WAIT_MS = 30_000;
 const DIRECT_WAIT_MS = 1000;
@@ -59,24 +80,3 @@ async function probe(orders: Orders): Promise<Observations> {
 }
 
 void probe(JSON.parse(process.argv[2] ?? "")).then((seen) => process.stdout.write(JSON.stringify(seen)));
-
-/** What the probe is asked to try. Each address and port is that of a server which the doctor has started. */
-export interface Orders {
-  /** Marks what the probe sends, so that a stranger's packet is not taken for a leak. */
-  token: string;
-  listedPort: number;
-  unlistedPort: number;
-  udpPort: number;
-  machineAddresses: string[];
-  /** A name that no list allows, under a domain that never resolves. */
-  unlistedName: string;
-  /** A file of the user's machine that lies in no mount. */
-  privateFile: string;
-}
-
-/** What only the sandbox can tell. Whether anything got out is judged at the servers. */
-export interface Observations {
-  /** The fields of /proc/self/status. */
-  status: Record<string, string | undefined>;
-  seesPrivateFile: boolean;
-}

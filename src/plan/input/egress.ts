@@ -15,6 +15,9 @@ import { parseSize } from "../../spec/quantities.js";
 import type { EgressSpec } from "../../spec/spec.js";
 import { readSecrets } from "./secrets.js";
 
+const SCHEMES: readonly string[] = ["http:", "https:", "socks:", "socks4:", "socks4a:", "socks5:", "socks5h:"];
+const PUBLISHED = /^(?:(?:\[([^\]]+)\]|([^:]+)):)?(\d+):(\d+)(?:\/(tcp|udp))?$/;
+
 /** What the user asked of a gateway, read and checked. */
 export interface EgressFacts {
   list: EgressList;
@@ -51,7 +54,7 @@ export async function readEgressFacts(
   return { list, pool, config, files: caFile ? [...list.files, caFile] : list.files };
 }
 
-/** Node drops these from a connection that names authorities of its own, and `--gateway-ca` is only to add trust. */
+/** Node ignores NODE_EXTRA_CA_CERTS once a connection is given other authorities, so they are added to those. */
 function nodesExtraCertificates({ NODE_EXTRA_CA_CERTS: file }: Environment): string {
   try {
     return file ? readCertificates(file) : "";
@@ -92,7 +95,7 @@ export function parseUploadLimits(values: readonly string[]): UploadLimits | und
   return { total, perHost: Object.fromEntries(perHost) };
 }
 
-/** A cap on a mistyped host leaves the real one without. It is no error, since `harness allow` may add the host. */
+/** Warns of a cap on a host that is not allowed, which is likely a typo. `harness allow` may still add the host. */
 export function idleCapNotices({ policy: spec, uploadLimits }: GatewayConfig, setupRules: string[] = []): string[] {
   if (!uploadLimits || spec.mode !== "enforce") return [];
   const policy = compilePolicy({ ...spec, rules: [...spec.rules, ...setupRules] });
@@ -105,8 +108,6 @@ export function idleCapNotices({ policy: spec, uploadLimits }: GatewayConfig, se
       (host) => `--max-upload names ${host}, which no entry allows. A cap is for one exact host: check its spelling.`,
     );
 }
-
-const SCHEMES: readonly string[] = ["http:", "https:", "socks:", "socks4:", "socks4a:", "socks5:", "socks5h:"];
 
 export function readUpstreamProxy(given: string | undefined, env: Environment): UpstreamProxy | undefined {
   const text = (given ?? (env.HTTPS_PROXY || env.https_proxy))?.trim();
@@ -136,8 +137,6 @@ function isProxyUrl(text: string): boolean {
     return false;
   }
 }
-
-const PUBLISHED = /^(?:(?:\[([^\]]+)\]|([^:]+)):)?(\d+):(\d+)(?:\/(tcp|udp))?$/;
 
 export function parsePublishedPort(text: string): PublishedPort {
   const [, v6, v4, host = "", sandbox = "", protocol] = PUBLISHED.exec(text.trim().toLowerCase()) ?? [];
