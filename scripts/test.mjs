@@ -40,7 +40,8 @@ async function testEachEngine(args) {
 async function main([first = "", ...rest]) {
   if (first === "--fast") {
     await installModules();
-    return run([...vitest, ...rest], { env: { TEST_SUITE: "fast" } });
+    // Every Node that a test starts would parse the user's extra certificates, which none of them needs.
+    return run([...vitest, ...rest], { env: { TEST_SUITE: "fast", NODE_EXTRA_CA_CERTS: undefined } });
   }
   await ensurePackages("start", "test");
   await prepareCheckout();
