@@ -48,6 +48,8 @@ export interface RunContext {
   waitForRemoval?: boolean;
   /** The size of the main program's terminal at the start. */
   terminalSize?: TerminalSize;
+  /** The main program's terminal will be plain streams with a size, not a terminal device, as in a detached run. */
+  virtualTerminal?: boolean;
 }
 
 export interface Sandbox {

@@ -12,6 +12,7 @@ export interface ToolOptions {
   env: Environment;
   cwd?: string;
   signal?: AbortSignal;
+  killSignal?: NodeJS.Signals;
   /** Streams all that the tool prints, however much. The result then holds only the last chunks, for `complaintOf`. */
   progress?: Writable;
   /** Gives the tool a process group of its own and no terminal, so that `signal` also ends what it started. */
@@ -64,6 +65,21 @@ export function endGroup({ pid, stdout, stderr }: ChildProcess): void {
   } catch {
     // It has ended by itself.
   }
+}
+
+/** `runTool` with a deadline. A tool that misses it is killed, and the result is a failure that says so. */
+export async function runToolWithin(
+  timeoutMs: number,
+  file: string,
+  args: string[],
+  options: ToolOptions,
+): Promise<ToolResult & { timedOut?: true }> {
+  const timeout = AbortSignal.timeout(timeoutMs);
+  const signal = options.signal ? AbortSignal.any([options.signal, timeout]) : timeout;
+  return runTool(file, args, { ...options, signal, killSignal: "SIGKILL" }).catch((error: unknown) => {
+    if (!timeout.aborted) throw error;
+    return { succeeded: false, stdout: "", stderr: `it gave no answer in ${timeoutMs / 1000} s`, timedOut: true };
+  });
 }
 
 /** A failed tool's last line of complaint, safe to put in a message. */

@@ -4,11 +4,19 @@ import { dirname, join } from "node:path";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import type { ImageRecipe, ImageStore, SoftwareContext, StoredImage } from "../../images/store.js";
-import { repositoryOf } from "../../images/store.js";
-import { complaintOf, runTool, type ToolOptions, type ToolResult } from "../tool.js";
+import {
+  type ImageRecipe,
+  type ImageStore,
+  repositoryOf,
+  type SoftwareContext,
+  type StoredImage,
+} from "../../images/store.js";
+import { complaintOf, runToolWithin, type ToolOptions } from "../tool.js";
 
-type CallOptions = Pick<ToolOptions, "signal" | "progress">;
+export const CALL_TIMEOUT_MS = 60_000;
+const PULL_OR_BUILD_TIMEOUT_MS = 3_600_000;
+
+type CallOptions = Pick<ToolOptions, "signal" | "progress"> & { timeoutMs?: number };
 
 /** Apple's `container` program. */
 export class ContainerCli {
@@ -26,8 +34,11 @@ export class ContainerCli {
     this.env = env;
   }
 
-  attempt(args: string[], options: CallOptions = {}): Promise<ToolResult> {
-    return runTool(this.file, args, { env: this.env, ...options });
+  attempt(
+    args: string[],
+    { timeoutMs = CALL_TIMEOUT_MS, ...options }: CallOptions = {},
+  ): ReturnType<typeof runToolWithin> {
+    return runToolWithin(timeoutMs, this.file, args, { env: this.env, ...options });
   }
 
   /** The output of a call that must succeed. `failure` begins the error's message. */
@@ -46,11 +57,11 @@ const PLATFORM = `linux/${process.arch === "x64" ? "amd64" : process.arch}`;
 
 export class AppleImages implements ImageStore {
   readonly #cli: ContainerCli;
-  readonly #options: Pick<SoftwareContext, "signal" | "progress">;
+  readonly #options: CallOptions;
 
   constructor(cli: ContainerCli, { signal, progress }: SoftwareContext) {
     this.#cli = cli;
-    this.#options = { signal, progress };
+    this.#options = { signal, progress, timeoutMs: PULL_OR_BUILD_TIMEOUT_MS };
   }
 
   async inspect(image: string): Promise<StoredImage | undefined> {

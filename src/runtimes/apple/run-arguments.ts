@@ -1,6 +1,7 @@
-import { invalidInput } from "../../errors.js";
+import { HarnessError, invalidInput } from "../../errors.js";
 import { printable } from "../../host/printable.js";
-import type { PublishedPort } from "../plan.js";
+import { PRINT_PID } from "../guest-scripts.js";
+import type { Plan, Program, PublishedPort } from "../plan.js";
 import { type ApplePlan, unsupported } from "./supported.js";
 
 type Variables = Record<string, string>;
@@ -11,19 +12,33 @@ export interface Volume {
   readOnly: boolean;
 }
 
-interface RunInputs {
-  image: string;
-  volumes: Volume[];
+/** The arguments of a `container` process, and the variables that it takes from its own environment. */
+export interface Invocation {
+  args: string[];
+  inherited: Variables;
+}
+
+interface VariableInputs {
   envFile: string;
   inheritedNames: string[];
 }
+
+interface RunInputs extends VariableInputs {
+  image: string;
+  volumes: Volume[];
+}
+
+const MIB = 1024 * 1024;
+/** `container` refuses to boot a virtual machine with less. */
+const MIN_MEMORY_MIB = 200;
 
 export function containerName(runId: string): string {
   return `harness-${runId}`;
 }
 
 /** `container` has no --security-opt, and wants each short flag and each flag's value as an argument of its own. */
-export function runArguments({ runId, user, network, main }: ApplePlan, inputs: RunInputs): string[] {
+export function runArguments(plan: ApplePlan, inputs: RunInputs): string[] {
+  const { runId, user, network, main } = plan;
   const entrypoint = main.replacesEntrypoint ? main.argv[0] : undefined;
   const command = main.argv.slice(main.replacesEntrypoint ? 1 : 0);
   return [
@@ -33,14 +48,54 @@ export function runArguments({ runId, user, network, main }: ApplePlan, inputs: 
     ["--user", `${user.uid}:${user.gid}`, "--workdir", main.cwd],
     main.stdin ? ["-i"] : [],
     main.terminal ? ["-t"] : [],
-    ["--env-file", inputs.envFile],
-    inputs.inheritedNames.flatMap((name) => ["--env", name]),
+    limitArguments(plan),
+    variableArguments(inputs),
     inputs.volumes.flatMap((volume) => ["--volume", formatVolume(volume)]),
     network.kind === "existing" ? ["--network", network.name] : [],
     network.ports.flatMap((port) => ["--publish", formatPort(port)]),
     entrypoint === undefined ? [] : ["--entrypoint", entrypoint],
     [inputs.image, ...command],
   ].flat();
+}
+
+/** The program inherits the user and the limits from `container run`. A shell reports its process id, for signals. */
+export function execArguments(name: string, program: Program, inputs: VariableInputs): string[] {
+  const flags = ["--workdir", program.cwd, ...(program.stdin ? ["-i"] : []), ...variableArguments(inputs)];
+  return [...shellArguments(name, `${PRINT_PID}; exec "$@"`, ...flags), "harness", ...program.argv];
+}
+
+export function shellArguments(name: string, script: string, ...flags: string[]): string[] {
+  return ["exec", ...flags, name, "/bin/sh", "-c", script];
+}
+
+/**
+ * Memory and CPUs size the virtual machine. RLIMIT_NPROC counts all threads of one user, and the sandbox is that user's
+ * only work in its machine. Throws for a limit that `container` cannot enforce.
+ */
+export function limitArguments({ resources = {}, user }: Plan): string[] {
+  const { memoryBytes, cpus, maxProcesses } = resources;
+  const mib = memoryBytes && Math.floor(memoryBytes / MIB);
+  const refuse = (what: string, fix: string): never => {
+    throw new HarnessError("unsupported", `Apple's container cannot enforce ${what}.`, { fix });
+  };
+  if (mib !== undefined && mib < MIN_MEMORY_MIB) {
+    refuse(`a memory limit below ${MIN_MEMORY_MIB} MiB`, "Raise --memory, or use a Docker engine.");
+  }
+  if (cpus !== undefined && !Number.isInteger(cpus)) {
+    refuse(`a limit of ${cpus} CPUs, only whole ones`, `Use --cpus ${Math.ceil(cpus)}, or a Docker engine.`);
+  }
+  if (maxProcesses !== undefined && user.uid === 0) {
+    refuse("--max-processes on a sandbox that runs as root", "Run harness as an ordinary user.");
+  }
+  return [
+    mib ? ["--memory", `${mib}M`] : [],
+    cpus ? ["--cpus", String(cpus)] : [],
+    maxProcesses ? ["--ulimit", `nproc=${maxProcesses}:${maxProcesses}`] : [],
+  ].flat();
+}
+
+function variableArguments({ envFile, inheritedNames }: VariableInputs): string[] {
+  return ["--env-file", envFile, ...inheritedNames.flatMap((name) => ["--env", name])];
 }
 
 function formatVolume({ source, target, readOnly }: Volume): string {

@@ -1,11 +1,12 @@
 /** Apple's `container`: a virtual machine for each sandbox, on an open network only. docs/apple.md lists its limits. */
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
+import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { obtainImage } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
 import type { Leftover, RunContext, Runtime, Sandbox } from "../runtime.js";
 import { AppleImages, ContainerCli } from "./container-cli.js";
-import { containerName } from "./run-arguments.js";
+import { containerName, limitArguments } from "./run-arguments.js";
 import { RunFolder } from "./run-folder.js";
 import { openSandbox, removeRun } from "./sandbox.js";
 import { supportedPlan } from "./supported.js";
@@ -23,6 +24,13 @@ export async function connect(env: Environment): Promise<Runtime> {
 
 async function open(cli: ContainerCli, requested: Plan, context: RunContext): Promise<Sandbox> {
   const plan = supportedPlan(requested);
+  // A limit is refused now, rather than after a pull or a build.
+  limitArguments(plan);
+  if (plan.main.terminal && context.virtualTerminal) {
+    throw new HarnessError("unsupported", "Apple's container needs a real terminal for an interactive program.", {
+      fix: "Run it in the foreground. Or detach a program that needs no terminal, and open a shell beside it: container exec -it harness-RUN sh",
+    });
+  }
   await cli.call(["system", "status"], {
     failure: "Apple's container service is not running",
     fix: "Run `container system start`.",

@@ -1,16 +1,17 @@
 import { once } from "node:events";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { PassThrough } from "node:stream";
+import { PassThrough, Readable, Writable } from "node:stream";
 import { describe, expect, it } from "vitest";
 import { currentOwner } from "../../../src/host/owner.js";
 import { VERSION } from "../../../src/host/package.js";
 import { recipesFor } from "../../../src/images/recipes.js";
+import { ContainerCli } from "../../../src/runtimes/apple/container-cli.js";
 import { runArguments } from "../../../src/runtimes/apple/run-arguments.js";
 import { connect } from "../../../src/runtimes/apple/runtime.js";
 import { supportedPlan } from "../../../src/runtimes/apple/supported.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
-import { writeFiles } from "../../support/scratch.js";
+import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { mac } from "./mac.js";
 
 const MAIN: Program = {
@@ -54,6 +55,11 @@ describe("the command line of Apple's container", () => {
   it("replaces the entry point when the program does", () => {
     const plan = supportedPlan(planWith({}, { argv: ["pi", "-p", "two words"], replacesEntrypoint: true }));
     expect(runArguments(plan, inputs).slice(-5)).toEqual(["--entrypoint", "pi", "debian:13", "-p", "two words"]);
+  });
+
+  it("carries the limits, with memory rounded down to whole MiB", () => {
+    const plan = supportedPlan(planWith({ resources: { memoryBytes: 2 ** 30 + 5, cpus: 2, maxProcesses: 64 } }));
+    expect(runArguments(plan, inputs).join(" ")).toContain(" --memory 1024M --cpus 2 --ulimit nproc=64:64 ");
   });
 
   it("holds no variable's value", async () => {
@@ -126,6 +132,71 @@ describe("a sandbox on Apple's container", () => {
     expect(calls().filter((call) => call.startsWith("kill"))).toEqual([`kill --signal ${signal} harness-r1`]);
   });
 
+  it("closes while nobody reads the program's output", async () => {
+    const { open, leftovers } = mac();
+    const sandbox = await open(planWith({}, { argv: ["flood"] }));
+    const stdout = new Writable({ write: () => stdout.emit("stalled") });
+    await sandbox.start("main", { stdout, stderr: stdout });
+    await once(stdout, "stalled");
+    await sandbox.close();
+    expect(leftovers()).toEqual([]);
+    stdout.destroy();
+  });
+
+  it("runs further programs with their own input, folder, variables, exit code and signals", async () => {
+    const { open, calls } = mac();
+    const sandbox = await open(planWith({}, { argv: ["wait"] }));
+    await sandbox.start("main", { stdout: new PassThrough(), stderr: new PassThrough() });
+    const cwd = scratchFolder();
+    const exec = async (script: string, changes: Partial<Program> = {}) => {
+      const io = { stdin: Readable.from(["input"]), stdout: new PassThrough(), stderr: new PassThrough() };
+      const env = { PATH: "/usr/bin:/bin", KEY: "secret", PEM: "secret\nlines" };
+      return { ...io, ...(await sandbox.exec({ ...MAIN, argv: ["sh", "-c", script], cwd, env, ...changes }, io)) };
+    };
+
+    const plain = await exec('pwd; echo "$KEY $PEM"; cat >&2; exit 5', { stdin: true });
+    expect(await plain.exited).toBe(5);
+    expect([String(plain.stdout.read()), String(plain.stderr.read())]).toEqual([
+      `${cwd}\nsecret secret\nlines\n`,
+      "input",
+    ]);
+    expect(calls().join("\n")).not.toContain("secret");
+
+    // The child holds the output open, so `exited` also shows that SIGKILL reached it.
+    const signalled = await exec("trap 'echo hup' HUP; sleep 600 & echo up; while :; do wait; done");
+    await once(signalled.stdout, "data");
+    await Promise.all([once(signalled.stdout, "data"), signalled.signal("SIGHUP")]);
+    await signalled.signal("SIGKILL");
+    expect(await signalled.exited).toBe(137);
+
+    const refusal = { code: "unsupported", fix: "container exec -it harness-r1 sh" };
+    await expect(exec("true", { terminal: true })).rejects.toMatchObject(refusal);
+    await sandbox.close();
+    await expect(exec("true")).rejects.toThrow("closed");
+  });
+
+  it("says why a further program did not start", async () => {
+    const sandbox = await mac({ FAKE_FAILS: "exec" }).open(planWith({}, { argv: ["wait"] }));
+    const io = { stdout: new PassThrough(), stderr: new PassThrough() };
+    await sandbox.start("main", io);
+    await expect(sandbox.exec(MAIN, io)).rejects.toThrow("it went wrong");
+    await sandbox.close();
+  });
+
+  it("refuses a virtual terminal before it makes anything", async () => {
+    const { open, context, calls } = mac();
+    Object.assign(context, { virtualTerminal: true });
+    const refusal = { code: "unsupported", fix: expect.stringContaining("container exec -it") };
+    await expect(open(planWith({}, { terminal: true }))).rejects.toMatchObject(refusal);
+    expect(calls()).toEqual(["--version"]);
+  });
+
+  it("gives up on a call that is not answered", async () => {
+    const cli = new ContainerCli(mac().context.env);
+    const options = { failure: "Cannot look", fix: "", timeoutMs: 100 };
+    await expect(cli.call(["run", "wait"], options)).rejects.toThrow("Cannot look: it gave no answer in 0.1 s");
+  });
+
   it("builds an agent's image once", async () => {
     const { run, calls } = mac();
     const plan = planWith({ software: { kind: "agent", agent: "pi", verify: true } });
@@ -162,6 +233,9 @@ describe("a sandbox on Apple's container", () => {
     ["sessions", { main: undefined }],
     ["a colon", { mounts: [{ kind: "bind", source: "/a:b", target: "/c", readOnly: false }] }],
     ["a dash", { software: { kind: "image", image: "--ssh" } }],
+    ["below 200 MiB", { resources: { memoryBytes: 200 * 2 ** 20 - 1 } }],
+    ["1.5 CPUs", { resources: { cpus: 1.5 } }],
+    ["runs as root", { resources: { maxProcesses: 9 }, user: { uid: 0, gid: 0 } }],
     ['named "A B"', { main: { ...MAIN, env: { "A B": "" } } }],
   ] as [string, Partial<Plan>][])("refuses by name: %s", async ([feature, changes]) => {
     const { open, leftovers } = mac();
