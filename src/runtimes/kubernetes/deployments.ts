@@ -45,10 +45,9 @@ export class Deployments implements KeptSandboxes {
       if (earlier.length === 0) await this.#removeFrom(kubectl, name).catch((fault: Error) => notify(fault.message));
       throw error;
     }
-    const place = Object.entries(kubectl.target).map(([flag, value]) => ` --${flag} ${value}`);
     notify(
       `The Deployment ${workload.name} is running.\n` +
-        `Its output: kubectl${place.join("")} logs deployment/${workload.name} (for its audit records, add -c gateway)\n` +
+        `Its output: ${kubectl.commandLine(`logs deployment/${workload.name}`)} (for its audit records, add -c gateway)\n` +
         `To remove it, with its volume: harness delete --runtime kubernetes --force ${name}`,
     );
     return { image: workload.images.sandbox };
@@ -122,13 +121,12 @@ function hasStarted(pod: Pod): boolean {
   const { running, terminated } = stateOf(pod, CONTAINER.sandbox);
   const ended = terminated ?? pod.status?.containerStatuses?.[0]?.lastState?.terminated;
   if (!ended?.exitCode) return Boolean(running ?? ended);
-  throw new HarnessError(
-    "sandbox-failed",
-    `The Deployment's program failed at once, with exit code ${ended.exitCode}.`,
-    {
-      fix: "Apply the file without sandbox.restart, to see its output.",
-    },
-  );
+  const message = `The Deployment's program failed at once, with exit code ${ended.exitCode}.`;
+  const fix =
+    ended.reason === "OOMKilled"
+      ? "It ran out of memory. Raise its limit."
+      : "Apply the file without sandbox.restart, to see its output.";
+  throw new HarnessError("sandbox-failed", message, { fix });
 }
 
 async function deploymentsIn(kubectl: Kubectl): Promise<KeptSandbox[]> {

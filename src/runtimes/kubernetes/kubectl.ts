@@ -8,10 +8,17 @@ import { pipeline } from "node:stream/promises";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
+import { shellWord } from "../../host/shell-word.js";
 import type { ClusterTarget } from "../plan.js";
-import { complaintOf, endGroup, runTool, type ToolResult } from "../tool.js";
+import { complaintOf, endGroup, runToolWithin, type ToolResult } from "../tool.js";
+import { PATIENCE_SECONDS } from "./manifests/scripts.js";
+import { CONTAINER } from "./manifests/workload.js";
 
-const CALL_TIMEOUT_MS = 120_000;
+export const CALL_TIMEOUT_MS = 120_000;
+/** Long enough for a login in a browser. */
+const LOGIN_TIMEOUT_MS = 300_000;
+/** The pod stops waiting for its files after this long too. */
+const UPLOAD_TIMEOUT_MS = PATIENCE_SECONDS * 1000;
 export const CHECK_CONNECTION = "Check your connection to the cluster, and its health.";
 
 export interface CallResult extends ToolResult {
@@ -19,7 +26,7 @@ export interface CallResult extends ToolResult {
   timedOutMs?: number;
 }
 
-interface Call {
+export interface Call {
   child: ChildProcessWithoutNullStreams;
   /** The result's `stdout` is empty, because the caller reads `child.stdout` itself. */
   ended: Promise<ToolResult>;
@@ -54,7 +61,7 @@ export class Kubectl {
 
   /** Leaves kubectl its controlling terminal, so that a credential plugin can prompt. */
   attemptInForeground(args: string[], signal: AbortSignal): Promise<ToolResult> {
-    return runTool(this.#program, this.#arguments(args), { env: this.#env, signal });
+    return runToolWithin(LOGIN_TIMEOUT_MS, this.#program, this.#arguments(args), { env: this.#env, signal });
   }
 
   async attempt(args: string[], input = "", timeoutMs = CALL_TIMEOUT_MS): Promise<CallResult> {
@@ -73,12 +80,13 @@ export class Kubectl {
   }
 
   /** Pipes `input` to kubectl, and waits for it to exit. */
-  async feed(args: string[], input: Readable, signal: AbortSignal): Promise<ToolResult> {
-    const { child, ended } = this.start(args, signal);
+  async feed(args: string[], input: Readable, signal: AbortSignal, timeoutMs = UPLOAD_TIMEOUT_MS): Promise<CallResult> {
+    const timeout = AbortSignal.timeout(timeoutMs);
+    const { child, ended } = this.start(args, AbortSignal.any([signal, timeout]));
     child.stdout.resume();
     // tar may exit at an archive's end marker without reading the padding, which breaks the pipe.
     await pipeline(input, child.stdin).catch(() => {});
-    return ended;
+    return { ...(await ended), timedOutMs: timeout.aborted ? timeoutMs : undefined };
   }
 
   /** Calls `take` with each line of kubectl's output, until it exits. */
@@ -98,7 +106,11 @@ export class Kubectl {
   /** kubectl gets its own session, so that a Ctrl-C meant for the sandboxed program does not kill the connection. */
   start(args: string[], signal: AbortSignal): Call {
     const child = spawn(this.#program, this.#arguments(args), { env: this.#env, detached: true });
-    const end = (): void => endGroup(child);
+    const end = (): void => {
+      endGroup(child);
+      // A credential plugin's daemon may outlive kubectl with its stderr open, and then `close` would never come.
+      setTimeout(() => child.stderr.destroy(), 1000).unref();
+    };
     signal.addEventListener("abort", end);
     child.on("close", () => signal.removeEventListener("abort", end));
     if (signal.aborted) end();
@@ -122,6 +134,20 @@ export class Kubectl {
     await once(child, "close").catch(() => {});
   }
 
+  /** A line for the user's shell, which runs kubectl on this context and namespace. `rest` must be quoted already. */
+  commandLine(rest: string): string {
+    const flags = (["context", "namespace"] as const).flatMap((flag) => {
+      const value = this.target[flag];
+      return value ? [`--${flag}`, quoted(value)] : [];
+    });
+    return ["kubectl", ...flags, rest].join(" ");
+  }
+
+  /** The line that opens a shell in the sandbox of a pod, or of `job/NAME` or `deployment/NAME`. */
+  shellCommand(object: string): string {
+    return this.commandLine(`exec -it ${quoted(object)} -c ${CONTAINER.sandbox} -- sh`);
+  }
+
   #arguments(args: string[]): string[] {
     const { context, namespace } = this.target;
     return [...(context ? [`--context=${context}`] : []), ...(namespace ? [`--namespace=${namespace}`] : []), ...args];
@@ -137,6 +163,10 @@ export function kubectlFailure(action: string, result: CallResult): HarnessError
   return new HarnessError("unavailable", `Cannot ${action}. kubectl says: ${complaintOf(result)}`, {
     fix: "Check spec.target, and that your account may do this there.",
   });
+}
+
+function quoted(word: string): string {
+  return /^[\w./:@-]+$/.test(word) ? word : shellWord(word);
 }
 
 export function listOf(items: object[]): string {

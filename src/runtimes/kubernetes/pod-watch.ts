@@ -13,7 +13,7 @@ const CREATION_MS = 90_000;
 const RETRIES = 5;
 const PULL_FAULTS = /^(ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName)$/;
 
-interface Termination {
+export interface Termination {
   exitCode: number;
   reason?: string;
   message?: string;
@@ -142,7 +142,7 @@ function whyUnscheduled({ status }: Pod): string | undefined {
 }
 
 /** What keeps the pod from starting, or has ended it. The sandboxed program's own exit is no fault. */
-function faultOf(pod: Pod): HarnessError | undefined {
+export function faultOf(pod: Pod): HarnessError | undefined {
   const { metadata, status } = pod;
   if (metadata.deletionTimestamp || (status?.phase === "Failed" && status.reason)) {
     const cause = status?.reason ? `${status.reason}: ${excerptOf(status.message)}` : "it was deleted";

@@ -1,13 +1,14 @@
 /** Creates and removes the Job of a run. */
-import { messageOf } from "../../../errors.js";
+import { HarnessError, messageOf } from "../../../errors.js";
 import type { Environment } from "../../../host/environment.js";
 import { currentOwner, isGone } from "../../../host/owner.js";
+import { printable } from "../../../host/printable.js";
 import type { Leftover, RunContext, Sandbox } from "../../runtime.js";
 import { checkAdmission } from "../admission.js";
 import { Kubectl, listOf, PodLink } from "../kubectl.js";
 import { controllerOf, secretManifestsOf, suppliesOf } from "../manifests/objects.js";
 import { CONTAINER, selectorOf, type Workload } from "../manifests/workload.js";
-import { PodWatch } from "../pod-watch.js";
+import { faultOf, type Pod, PodWatch, stateOf } from "../pod-watch.js";
 import type { Trace, Traces } from "../traces.js";
 import { sendFiles } from "../workspace/transfer.js";
 import { JobSandbox } from "./sandbox.js";
@@ -20,6 +21,11 @@ export async function openJob(
   context: RunContext,
 ): Promise<Sandbox> {
   const { signal, notify } = context;
+  if (workload.plan.main.terminal && context.virtualTerminal) {
+    throw new HarnessError("unsupported", "kubectl needs a real terminal for an interactive program.", {
+      fix: `Run it in the foreground. Or leave out --attach, and open a shell beside the program: ${kubectl.shellCommand("job/harness-RUN")}`,
+    });
+  }
   await checkAdmission(kubectl, workload, signal);
   signal.throwIfAborted();
   const trace: Trace = { kind: "job", name: workload.name, target: kubectl.target, owner: currentOwner() };
@@ -36,12 +42,22 @@ export async function openJob(
     const { metadata } = await watch.until(() => watch.isRunning(CONTAINER.files), signal);
     const link = new PodLink(kubectl, metadata.name);
     await sendFiles(link, workload.plan, signal);
-    await watch.until(() => watch.isRunning(CONTAINER.sandbox) && watch.isRunning(CONTAINER.keeper), signal);
+    await watch.until((pod) => sandboxIsWaiting(pod) && watch.isRunning(CONTAINER.keeper), signal);
     return new JobSandbox(workload, link, watch, remove, context);
   } catch (error) {
     await remove();
     throw error;
   }
+}
+
+/** A container that has ended before its program was started will never run, as under too low a memory limit. */
+function sandboxIsWaiting(pod: Pod): boolean {
+  const { running, terminated } = stateOf(pod, CONTAINER.sandbox);
+  if (!terminated || faultOf(pod)) return running !== undefined;
+  const cause = `${printable(terminated.reason ?? "Error")}, exit code ${terminated.exitCode}`;
+  throw new HarnessError("sandbox-failed", `The sandbox ended before its program started: ${cause}`, {
+    fix: terminated.reason === "OOMKilled" ? "Raise its memory limit." : undefined,
+  });
 }
 
 /** Waits until the objects that the Job owns are gone too. Resolves to whether the Job existed. */

@@ -1,14 +1,17 @@
 import type { Duplex } from "node:stream";
-import { HarnessError, messageOf } from "../../../errors.js";
+import { type HarnessError, messageOf } from "../../../errors.js";
 import { once } from "../../../host/once.js";
+import type { Program } from "../../plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../../runtime.js";
 import { kubectlFailure, type PodLink } from "../kubectl.js";
+import { signalling } from "../manifests/scripts.js";
 import { CONTAINER, type Workload } from "../manifests/workload.js";
 import type { PodWatch } from "../pod-watch.js";
 import type { ClusterPlan } from "../supported.js";
 import { fetchFiles } from "../workspace/transfer.js";
+import { execProgram } from "./exec.js";
 import { PodGateway } from "./gateway.js";
-import { type JobPod, signalProgram, startProgram } from "./program.js";
+import { type JobPod, signalInSandbox, startProgram, wasOomKilled } from "./program.js";
 
 export class JobSandbox implements Sandbox {
   readonly image: string;
@@ -44,8 +47,12 @@ export class JobSandbox implements Sandbox {
     return startProgram(this.#pod, this.#plan.main, io);
   }
 
-  exec(): Promise<RunningProgram> {
-    return Promise.reject(new HarnessError("unsupported", "Kubernetes does not support sessions."));
+  exec(program: Program, io: ProgramIo): Promise<RunningProgram> {
+    return execProgram(this.#pod, this.#plan, program, io);
+  }
+
+  async ranOutOfMemory(): Promise<boolean> {
+    return this.#plan.resources?.memoryBytes !== undefined && wasOomKilled(this.#pod);
   }
 
   dial(): Promise<Duplex> {
@@ -65,7 +72,7 @@ export class JobSandbox implements Sandbox {
     const hadFailed = watch.fault !== undefined;
     const copyWorkspaceBack = async (): Promise<void> => {
       if (!this.#started) return;
-      await signalProgram(this.#pod, "SIGKILL");
+      await signalInSandbox(this.#pod, signalling("SIGKILL"));
       const isHeld = (): boolean => watch.isRunning(CONTAINER.keeper) && !watch.pod?.metadata.deletionTimestamp;
       await fetchFiles({ link, isHeld }, this.#plan, this.#notify);
     };

@@ -4,6 +4,7 @@ import { HarnessError } from "../../../errors.js";
 import { isWithin } from "../../../host/paths.js";
 import { CA_BUNDLE, gatewayVariables, needsCaBundle } from "../../gateway-access.js";
 import type { Repository } from "../../plan.js";
+import type { ClusterPlan } from "../supported.js";
 import { GATEWAY_UID, RULES, SANDBOX_UID } from "./network.js";
 import * as scripts from "./scripts.js";
 import { ABANDONED, BUSYBOX, CARRIED, DATA, TOOLS } from "./scripts.js";
@@ -48,6 +49,7 @@ export function sandboxContainer(workload: Workload): Container {
     workingDir: plan.main.cwd,
     env: variablesOf(workload),
     volumeMounts: mountsOf(workload),
+    resources: resourcesOf(plan),
     ...(attended && {
       ...OPEN_STDIN,
       tty: plan.main.terminal,
@@ -58,6 +60,21 @@ export function sandboxContainer(workload: Workload): Container {
   return confined(SANDBOX_UID, container, { readOnlyRootFilesystem: false });
 }
 
+/** Kubernetes copies a limit into the request, which reserves it on the node and keeps the container out of swap. */
+function resourcesOf({ resources = {} }: ClusterPlan): object | undefined {
+  const { memoryBytes, cpus } = resources;
+  const limits = {
+    memory: memoryBytes && String(memoryBytes),
+    cpu: cpus && `${Math.max(1, Math.round(cpus * 1000))}m`,
+  };
+  return memoryBytes || cpus ? { limits } : undefined;
+}
+
+/** They win over a program's own variables. */
+export function accessVariables(plan: ClusterPlan): Record<string, string> {
+  return gatewayVariables(POD_ADDRESS, plan.network.gateway);
+}
+
 function startScript({ attended, plan: { main, pod } }: Workload): string {
   if (attended) return main.terminal ? scripts.START_WHEN_SIZED : scripts.START_WHEN_ATTACHED;
   return pod.input === undefined ? scripts.START : `${scripts.START} <${INPUT_PATH}`;
@@ -66,7 +83,7 @@ function startScript({ attended, plan: { main, pod } }: Workload): string {
 function variablesOf(workload: Workload): object[] {
   const { plan, secretVariables } = workload;
   const secret = variablesSecret(workload);
-  const access = gatewayVariables(POD_ADDRESS, plan.network.gateway);
+  const access = accessVariables(plan);
   return Object.entries({ ...plan.main.env, ...access }).map(([name, value]) => {
     const key = Object.hasOwn(secretVariables, name) && !Object.hasOwn(access, name) && secretVariables[name];
     return key && secret ? fromSecret(name, secret.name, key) : { name, value: literal(value) };

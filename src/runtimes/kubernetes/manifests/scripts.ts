@@ -1,4 +1,5 @@
-/** The shell scripts of a pod's containers. What comes from the user reaches them only as arguments. */
+/** The shell scripts of a pod's containers. What comes from the user reaches them as arguments or quoted. */
+import { PRINT_PID, resumeStopped } from "../../guest-scripts.js";
 
 /** The data volume, laid out like the sandbox's file system. The sandbox mounts folders of it, never its root. */
 export const DATA = "/data";
@@ -8,6 +9,8 @@ export const CARRIED = "/carried";
 export const BUSYBOX = `${TOOLS}/busybox`;
 /** tini, under a name that no other process has. */
 const INIT = "harness-init";
+/** tini again, for further programs. The other name keeps the main program's signals from them. */
+const EXEC_INIT = "harness-exec";
 export const ABANDONED = `${TOOLS}/abandoned`;
 
 /** How long a container waits for the CLI to attach. */
@@ -57,7 +60,8 @@ shift
 /** The last entry of an upload. Without it, tar would accept an archive that was cut between two files. */
 export const LAST_ENTRY = ".sent";
 
-export const RECEIVE_FILES = `${PREPARE}exec tini-static -- timeout --foreground ${PATIENCE_SECONDS} sh -ec '
+export const RECEIVE_FILES = `${PREPARE}ln ${TOOLS}/${INIT} ${TOOLS}/${EXEC_INIT}
+exec tini-static -- timeout --foreground ${PATIENCE_SECONDS} sh -ec '
 tar -x -p --no-same-owner -C ${DATA}
 rm ${DATA}/${LAST_ENTRY} 2>/dev/null || { echo "The pod got only a part of the workspace." >&2; exit 1; }'
 `;
@@ -109,7 +113,44 @@ while :; do ${BUSYBOX} sleep 3600 & wait; done
 
 /** With a terminal the CLI cannot send a mark. This waits for the window size, which kubectl sets when it attaches. */
 export const START_WHEN_SIZED = `trap "exit 143" TERM
-until ${BUSYBOX} stty size 2>/dev/null | ${BUSYBOX} grep -q '^[1-9]'; do ${BUSYBOX} sleep 0.1; done; ${START}`;
+until ${BUSYBOX} stty size 2>/dev/null | ${BUSYBOX} grep -q '^[1-9]'; do ${BUSYBOX} sleep 0.1; done
+(${resumeStopped(`${BUSYBOX} sleep`)}) &
+${START}`;
+
+/**
+ * Runs a further program. It reads two lines: a mark, and in base64 the shell code that sets the folder, variables and
+ * arguments. It prints the id of the program's init first, and the mark and exit code last. It then stays a minute,
+ * because Kubernetes may drop the last output of a process that exits.
+ */
+export const EXEC = `read -r harness_mark && read -r harness_setup || exit 125
+eval "$(printf %s "$harness_setup" | ${BUSYBOX} base64 -d)"
+exec 3>&2 2>/dev/null
+(${PRINT_PID}; exec ${TOOLS}/${EXEC_INIT} -s -- "$@" 2>&3 3>&-)
+code=$?
+for stream in 1 3; do printf %s%03d "$harness_mark" $code >&$stream; done
+exec ${BUSYBOX} sleep 60
+`;
+
+/** Argument: an init's id. The init is stopped first, so that it stays to adopt the children of each process killed. */
+const KILL_TREE = `kill -STOP $1 || exit 0
+children() { ${BUSYBOX} ps -o pid,ppid,stat | ${BUSYBOX} awk -v init=$1 '$2 == init && $3 !~ /^Z/ { print $1 }'; }
+while pids=$(children $1); test -n "$pids"; do kill -KILL $pids; done
+kill -KILL $1
+`;
+
+/** The command that signals a further program, given the id of its init. */
+export function signallingExec(pid: number, name: NodeJS.Signals): string[] {
+  const script = name === "SIGKILL" ? KILL_TREE : `kill -s ${name.slice("SIG".length)} $1; exit 0`;
+  return [BUSYBOX, "sh", "-c", script, "signal", String(pid)];
+}
+
+/** Prints the container's `oom_kill` counter, from the file of cgroup v2 or of v1. */
+export const READ_OOM_KILLS = [
+  BUSYBOX,
+  "cat",
+  "/sys/fs/cgroup/memory.events",
+  "/sys/fs/cgroup/memory/memory.oom_control",
+];
 
 /** The command that signals the program. SIGKILL also goes to all that it started. */
 export function signalling(name: NodeJS.Signals): string[] {
