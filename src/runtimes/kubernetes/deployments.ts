@@ -3,11 +3,11 @@ import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import type { KeptSandbox, KeptSandboxes, RunContext } from "../runtime.js";
 import { checkAdmission } from "./admission.js";
+import type { Inventory } from "./inventory.js";
 import { Kubectl, listOf } from "./kubectl.js";
-import { controllerOf, secretManifestsOf, suppliesOf } from "./manifests/objects.js";
+import { controllerOf, secretManifestsOf, supportingObjectsOf } from "./manifests/objects.js";
 import { CONTAINER, LABEL, type Manifest, selectorOf, type Workload } from "./manifests/workload.js";
 import { type Pod, PodWatch, stateOf } from "./pod-watch.js";
-import type { Traces } from "./traces.js";
 
 const KINDS = "deployments,configmaps,secrets,persistentvolumeclaims";
 
@@ -20,12 +20,12 @@ interface Deployment {
 export class Deployments implements KeptSandboxes {
   readonly #env: Environment;
   readonly #current: Kubectl;
-  readonly #traces: Traces;
+  readonly #inventory: Inventory;
 
-  constructor(env: Environment, current: Kubectl, traces: Traces) {
+  constructor(env: Environment, current: Kubectl, inventory: Inventory) {
     this.#env = env;
     this.#current = current;
-    this.#traces = traces;
+    this.#inventory = inventory;
   }
 
   /** Resolves once the program runs. If it fails, a Deployment that was there before stays, with its volume. */
@@ -38,7 +38,7 @@ export class Deployments implements KeptSandboxes {
     await checkAdmission(kubectl, workload, signal);
     const find = ["get", KINDS, `--selector=${selectorOf(workload.labels)}`, "--output=name"];
     const earlier = (await kubectl.run("look for an earlier Deployment", find)).split("\n").filter(Boolean);
-    this.#traces.add({ kind: "deployment", name, target: kubectl.target });
+    this.#inventory.add({ kind: "deployment", name, target: kubectl.target });
     try {
       await rollOut(kubectl, workload, earlier, signal);
     } catch (error) {
@@ -70,7 +70,7 @@ export class Deployments implements KeptSandboxes {
 
   async #removeFrom(kubectl: Kubectl, name: string): Promise<void> {
     await kubectl.run(`remove ${name}`, ["delete", KINDS, `--selector=${LABEL.name}=${name}`, "--cascade=foreground"]);
-    this.#traces.remove({ kind: "deployment", name, target: kubectl.target });
+    this.#inventory.remove({ kind: "deployment", name, target: kubectl.target });
   }
 
   /** A cluster that is gone must not hide the others, so this fails only if none answers. */
@@ -82,8 +82,8 @@ export class Deployments implements KeptSandboxes {
 
   /** kubectl's current namespace, and each that this machine has applied a Deployment to. */
   async #places(): Promise<Kubectl[]> {
-    const traces = this.#traces.list().filter(({ kind }) => kind === "deployment");
-    const places = [await this.#current.pinned(), ...traces.map(({ target }) => new Kubectl(this.#env, target))];
+    const entries = this.#inventory.list().filter(({ kind }) => kind === "deployment");
+    const places = [await this.#current.pinned(), ...entries.map(({ target }) => new Kubectl(this.#env, target))];
     return [...new Map(places.map((place) => [JSON.stringify(place.target), place])).values()];
   }
 }
@@ -93,7 +93,7 @@ async function rollOut(kubectl: Kubectl, workload: Workload, earlier: string[], 
   // Each apply makes a new pod, since a Secret may have changed, and can tell it from the old one.
   const run = { [LABEL.run]: workload.plan.runId };
   const secrets = secretManifestsOf(workload);
-  const objects = [...secrets, ...(await suppliesToApply(kubectl, workload)), controllerOf(workload, run)];
+  const objects = [...secrets, ...(await supportingObjectsToApply(kubectl, workload)), controllerOf(workload, run)];
   // A client-side apply would copy each Secret's values into an annotation.
   const apply = ["apply", "--server-side", "--force-conflicts", "--field-manager=harness", "--filename=-"];
   await kubectl.run("apply the Deployment", apply, listOf(objects));
@@ -110,10 +110,10 @@ async function rollOut(kubectl: Kubectl, workload: Workload, earlier: string[], 
 }
 
 /** A claim that exists is left as it is: its user may have grown it, and none can shrink. */
-async function suppliesToApply(kubectl: Kubectl, workload: Workload): Promise<Manifest[]> {
+async function supportingObjectsToApply(kubectl: Kubectl, workload: Workload): Promise<Manifest[]> {
   const find = ["get", `persistentvolumeclaim/${workload.name}`, "--ignore-not-found", "--output=name"];
   const hasClaim = (await kubectl.run("look for the Deployment's volume", find)) !== "";
-  return suppliesOf(workload).filter(({ kind }) => !hasClaim || kind !== "PersistentVolumeClaim");
+  return supportingObjectsOf(workload).filter(({ kind }) => !hasClaim || kind !== "PersistentVolumeClaim");
 }
 
 /** A program that ends at once may never be seen running. */

@@ -3,28 +3,28 @@ import { imageNotices } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
 import type { Manifests, Runtime } from "../runtime.js";
 import { Deployments } from "./deployments.js";
+import { Inventory } from "./inventory.js";
 import { openJob, pruneJobs } from "./job/jobs.js";
 import { Kubectl } from "./kubectl.js";
-import { controllerOf, suppliesOf } from "./manifests/objects.js";
+import { controllerOf, supportingObjectsOf } from "./manifests/objects.js";
 import { attendedWorkload, carriedFiles, namedWorkload, secretsOf } from "./manifests/workload.js";
 import { type ClusterPlan, clusterPlan, type Images, imagesFor } from "./supported.js";
-import { Traces } from "./traces.js";
 
 /** Asks no cluster: only a plan says which. */
 export async function connect(env: Environment): Promise<Runtime> {
-  const traces = new Traces(env);
-  const deployments = new Deployments(env, new Kubectl(env), traces);
+  const inventory = new Inventory(env);
+  const deployments = new Deployments(env, new Kubectl(env), inventory);
   return {
     facts: { name: "kubernetes", description: "Kubernetes", bridgesToMachine: false, rootless: false },
     async open(given, context) {
       const { kubectl, plan, images } = await prepare(given, env, context.notify);
-      return openJob(kubectl, attendedWorkload(plan, images), traces, context);
+      return openJob(kubectl, attendedWorkload(plan, images), inventory, context);
     },
     async deploy(given, context) {
       const { kubectl, plan, images } = await prepare(given, env, context.notify);
       return deployments.deploy(kubectl, namedWorkload(plan, images), context);
     },
-    prune: (notify) => pruneJobs(env, traces, notify),
+    prune: (notify) => pruneJobs(env, inventory, notify),
     kept: deployments,
   };
 }
@@ -44,7 +44,7 @@ export function render(given: Plan, env: Environment, fromSecret: Record<string,
   const plan = clusterPlan(given);
   const workload = namedWorkload(plan, imagesFor(plan, env), fromSecret);
   return {
-    objects: [...suppliesOf(workload), controllerOf(workload)],
+    objects: [...supportingObjectsOf(workload), controllerOf(workload)],
     secrets: secretsOf(workload).map(({ name, values }) => ({ name, keys: Object.keys(values) })),
     files: carriedFiles(workload),
   };

@@ -4,7 +4,11 @@ import { rootCertificates } from "node:tls";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { literal } from "../../../src/runtimes/kubernetes/manifests/containers.js";
-import { controllerOf, secretManifestsOf, suppliesOf } from "../../../src/runtimes/kubernetes/manifests/objects.js";
+import {
+  controllerOf,
+  secretManifestsOf,
+  supportingObjectsOf,
+} from "../../../src/runtimes/kubernetes/manifests/objects.js";
 import { attendedWorkload } from "../../../src/runtimes/kubernetes/manifests/workload.js";
 import { clusterPlan } from "../../../src/runtimes/kubernetes/supported.js";
 import { manifestsOf } from "../../../src/workflow/manifests.js";
@@ -183,7 +187,7 @@ it("keeps every value of an applied Job in its Secrets, and lets an abandoned on
     sandbox: "box",
     pod: "pod",
   });
-  expect(JSON.stringify([controllerOf(workload), suppliesOf(workload)])).not.toMatch(/value-of|spelled-out/);
+  expect(JSON.stringify([controllerOf(workload), supportingObjectsOf(workload)])).not.toMatch(/value-of|spelled-out/);
   expect(controllerOf(workload).spec).toMatchObject({ ttlSecondsAfterFinished: 3600 });
   const [gateway, variables] = secretManifestsOf(workload).map(({ data }) =>
     Object.values(data as object)

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { currentOwner } from "../../../src/host/owner.js";
-import { Traces } from "../../../src/runtimes/kubernetes/traces.js";
+import { Inventory } from "../../../src/runtimes/kubernetes/inventory.js";
 import { Machine } from "../../support/machine.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { fakeKubectl } from "./fake-kubectl.js";
@@ -14,12 +14,12 @@ function abandoned(...contexts: string[]) {
   esac`);
   // No engine: pruning the lab's would take what other tests leave behind on purpose.
   const machine = new Machine({ env: { ...env, DOCKER_HOST: `unix://${scratchFolder()}/no-engine.sock` } });
-  const traces = new Traces(machine.env);
+  const inventory = new Inventory(machine.env);
   const owner = { ...currentOwner(), boot: "earlier" };
   for (const context of contexts) {
-    traces.add({ kind: "job", name: `harness-${context}`, target: { context, namespace: "agents" }, owner });
+    inventory.add({ kind: "job", name: `harness-${context}`, target: { context, namespace: "agents" }, owner });
   }
-  return { machine, traces };
+  return { machine, inventory };
 }
 
 it("lists what it pruned, in words or as data", async () => {
@@ -31,10 +31,10 @@ it("lists what it pruned, in words or as data", async () => {
 });
 
 it("remembers a Job whose cluster does not answer, unless its context is gone, and prunes the rest", async () => {
-  const { machine, traces } = abandoned("up", "down", "gone");
+  const { machine, inventory } = abandoned("up", "down", "gone");
   const { code, stdout, stderr } = await machine.harness(["prune"]);
   expect([code, stdout]).toEqual([0, "Removed Job harness-up\n"]);
   expect(stderr).toMatch(/Cannot remove the Job harness-down.*no route\n.*tries again/);
   expect(stderr).toContain("harness-gone is forgotten");
-  expect(traces.list().map(({ name }) => name)).toEqual(["harness-down"]);
+  expect(inventory.list().map(({ name }) => name)).toEqual(["harness-down"]);
 });

@@ -5,11 +5,11 @@ import { currentOwner, isGone } from "../../../host/owner.js";
 import { printable } from "../../../host/printable.js";
 import type { Leftover, RunContext, Sandbox } from "../../runtime.js";
 import { checkAdmission } from "../admission.js";
+import type { Inventory, InventoryEntry } from "../inventory.js";
 import { Kubectl, listOf, PodLink } from "../kubectl.js";
-import { controllerOf, secretManifestsOf, suppliesOf } from "../manifests/objects.js";
+import { controllerOf, secretManifestsOf, supportingObjectsOf } from "../manifests/objects.js";
 import { CONTAINER, selectorOf, type Workload } from "../manifests/workload.js";
 import { faultOf, type Pod, PodWatch, stateOf } from "../pod-watch.js";
-import type { Trace, Traces } from "../traces.js";
 import { sendFiles } from "../workspace/transfer.js";
 import { JobSandbox } from "./sandbox.js";
 
@@ -17,7 +17,7 @@ import { JobSandbox } from "./sandbox.js";
 export async function openJob(
   kubectl: Kubectl,
   workload: Workload,
-  traces: Traces,
+  inventory: Inventory,
   context: RunContext,
 ): Promise<Sandbox> {
   const { signal, notify } = context;
@@ -28,12 +28,12 @@ export async function openJob(
   }
   await checkAdmission(kubectl, workload, signal);
   signal.throwIfAborted();
-  const trace: Trace = { kind: "job", name: workload.name, target: kubectl.target, owner: currentOwner() };
-  traces.add(trace);
+  const entry: InventoryEntry = { kind: "job", name: workload.name, target: kubectl.target, owner: currentOwner() };
+  inventory.add(entry);
   const watch = new PodWatch(kubectl, selectorOf(workload.labels));
   const remove = async (): Promise<void> => {
     watch.close();
-    await removeJob(kubectl, trace, traces).catch((error: Error) =>
+    await removeJob(kubectl, entry, inventory).catch((error: Error) =>
       notify(`${error.message}\n\`harness prune\` tries again.`),
     );
   };
@@ -61,10 +61,10 @@ function sandboxIsWaiting(pod: Pod): boolean {
 }
 
 /** Waits until the objects that the Job owns are gone too. Resolves to whether the Job existed. */
-async function removeJob(kubectl: Kubectl, trace: Trace, traces: Traces): Promise<boolean> {
-  const args = ["delete", `job/${trace.name}`, "--ignore-not-found", "--cascade=foreground"];
-  const removed = await kubectl.run(`remove the Job ${trace.name}`, args);
-  traces.remove(trace);
+async function removeJob(kubectl: Kubectl, entry: InventoryEntry, inventory: Inventory): Promise<boolean> {
+  const args = ["delete", `job/${entry.name}`, "--ignore-not-found", "--cascade=foreground"];
+  const removed = await kubectl.run(`remove the Job ${entry.name}`, args);
+  inventory.remove(entry);
   return removed !== "";
 }
 
@@ -74,7 +74,7 @@ async function createJob(kubectl: Kubectl, workload: Workload): Promise<void> {
   const create = ["create", "--filename=-"];
   const uid = await kubectl.run("make the Job", [...create, "--output=jsonpath={.metadata.uid}"], JSON.stringify(job));
   const ownerReferences = [{ apiVersion: job.apiVersion, kind: job.kind, name: job.metadata.name, uid }];
-  const owned = [...suppliesOf(workload), ...secretManifestsOf(workload)].map((object) => ({
+  const owned = [...supportingObjectsOf(workload), ...secretManifestsOf(workload)].map((object) => ({
     ...object,
     metadata: { ...object.metadata, ownerReferences },
   }));
@@ -85,15 +85,19 @@ async function createJob(kubectl: Kubectl, workload: Workload): Promise<void> {
  * Removes the Jobs of runs that have died. One that cannot be removed is tried again next time: if its pod never
  * started, the cluster would keep it and its Secrets for ever.
  */
-export async function pruneJobs(env: Environment, traces: Traces, notify: RunContext["notify"]): Promise<Leftover[]> {
-  const abandoned = traces.list().filter((trace) => trace.kind === "job" && isGone(trace.owner));
-  const removed = abandoned.map(async (trace): Promise<Leftover[]> => {
-    const { name, target } = trace;
+export async function pruneJobs(
+  env: Environment,
+  inventory: Inventory,
+  notify: RunContext["notify"],
+): Promise<Leftover[]> {
+  const abandoned = inventory.list().filter((entry) => entry.kind === "job" && isGone(entry.owner));
+  const removed = abandoned.map(async (entry): Promise<Leftover[]> => {
+    const { name, target } = entry;
     try {
-      return (await removeJob(new Kubectl(env, target), trace, traces)) ? [{ kind: "job", name }] : [];
+      return (await removeJob(new Kubectl(env, target), entry, inventory)) ? [{ kind: "job", name }] : [];
     } catch (error) {
-      if (await lacksContext(env, trace)) {
-        traces.remove(trace);
+      if (await lacksContext(env, entry)) {
+        inventory.remove(entry);
         notify(
           `The Job ${name} is forgotten, since kubectl no longer has the context ${target.context}.\n` +
             `If that cluster still exists, run there: kubectl --namespace ${target.namespace} delete job ${name}`,
@@ -105,7 +109,7 @@ export async function pruneJobs(env: Environment, traces: Traces, notify: RunCon
   return (await Promise.all(removed)).flat();
 }
 
-async function lacksContext(env: Environment, { target: { context } }: Trace): Promise<boolean> {
+async function lacksContext(env: Environment, { target: { context } }: InventoryEntry): Promise<boolean> {
   if (context === undefined) return false;
   const { succeeded, stdout } = await new Kubectl(env).attempt(["config", "get-contexts", "--output=name"]);
   return succeeded && !stdout.split("\n").includes(context);

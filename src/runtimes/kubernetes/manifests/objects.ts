@@ -47,7 +47,7 @@ export function controllerOf(workload: Workload, podLabels: Record<string, strin
 }
 
 /** The ConfigMap, and a Deployment's volume claim. */
-export function suppliesOf(workload: Workload): Manifest[] {
+export function supportingObjectsOf(workload: Workload): Manifest[] {
   if (workload.plan.restart !== "always") return [configMapOf(workload)];
   const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: VOLUME_SIZE } } };
   const metadata = metadataOf(workload, workload.name);

@@ -9,29 +9,32 @@ import type { Owner } from "../../host/owner.js";
 import type { ClusterTarget } from "../plan.js";
 import { digestOf } from "./manifests/workload.js";
 
-export type Trace = { target: ClusterTarget; name: string } & ({ kind: "job"; owner: Owner } | { kind: "deployment" });
+export type InventoryEntry = { target: ClusterTarget; name: string } & (
+  | { kind: "job"; owner: Owner }
+  | { kind: "deployment" }
+);
 
-export class Traces {
+export class Inventory {
   readonly #folder: string;
 
   constructor(env: Environment) {
     this.#folder = join(foldersOf(env).state, "clusters");
   }
 
-  add(trace: Trace): void {
+  add(entry: InventoryEntry): void {
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    writeFileSync(this.#fileOf(trace), `${JSON.stringify({ v: 1, ...trace })}\n`);
+    writeFileSync(this.#fileOf(entry), `${JSON.stringify({ v: 1, ...entry })}\n`);
   }
 
-  remove(trace: Trace): void {
-    rmSync(this.#fileOf(trace), { force: true });
+  remove(entry: InventoryEntry): void {
+    rmSync(this.#fileOf(entry), { force: true });
   }
 
-  list(): Trace[] {
+  list(): InventoryEntry[] {
     return (existsSync(this.#folder) ? readdirSync(this.#folder) : []).flatMap((file) => {
       try {
-        const { v, ...trace } = JSON.parse(readFileSync(join(this.#folder, file), "utf8"));
-        return v === 1 ? [trace] : [];
+        const { v, ...entry } = JSON.parse(readFileSync(join(this.#folder, file), "utf8"));
+        return v === 1 ? [entry] : [];
       } catch {
         // Its run is writing or removing it.
         return [];
@@ -39,7 +42,7 @@ export class Traces {
     });
   }
 
-  #fileOf({ kind, name, target }: Trace): string {
+  #fileOf({ kind, name, target }: InventoryEntry): string {
     return join(this.#folder, `${kind}-${digestOf(JSON.stringify([target.context, target.namespace, name]))}.json`);
   }
 }
