@@ -11,7 +11,7 @@ export type Entrance = { kind: "proxy" | "direct" } | { kind: "tunnel"; tunnel: 
 export interface Context {
   gate: Gate;
   limits: GatewayLimits;
-  /** Present only when there are secrets or request rules. */
+  /** Present only when a filter is configured. */
   inspection: Inspection | undefined;
   /** Hands a connection to the HTTP server, which is loaded on first use: most runs only open tunnels. */
   serveHttp(client: Wire, entrance: Entrance): Promise<void>;

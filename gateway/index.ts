@@ -2,6 +2,7 @@ import { UploadBudget } from "./admission/connection.js";
 import { Gate } from "./admission/gate.js";
 import { Recorder } from "./admission/recorder.js";
 import type { Context } from "./context.js";
+import type { FilterServices } from "./filters/filter.js";
 import type { HttpServer } from "./http/server.js";
 import { type GatewayLimits, LIMITS } from "./limits.js";
 import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
@@ -12,6 +13,7 @@ import type { ParentServices } from "./outbound/parent-proxy.js";
 import { NameCache, type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
 import { compilePolicy, type Policy, parseRule } from "./policy/index.js";
 import { type GatewayConfig, inspectsTls, type Placement } from "./protocol/config.js";
+import { policyWithFilters } from "./protocol/filters.js";
 import type { GatewayControl, RuleChange, Supervisor } from "./protocol/roles.js";
 import { FastSockets } from "./streams/fast-sockets.js";
 
@@ -100,25 +102,31 @@ interface Services extends ParentServices {
 async function createContext(config: GatewayConfig, services: Services): Promise<Context> {
   const { resolver, limits } = services;
   const { upstreamProxy, extraCa } = config;
-  const policy = compilePolicy(config.policy);
+  const policy = compilePolicy(policyWithFilters(config));
   const parent =
     upstreamProxy && new (await import("./outbound/parent-proxy.js")).ParentProxy(upstreamProxy, extraCa, services);
   const dialer = new Dialer({ ...services, names: new NameCache(resolver, limits.lookups), parent });
   const budget = new UploadBudget(config.uploadLimits);
   const gate = new Gate(policy, { ...services, budget, dialer });
-  const inspection = inspectsTls(config)
-    ? await (await import("./inspection/inspection.js")).Inspection.create(policy, config.secrets)
-    : undefined;
 
-  let http: Promise<HttpServer> | undefined;
+  let loading: Promise<HttpServer> | undefined;
+  const http = (): Promise<HttpServer> => {
+    loading ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context, parent, extraCa));
+    return loading;
+  };
   const context: Context = {
     gate,
     limits,
-    inspection,
-    async serveHttp(client, entrance) {
-      http ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context, parent, extraCa));
-      (await http).serve(client, entrance);
-    },
+    inspection: undefined,
+    serveHttp: async (client, entrance) => (await http()).serve(client, entrance),
   };
+  if (inspectsTls(config)) {
+    const forFilters: FilterServices = {
+      record: (entry) => services.recorder.write(entry),
+      fetch: async (request) => (await http()).fetch(request),
+    };
+    const { Inspection } = await import("./inspection/inspection.js");
+    context.inspection = await Inspection.create(config, () => gate.policy, forFilters);
+  }
   return context;
 }

@@ -12,6 +12,8 @@ export const LIMITS = {
   dialMs: 20_000,
   /** The time to connect to an address while others are left to try. */
   dialNextMs: 4000,
+  /** The time for a request that a filter makes itself, with its whole response. */
+  sideRequestMs: 120_000,
   /** Concurrent lookups of names that no entry spells out. */
   lookups: 256,
   /** The time for a local lookup when a parent proxy could resolve the name instead. */

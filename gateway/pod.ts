@@ -80,13 +80,14 @@ function readSettings(): PodSettings {
 
 /** In a pod, the protected machine addresses are those of the node and of the pod itself. */
 function configFrom(settings: PodSettings, nodeAddresses: string[]): GatewayConfig {
-  const { policy, secrets, upstreamProxy: proxy, uploadLimits, extraCa } = settings;
+  const { policy, secrets, upstreamProxy: proxy, uploadLimits, filters, extraCa } = settings;
   const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ internal }) => !internal));
   return {
     policy: { ...policy, machineAddresses: [...nodeAddresses, ...own.map(({ address }) => address)] },
     secrets: secrets.map((secret) => ({ ...secret, value: readSecret(secret.name) })),
     upstreamProxy: proxy && { url: proxy.url ?? readSecret(PROXY_FILE), noProxy: proxy.noProxy ?? [] },
     uploadLimits,
+    filters,
     extraCa,
   };
 }

@@ -22,7 +22,7 @@ export async function serveConnect(context: Context, client: Wire, authority: st
 export async function openTunnel(context: Context, client: Wire, attempt: Attempt): Promise<void> {
   const { target, via } = attempt;
   const admitted = await context.gate.admit(attempt);
-  const inspection = context.inspection?.covers(target) ? context.inspection : undefined;
+  const inspection = context.inspection?.filtersFor(target).length ? context.inspection : undefined;
   const readsRequests = target.port === HTTP_PORT || inspection;
   const upstream = readsRequests || !client.isOpen ? undefined : await admitted.dial();
   if (via === "connect") client.write(ESTABLISHED);
@@ -41,7 +41,7 @@ export async function openTunnel(context: Context, client: Wire, attempt: Attemp
   const fault = hello && faultIn(hello, admitted);
   if (fault) {
     protocol = "tls";
-    admitted.overturn(fault);
+    admitted.overturn(admitted.refusal(fault));
   } else if (upstream) {
     relay(client, upstream);
   } else {

@@ -3,7 +3,7 @@ import type { Dialer, Route } from "../outbound/dialer.js";
 import { describeFault } from "../outbound/faults.js";
 import type { Reason, Target, Verdict } from "../policy/index.js";
 import type { UploadLimits } from "../protocol/config.js";
-import type { Via } from "../protocol/records.js";
+import type { RequestDetails, Via } from "../protocol/records.js";
 import type { TrafficMeter, Wire } from "../streams/wire.js";
 import type { Recorder } from "./recorder.js";
 import { Refusal, type RefusalFacts } from "./refusal.js";
@@ -22,16 +22,13 @@ interface InspectedRequest {
   method: string;
   /** As the client wrote it, with its query. */
   path: string;
-  /** Whether a header asks the server to act on another method, path or host. */
-  hasOverrideHeader: boolean;
-  /** Whether it carries a credential that is not one of the run's placeholders. */
-  hasForeignCredential: boolean;
+  /** What the filters add to its record. */
+  details: RequestDetails;
 }
 
 /** Why a target may be reached, and by which way. */
 export interface Clearance {
-  /** `requestRule` is the request rule that allowed the request, if one did. */
-  verdict: Verdict & { requestRule?: string };
+  verdict: Verdict;
   route: Route;
 }
 
@@ -49,10 +46,11 @@ export function addressOf({ route }: Clearance): string | undefined {
 
 export function factsOf({ via, target, request }: Attempt, { reason, rule }: Omit<Verdict, "allowed">): RefusalFacts {
   const logged = request && {
+    ...request.details,
     method: request.method,
     path: request.path.replace(/\?.*/, "").slice(0, MAX_LOGGED_PATH),
   };
-  return { via, host: target.host, port: target.port, rule, reason, ...logged };
+  return { via, host: target.host, port: target.port, ...logged, rule, reason };
 }
 
 /** One allowed connection or request, from its `decision` entry to its `close` entry. Only this dials a target. */
@@ -87,8 +85,8 @@ export class AdmittedConnection implements TrafficMeter {
     this.#leave = live.add(this);
     this.#id = recorder.nextId();
     this.#startedAt = performance.now();
-    const { reason, rule, requestRule } = this.clearance.verdict;
-    const facts = this.#facts({ reason, rule: requestRule ?? rule });
+    const { reason, rule } = this.clearance.verdict;
+    const facts = this.#facts({ reason, rule: this.attempt.request?.details.rule ?? rule });
     await recorder.decision({ id: this.#id, decision: "allow", ...facts });
     if (this.#cutBy) throw this.#cutBy;
   }
@@ -134,7 +132,7 @@ export class AdmittedConnection implements TrafficMeter {
     // The bytes up to the limit are still delivered.
     this.#upstream?.close();
     this.#upstream = undefined;
-    this.overturn("upload-limit");
+    this.overturn(this.refusal("upload-limit"));
   }
 
   /** `listener` must end the sandbox's side. It is called at once if the connection is already cut. */
@@ -143,13 +141,17 @@ export class AdmittedConnection implements TrafficMeter {
     if (this.#cutBy) listener(this.#cutBy);
   }
 
+  refusal(reason: Reason): Refusal {
+    return new Refusal(this.#facts({ reason }));
+  }
+
   /** Records a `deny` with the id of the earlier `allow`, and cuts the connection. */
-  overturn(reason: Reason): void {
+  overturn(refusal: Refusal): void {
     if (!this.#leave) return;
-    const facts = this.#facts({ reason });
+    const facts = { ...refusal.facts, address: this.address };
     // The recorder reports its own failures, and the connection is cut either way.
     this.#services.recorder.decision({ id: this.#id, decision: "deny", ...facts }).catch(() => {});
-    this.cut(new Refusal(facts));
+    this.cut(refusal);
   }
 
   cut(cause: Error): void {

@@ -9,9 +9,7 @@ import type { Route } from "../outbound/dialer.js";
 import {
   decide,
   decideAddress,
-  decideRequest,
   formatTarget,
-  hasRequestRules,
   mayAsk,
   type Policy,
   refused,
@@ -68,9 +66,15 @@ export class Gate {
     return admitted;
   }
 
+  /** Refuses a target that `admit` is sure to refuse, so that no filter works on a request to it. */
+  async screen(attempt: Attempt): Promise<void> {
+    const verdict = decide(this.#policy, attempt.target);
+    if (!verdict.allowed && !mayAsk(this.#policy, verdict)) throw await this.refuse(factsOf(attempt, verdict));
+  }
+
   /** Records a refusal, and returns it for the caller to throw or to send. */
-  async refuse(facts: RefusalFacts): Promise<Refusal> {
-    const refusal = new Refusal(facts);
+  async refuse(cause: RefusalFacts | Refusal): Promise<Refusal> {
+    const refusal = cause instanceof Refusal ? cause : new Refusal(cause);
     if (!this.#shutBy) await this.#services.recorder.refusal(refusal.facts);
     return refusal;
   }
@@ -94,23 +98,9 @@ export class Gate {
     for (const admitted of this.#services.live.members) admitted.cut(cause);
   }
 
-  #decide(attempt: Attempt, earlier?: Verdict): Clearance["verdict"] {
-    const onRequest = this.#decideRequest(attempt);
-    if (onRequest && !onRequest.allowed) return onRequest;
-    const verdict = decide(this.#policy, attempt.target);
-    if (earlier === APPROVED && mayAsk(this.#policy, verdict)) return APPROVED;
-    return onRequest ? { ...verdict, requestRule: onRequest.rule } : verdict;
-  }
-
-  /** Returns nothing if the verdict on the target alone decides. */
-  #decideRequest({ target, request }: Attempt): Verdict | undefined {
-    if (!request) return undefined;
-    const policy = this.#policy;
-    const { method, path, hasOverrideHeader, hasForeignCredential } = request;
-    const verdict = hasRequestRules(policy, target) ? decideRequest(policy, target, method, path) : undefined;
-    if (verdict && !verdict.allowed) return verdict;
-    if (verdict && hasOverrideHeader) return refused("request-not-listed");
-    return hasForeignCredential ? refused("foreign-credential") : verdict;
+  #decide({ target }: Attempt, earlier?: Verdict): Verdict {
+    const verdict = decide(this.#policy, target);
+    return earlier === APPROVED && mayAsk(this.#policy, verdict) ? APPROVED : verdict;
   }
 
   /** Asks the user about an unlisted target. Connections that wait for the same target share one question. */

@@ -30,7 +30,12 @@ export class Recorder {
 
   /** Resolves once the entry is in the log. */
   decision(entry: Omit<DecisionEntry, "type">): Promise<void> {
-    this.#waiting.push({ type: "decision", ...entry });
+    return this.write({ type: "decision", ...entry });
+  }
+
+  /** Resolves once the entry is in the log. */
+  write(entry: GatewayEntry): Promise<void> {
+    this.#waiting.push(entry);
     return this.#send();
   }
 

@@ -7,16 +7,29 @@ import type { Wire } from "../streams/wire.js";
 export type RefusalFacts = Omit<DecisionEntry, "type" | "id" | "decision">;
 
 const MAX_TEXT = 300;
+const MAX_WHY = 1000;
+
+/** A response that a filter sends in place of the plain-text 403. */
+export interface CustomAnswer {
+  status: number;
+  type: string;
+  body: string | Buffer;
+  headers?: [string, string][];
+}
 
 /** The gateway refused a connection or request, as opposed to failing to reach its host. */
 export class Refusal extends Error {
   readonly facts: RefusalFacts;
+  readonly answer: CustomAnswer | undefined;
 
-  constructor(facts: RefusalFacts) {
+  constructor(facts: RefusalFacts, answer?: CustomAnswer) {
     super(facts.reason);
     // A host that could not be parsed may hold a password before an @, or a query after a ?. Log neither.
     const host = facts.host.slice(facts.host.lastIndexOf("@") + 1).replace(/\?.*/s, "");
     this.facts = { ...facts, host: host.slice(0, MAX_TEXT) };
+    // A filter's words may quote the sandbox, and are shown on the user's terminal.
+    if (facts.why) this.facts.why = facts.why.replace(/[^ -~]/g, "?").slice(0, MAX_WHY);
+    this.answer = answer;
   }
 }
 
@@ -27,9 +40,10 @@ interface HttpAnswer {
   status: number;
   phrase: string;
   headers: [string, string][];
-  body: string;
+  body: string | Buffer;
 }
 
+const TEXT = "text/plain; charset=utf-8";
 const TLS_ALERTS = { accessDenied: 49, internalError: 80 };
 
 export function rejectClient(client: Wire, protocol: ClientProtocol, cause: unknown): void {
@@ -51,24 +65,23 @@ export function httpAnswer(cause: unknown): HttpAnswer {
   if (!(cause instanceof Refusal)) {
     const fault = describeFault(cause);
     const body = `harness could not reach the host: ${fault}\n`;
-    return answer(isTimeout(cause) ? 504 : 502, `Not reached by harness: ${fault}`, ["X-Harness-Error", fault], body);
+    const status = isTimeout(cause) ? 504 : 502;
+    return answer(`Not reached by harness: ${fault}`, ["X-Harness-Error", fault], { status, type: TEXT, body });
   }
   const { reason } = cause.facts;
   const { why, entry } = explainRefusal(cause.facts);
   const fix = entry ? `The user can allow it with: --egress ${entry}\n` : "";
   const body = `harness refused this (${reason}): ${why}\n${fix}`;
-  return answer(
-    reason === "overloaded" ? 503 : 403,
-    `Refused by harness: ${reason}`,
-    ["X-Harness-Reason", reason],
-    body,
-  );
+  const plain = { status: reason === "overloaded" ? 503 : 403, type: TEXT, body };
+  return answer(`Refused by harness: ${reason}`, ["X-Harness-Reason", reason], cause.answer ?? plain);
 }
 
-function answer(status: number, phrase: string, cause: [string, string], body: string): HttpAnswer {
+function answer(phrase: string, cause: [string, string], content: CustomAnswer): HttpAnswer {
+  const { status, type, body } = content;
   const headers: [string, string][] = [
     cause,
-    ["Content-Type", "text/plain; charset=utf-8"],
+    ...(content.headers ?? []),
+    ["Content-Type", type],
     ["Content-Length", String(Buffer.byteLength(body))],
     ["Connection", "close"],
   ];

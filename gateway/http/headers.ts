@@ -22,6 +22,51 @@ export const WEBSOCKET_UPGRADE: Header[] = [
   ["Upgrade", "websocket"],
 ];
 
+/** These headers make a server act on a method, path or host other than the one that was checked. */
+const OVERRIDE =
+  /^x.(http.method(.override)?|method.override|(original|rewrite).ur[il]|(forwarded.|original.)?host)$|^forwarded$/i;
+
+/** These describe a body's exact bytes. */
+const OF_THE_BYTES = /^(content-(encoding|md5|digest|range)|(repr-)?digest|etag|last-modified|accept-ranges)$/i;
+
+/** Headers in their order and spelling. Names are matched in any case. */
+export class HeaderList {
+  list: Header[];
+
+  constructor(list: Header[]) {
+    this.list = list;
+  }
+
+  /** Repeated headers are joined with commas. */
+  get(name: string): string | undefined {
+    const found = this.list.filter(([other]) => other.toLowerCase() === name.toLowerCase());
+    return found.length > 0 ? found.map(([, value]) => value).join(", ") : undefined;
+  }
+
+  set(name: string, value: string): void {
+    this.delete(name);
+    this.list.push([name, value]);
+  }
+
+  delete(name: string): void {
+    this.list = this.list.filter(([other]) => other.toLowerCase() !== name.toLowerCase());
+  }
+
+  copy(): HeaderList {
+    return new HeaderList([...this.list]);
+  }
+
+  get hasOverride(): boolean {
+    return this.list.some(([name]) => OVERRIDE.test(name));
+  }
+
+  /** Makes the headers fit a body that has taken the place of theirs. */
+  describe(body: Buffer): void {
+    this.list = this.list.filter(([name]) => !OF_THE_BYTES.test(name));
+    this.set("Content-Length", String(body.length));
+  }
+}
+
 /** The headers that are meant for the far end, in their order and spelling. */
 export function endToEnd({ rawHeaders, headers }: IncomingMessage, except: string[] = []): Header[] {
   const namedInConnection = (headers.connection ?? "").toLowerCase().split(/\s*,\s*/);

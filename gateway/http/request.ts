@@ -3,10 +3,11 @@ import type { IncomingMessage } from "node:http";
 import { type Attempt, factsOf } from "../admission/connection.js";
 import type { RefusalFacts } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
-import type { Concealer } from "../inspection/secrets.js";
+import { Body } from "../filters/body.js";
+import type { HttpFilter } from "../filters/filter.js";
 import { HTTP_PORT, parseTarget, type Reason, type Target, TLS_PORT } from "../policy/index.js";
 import { needsServerName } from "../tunnel.js";
-import { endToEnd, framing, type Header, hasBody } from "./headers.js";
+import { endToEnd, framing, type Header, HeaderList, hasBody, isWebSocket } from "./headers.js";
 
 export interface Destination {
   target: Target;
@@ -18,18 +19,21 @@ export interface Destination {
   path: string;
 }
 
-export interface CheckedRequest {
-  attempt: Attempt;
-  destination: Destination;
-  /** The headers to send upstream. They may hold secrets. */
-  headers: Header[];
-  /** Masks secrets in the response. Present only if the host has secrets. */
-  concealer?: Concealer;
+export interface OutgoingRequest extends Destination {
+  method: string;
+  headers: HeaderList;
+  /** The Content-Length or Transfer-Encoding of the body as it came. */
+  framing: Header[];
+  body: Body;
+  isWebSocket: boolean;
 }
 
-/** These headers make a server act on a method, path or host other than the one that was checked. */
-const OVERRIDE =
-  /^x.(http.method(.override)?|method.override|(original|rewrite).ur[il]|(forwarded.|original.)?host)$|^forwarded$/i;
+export interface CheckedRequest {
+  attempt: Attempt;
+  request: OutgoingRequest;
+  /** Those that cover its target. */
+  filters: HttpFilter[];
+}
 
 const ABSOLUTE_URL = /^(https?):\/\/([^/?#]*)(.*)$/i;
 const VISIBLE_ASCII = /^[!-~]+$/;
@@ -41,22 +45,28 @@ export function checkRequest(
 ): CheckedRequest | RefusalFacts {
   const destination = destinationOf(request, entrance);
   if ("reason" in destination) return destination;
-  const { target, path, authority, isSecure } = destination;
+  const { target, path } = destination;
   const method = request.method ?? "";
   const attempt: Attempt = { via: entranceFacts(entrance).via, target };
   const refusal = (reason: Reason): RefusalFacts => factsOf(attempt, { reason });
   const bodyFraming = framing(request);
   // TRACE echoes the request, with any secret or proxy password that the gateway added.
   if (!bodyFraming || method === "TRACE") return refusal("malformed");
-  const headers: Header[] = [["Host", authority], ...endToEnd(request, ["host", "content-length"]), ...bodyFraming];
-  if (!inspection?.covers(target)) return { attempt, destination, headers };
-
-  const hasOverrideHeader = headers.some(([name]) => OVERRIDE.test(name));
-  const exchanged = inspection.secrets.exchange(target, headers, isSecure);
-  attempt.request = { method, path, hasOverrideHeader, hasForeignCredential: !exchanged };
-  // A server that ignores such a body would read it as the next request.
-  if (hasBody(request) && ["GET", "HEAD", "OPTIONS"].includes(method)) return refusal("malformed");
-  return { attempt, destination, headers, ...exchanged };
+  const filters = inspection?.filtersFor(target) ?? [];
+  if (filters.length > 0) {
+    attempt.request = { method, path, details: {} };
+    // A server that ignores such a body would read it as the next request.
+    if (hasBody(request) && ["GET", "HEAD", "OPTIONS"].includes(method)) return refusal("malformed");
+  }
+  const outgoing: OutgoingRequest = {
+    ...destination,
+    method,
+    headers: new HeaderList(endToEnd(request, ["host", "content-length"])),
+    framing: bodyFraming,
+    body: new Body(hasBody(request) ? request : undefined, request.headers["content-encoding"]),
+    isWebSocket: isWebSocket(request) && method === "GET" && !hasBody(request),
+  };
+  return { attempt, request: outgoing, filters };
 }
 
 export function entranceFacts(entrance: Entrance): Omit<RefusalFacts, "reason"> {

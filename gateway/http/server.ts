@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import { Server as ProxyServer } from "proxy-chain";
 import { rejectClient } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
+import type { SideRequest, SideResponse } from "../filters/filter.js";
 import { MAX_HEAD_BYTES } from "../limits.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
 import { type StartTls, verifiedTls } from "../outbound/verified-tls.js";
@@ -11,9 +12,12 @@ import type { Reason } from "../policy/spec.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { serveConnect } from "../tunnel.js";
-import { type ClientConnection, Exchange } from "./exchange.js";
+import { type ClientConnection, exchange } from "./exchange.js";
 import { entranceFacts } from "./request.js";
+import { sideRequest } from "./side-request.js";
 import { Upstream } from "./upstream.js";
+
+const MAX_SPARE_UPSTREAMS = 32;
 
 /**
  * The HTTP server behind every listener. It overrides proxy-chain's handlers, which parse leniently, forward any Host
@@ -24,6 +28,7 @@ export class HttpServer extends ProxyServer {
   readonly #parent: ParentProxy | undefined;
   readonly #startTls: StartTls;
   readonly #connections = new WeakMap<Duplex, HttpConnection>();
+  readonly #spareUpstreams: Upstream[] = [];
 
   constructor(context: Context, parent: ParentProxy | undefined, extraCa: string | undefined) {
     super();
@@ -47,6 +52,17 @@ export class HttpServer extends ProxyServer {
     const connection = new HttpConnection(this.#context, client, entrance, new Upstream(this.#parent, this.#startTls));
     this.#connections.set(connection.stream, connection);
     this.server.emit("connection", connection.stream);
+  }
+
+  /** Each side request borrows an upstream of its own, so that several run at once and connections are reused. */
+  async fetch(request: SideRequest): Promise<SideResponse> {
+    const upstream = this.#spareUpstreams.pop() ?? new Upstream(this.#parent, this.#startTls);
+    try {
+      return await sideRequest(this.#context, upstream, request);
+    } finally {
+      if (this.#spareUpstreams.length < MAX_SPARE_UPSTREAMS) this.#spareUpstreams.push(upstream);
+      else upstream.close();
+    }
   }
 
   /** proxy-chain's handler would drop a stream that has no remote address. */
@@ -97,7 +113,7 @@ class HttpConnection implements ClientConnection {
   request(request: IncomingMessage, response: ServerResponse): void {
     this.#latest = request;
     if (this.#waiting > this.context.limits.pipelinedRequests) this.#refuse("overloaded");
-    else this.#inTurn(() => new Exchange(this, request, response).run());
+    else this.#inTurn(() => exchange(this, request, response));
   }
 
   /** Handles a CONNECT that follows other requests on the same connection. */

@@ -7,7 +7,7 @@ import { formatTarget } from "../policy/index.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { type Header, WEBSOCKET_UPGRADE } from "./headers.js";
-import type { CheckedRequest, Destination } from "./request.js";
+import type { Destination, OutgoingRequest } from "./request.js";
 
 const MAX_RESPONSE_HEAD_BYTES = 128 * 1024;
 
@@ -72,23 +72,27 @@ export class Upstream {
   }
 }
 
-export function send(
-  link: Link,
-  method: string | undefined,
-  checked: CheckedRequest,
-  isUpgrade: boolean,
-): ClientRequest {
-  const { target, path } = checked.destination;
-  const connection: Header[] = isUpgrade ? WEBSOCKET_UPGRADE : [["Connection", "keep-alive"]];
+/** Writes the request, and streams its body. */
+export function send(link: Link, { target, method, path, authority, ...message }: OutgoingRequest): ClientRequest {
+  const { headers, body, framing, isWebSocket } = message;
+  if (body.replacement) headers.describe(body.replacement);
+  const own: Header[] = [
+    ...(body.replacement ? [] : framing),
+    ...(isWebSocket ? WEBSOCKET_UPGRADE : [["Connection", "keep-alive"] satisfies Header]),
+    ...(link.forwarder?.headers ?? []),
+  ];
   const outgoing = request({
     method,
     path: link.forwarder ? `http://${formatTarget(target)}${path}` : path,
-    headers: [...checked.headers, ...connection, ...(link.forwarder?.headers ?? [])].flat(),
+    headers: [["Host", authority], ...headers.list, ...own].flat(),
     createConnection: () => link.stream as unknown as Socket,
     insecureHTTPParser: false,
     maxHeaderSize: MAX_RESPONSE_HEAD_BYTES,
   });
   outgoing.shouldKeepAlive = true;
+  const source = body.stream()?.on("error", (error) => outgoing.destroy(error));
+  if (source) source.pipe(outgoing).flushHeaders();
+  else outgoing.end();
   return outgoing;
 }
 

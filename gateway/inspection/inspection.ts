@@ -1,39 +1,40 @@
 import { TLSSocket } from "node:tls";
-import { hasRequestRules, type Policy, parseRule, type Target } from "../policy/index.js";
-import type { Secret } from "../protocol/config.js";
+import type { FilterServices, HttpFilter } from "../filters/filter.js";
+import { type Filters, loadFilters } from "../filters/index.js";
+import { type Policy, parseRule, type Target } from "../policy/index.js";
+import type { GatewayConfig } from "../protocol/config.js";
+import { scopesOf } from "../protocol/filters.js";
 import { DuplexWire, WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { Authority } from "./authority.js";
-import { Secrets } from "./secrets.js";
 
-/** Opens the TLS of each target that has a secret or a request rule. Such a target never gets a raw tunnel. */
+/** Opens the TLS of each target that a filter covers. Such a target never gets a raw tunnel. */
 export class Inspection {
-  readonly secrets: Secrets;
-  /** Request rules never change during a run, so the initial policy stays valid for them. */
-  readonly #policy: Policy;
+  readonly filters: Filters;
   readonly #authority: Authority;
 
-  private constructor(policy: Policy, secrets: Secrets, authority: Authority) {
-    this.#policy = policy;
-    this.secrets = secrets;
+  private constructor(filters: Filters, authority: Authority) {
+    this.filters = filters;
     this.#authority = authority;
   }
 
-  static async create(policy: Policy, secrets: Secret[]): Promise<Inspection> {
+  static async create(config: GatewayConfig, policy: () => Policy, services: FilterServices): Promise<Inspection> {
     const hosts = [
-      ...secrets.flatMap(({ hosts }) => hosts.map((entry) => parseRule(entry))),
-      ...policy.requestRules.map(({ rule }) => rule),
+      ...[...config.secrets, ...scopesOf(config.filters)].flatMap(({ hosts }) =>
+        hosts.map((entry) => parseRule(entry)),
+      ),
+      ...policy().requestRules.map(({ rule }) => rule),
     ];
-    return new Inspection(policy, new Secrets(secrets, policy.spec), await Authority.create(hosts));
+    return new Inspection(...(await Promise.all([loadFilters(config, policy, services), Authority.create(hosts)])));
   }
 
   get caCertificate(): string {
     return this.#authority.certificate;
   }
 
-  /** The one test of whether a target is inspected. */
-  covers(target: Target): boolean {
-    return hasRequestRules(this.#policy, target) || this.secrets.for(target).length > 0;
+  /** The one test of whether a target is inspected: it is if this finds a filter. */
+  filtersFor(target: Target): HttpFilter[] {
+    return this.filters.all.filter((filter) => filter.covers(target));
   }
 
   /** Terminates the client's TLS with a certificate for `target`, and returns the decrypted connection. */

@@ -1,5 +1,5 @@
 /** Every verdict on a connection or request. The order is always: `!` entries, then allow entries, then the mode. */
-import { bitsOf, parseAddress } from "./address.js";
+import { parseAddress } from "./address.js";
 import { type ClassifiedAddress, classifyAddress } from "./address-class.js";
 import { onPort, type Policy } from "./policy.js";
 import { normalisePath } from "./request-rule.js";
@@ -119,7 +119,7 @@ function denialOf(policy: Policy, { bits, carried }: ClassifiedAddress, port: nu
   return direct ?? (carried === undefined ? undefined : onPort(policy.denied.forAddress(carried), port));
 }
 
-/** Another port may serve the same API and so bypass a host's request rules. Only an exact entry allows one. */
+/** Another port may serve the same API and so bypass a host's filters. Only an exact entry allows one. */
 function isWidening(inspected: Rule[], rule: Rule | undefined, port: number): boolean {
   return inspected.length > 0 && !onPort(inspected, port) && !(rule && namesOneHost(rule));
 }
@@ -135,10 +135,10 @@ function mayLeadTo(policy: Policy, { host, port }: Target, canonical: string, ad
   return onPort(allowsOf(policy, host), port)?.kind === "exact";
 }
 
-function requestRuleHosts({ inspected, requestRules }: Policy, { host, port, isAddress }: Target): Rule[] {
+function requestRuleHosts({ inspected, requestRules }: Policy, target: Target): Rule[] {
   if (requestRules.length === 0) return [];
-  const rules = isAddress ? inspected.forAddress(bitsOf(host)) : inspected.forName(host);
-  return rules.filter((rule) => rule.port === port);
+  const rules = inspected.forTarget(target).filter(({ port }) => port === target.port);
+  return rules.filter((rule) => requestRules.some((request) => request.rule === rule));
 }
 
 function listed(rule: { text: string }): Verdict {

@@ -8,6 +8,7 @@ export interface RefusedTarget {
   reason: Reason;
   rule?: string;
   address?: string;
+  why?: string;
 }
 
 const CAUSES: Partial<Record<Reason, string>> = {
@@ -20,13 +21,16 @@ const CAUSES: Partial<Record<Reason, string>> = {
   "request-not-listed": "the host is limited to certain requests, and no --allow-request rule covers this one",
   "ambiguous-path": "servers differ on how they read such a path, so no request rule can cover it",
   "foreign-credential": "the request carries a credential other than the run's own",
+  "body-too-large": "the gateway must read the body, which is larger than it will hold",
+  "unreadable-body": "the gateway must read the body, and could not",
+  "filter-failed": "the gateway could not check the request or its response",
   "upload-limit": "the --max-upload limit was reached",
   overloaded: "the gateway is at its limit of connections or refusals",
 };
 
 /** Explains a refusal for the 403, the summary and `check`. `why` is a clause. `entry` is given only if it helps. */
 export function explainRefusal(refusal: RefusedTarget): { why: string; entry?: string } {
-  const why = causeOf(refusal);
+  const why = refusal.why ?? causeOf(refusal);
   return entryHelps(refusal) ? { why, entry: entryFor(refusal.host, refusal.port) } : { why };
 }
 

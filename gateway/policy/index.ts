@@ -12,7 +12,7 @@ export {
 export { explainRefusal } from "./explain.js";
 export { EntryError } from "./host-pattern.js";
 export { compilePolicy, type Policy } from "./policy.js";
-export { parseRequestRule } from "./request-rule.js";
+export { normalisePath, parseRequestRule } from "./request-rule.js";
 export { entryFor, parseRule, type Rule } from "./rule.js";
 export { MACHINE_HOST, type PolicySpec, type Reason } from "./spec.js";
 export { formatTarget, HTTP_PORT, isLoopback, parseHost, parseTarget, type Target, TLS_PORT } from "./target.js";

@@ -2,16 +2,17 @@ import { bitsOf, parseAddress } from "./address.js";
 import { parseRequestRule, type RequestRule } from "./request-rule.js";
 import { parseRule, type Rule } from "./rule.js";
 import type { PolicySpec } from "./spec.js";
+import type { Target } from "./target.js";
 import { fixedDomainOf, hostMatcher, pathMatcher } from "./wildcard.js";
 
 /** A `PolicySpec` made ready for deciding. It never changes: new rules make a new policy. */
 export interface Policy {
   readonly spec: PolicySpec;
-  /** The entries, and the hosts of the request rules. */
+  /** The entries, and the hosts that request rules and other filters allow. */
   readonly rules: Rule[];
   readonly allowed: RuleIndex;
   readonly denied: RuleIndex;
-  /** The hosts of the request rules alone. */
+  /** The hosts that request rules or optional filters limit. */
   readonly inspected: RuleIndex;
   readonly requestRules: readonly (RequestRule & { matchesPath: (path: string) => boolean })[];
   /** The bits of the pool and of the machine's addresses. */
@@ -23,8 +24,9 @@ export function compilePolicy(spec: PolicySpec): Policy {
   const requestRules = spec.requestRules
     .map(parseRequestRule)
     .map((request) => ({ ...request, matchesPath: pathMatcher(request.path) }));
-  const inspected = requestRules.map((request) => request.rule);
-  const all = [...spec.rules.map(parseRule), ...inspected];
+  const ruled = requestRules.map((request) => request.rule);
+  const inspected = [...ruled, ...(spec.filtered ?? []).map(parseRule)];
+  const all = [...[...spec.rules, ...(spec.granted ?? [])].map(parseRule), ...ruled];
   const rules = [...new Map(all.map((rule) => [rule.text, rule])).values()];
   return {
     spec,
@@ -53,6 +55,11 @@ export class RuleIndex {
       else append(this.#globs, fixedDomainOf(rule.host), { rule, matches: hostMatcher(rule.host) });
     }
     this.#rangeLengths = [...new Set([...this.#ranges.keys()].map((bits) => bits.length))].sort((a, b) => b - a);
+  }
+
+  /** The rules that match a target on any port. */
+  forTarget({ host, isAddress }: Target): Rule[] {
+    return isAddress ? this.forAddress(bitsOf(host)) : this.forName(host);
   }
 
   /** The rules that match a name on any port, the most specific first. */

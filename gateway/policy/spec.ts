@@ -19,6 +19,9 @@ export interface PolicySpec {
   rules: string[];
   /** Rules on method and path in canonical form, such as `GET,HEAD api.github.com/repos/acme/**`. */
   requestRules: string[];
+  /** The hosts that optional filters cover, and those that they allow. `policyWithFilters` fills these in. */
+  filtered?: string[];
+  granted?: string[];
   /** The CIDRs that sandbox networks are cut from. */
   pool: string[];
   /** The addresses of the user's own machine. */
@@ -44,5 +47,8 @@ export type Reason =
   | "request-not-listed"
   | "ambiguous-path"
   | "foreign-credential"
+  | "body-too-large"
+  | "unreadable-body"
+  | "filter-failed"
   | "upload-limit"
   | "overloaded";

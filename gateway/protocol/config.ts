@@ -1,4 +1,5 @@
 import type { PolicySpec } from "../policy/spec.js";
+import { type FilterConfigs, scopesOf } from "./filters.js";
 
 /** The port of the explicit proxy inside a sandbox. */
 export const PROXY_PORT = 3128;
@@ -9,13 +10,14 @@ export interface GatewayConfig {
   upstreamProxy?: UpstreamProxy;
   uploadLimits?: UploadLimits;
   secrets: Secret[];
+  filters?: FilterConfigs;
   /** PEM certificates that are trusted upstream, beside Node's own roots. */
   extraCa?: string;
 }
 
 /** Whether the gateway opens the TLS of any host, and so needs a certificate authority that the sandbox trusts. */
-export function inspectsTls({ secrets, policy }: GatewayConfig): boolean {
-  return secrets.length > 0 || policy.requestRules.length > 0;
+export function inspectsTls({ secrets, policy, filters }: GatewayConfig): boolean {
+  return secrets.length > 0 || policy.requestRules.length > 0 || scopesOf(filters).length > 0;
 }
 
 export interface UpstreamProxy {

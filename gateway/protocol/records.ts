@@ -3,11 +3,19 @@ import type { Reason } from "../policy/spec.js";
 /** The listener that the sandbox used. */
 export type Via = "connect" | "http" | "tls" | "tcp" | "dns";
 
+/** What filters add to the record of a request. */
+export interface RequestDetails {
+  /** The entry or rule that decided, if one did. */
+  rule?: string;
+  /** Present if a filter made the request, and not the sandbox. */
+  by?: "gateway";
+}
+
 /**
  * One verdict. A later `deny` with the same id overturns an `allow`, as when the TLS name differs from the
  * CONNECT host. An `allow` by way of `dns` is a name lookup, not a connection.
  */
-export interface DecisionEntry {
+export interface DecisionEntry extends RequestDetails {
   type: "decision";
   id: number;
   decision: "allow" | "deny";
@@ -15,9 +23,9 @@ export interface DecisionEntry {
   /** From the sandbox. Canonical when it could be parsed, and otherwise cut short but not cleaned. */
   host: string;
   port?: number;
-  /** The entry that decided, if one did. */
-  rule?: string;
   reason: Reason;
+  /** A filter's own words for its refusal, in printable ASCII. */
+  why?: string;
   /** The address that was checked, and dialled if allowed. */
   address?: string;
   /** For a request inside TLS that the gateway opened. The path has no query. */
@@ -39,4 +47,7 @@ export interface CloseEntry {
   status?: number;
 }
 
-export type GatewayEntry = DecisionEntry | CloseEntry;
+/** The records that filters write themselves. */
+export type FilterEntry = never;
+
+export type GatewayEntry = DecisionEntry | CloseEntry | FilterEntry;

@@ -31,7 +31,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       isName(record.reason) &&
       optional(record.port, isCount) &&
       optional(record.count, isCount) &&
-      [record.rule, record.address, record.method, record.path].every((value) => optional(value, isText)),
+      [record.rule, record.address, record.method, record.path, record.why].every((value) => optional(value, isText)),
   ],
   [
     "close",

@@ -131,13 +131,14 @@ function configMapOf(workload: Workload): Manifest {
 
 /** Fields are picked one by one, so that no secret can come along. */
 function settingsOf({ plan }: Workload): PodSettings {
-  const { policy, secrets, upstreamProxy: proxy, uploadLimits, extraCa } = plan.network.gateway;
+  const { policy, secrets, upstreamProxy: proxy, uploadLimits, filters, extraCa } = plan.network.gateway;
   return {
     v: 1,
     policy: { ...policy, pool: [], machineAddresses: [] },
     secrets: secrets.map(({ name, placeholder, hosts }) => ({ name, placeholder, hosts })),
     upstreamProxy: proxy && { url: hasLogin(proxy) ? undefined : proxy.url, noProxy: proxy.noProxy },
     uploadLimits,
+    filters,
     extraCa,
     mayRestart: plan.restart === "always",
   };

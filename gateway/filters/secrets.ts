@@ -3,8 +3,9 @@
  * other, and the sandbox could then read the secret back.
  */
 import type { Header } from "../http/headers.js";
-import { compilePolicy, decide, type Policy, type PolicySpec, type Target } from "../policy/index.js";
+import { compilePolicy, decide, type PolicySpec, type Target } from "../policy/index.js";
 import type { Secret } from "../protocol/config.js";
+import type { FilterRequest, HttpFilter } from "./filter.js";
 
 const CREDENTIAL_NAME =
   /((^|-)(auth|key|jwt)|authorization|authentication|apikey|token|secret|password|credentials?|cookie)$/;
@@ -24,42 +25,43 @@ interface Swap {
   visible: string;
 }
 
-export class Secrets {
-  readonly #secrets: { secret: Secret; hosts: Policy }[];
+export function secretsFilter(all: Secret[], spec: PolicySpec): HttpFilter {
+  const scoped = all.map((secret) => ({
+    secret,
+    hosts: compilePolicy({ ...spec, mode: "enforce", rules: secret.hosts, requestRules: [] }),
+  }));
+  const secretsFor = (target: Target): Secret[] =>
+    scoped.filter(({ hosts }) => decide(hosts, target).allowed).map(({ secret }) => secret);
+  const masks = new WeakMap<FilterRequest, Mask>();
 
-  constructor(secrets: Secret[], spec: PolicySpec) {
-    this.#secrets = secrets.map((secret) => ({
-      secret,
-      hosts: compilePolicy({ ...spec, mode: "enforce", rules: secret.hosts, requestRules: [] }),
-    }));
-  }
-
-  for(target: Target): Secret[] {
-    return this.#secrets.filter(({ hosts }) => decide(hosts, target).allowed).map(({ secret }) => secret);
-  }
-
-  /** Returns nothing if the request carries a foreign credential. Without TLS, placeholders stay as they are. */
-  exchange(
-    target: Target,
-    headers: Header[],
-    isSecure: boolean,
-  ): { headers: Header[]; concealer?: Concealer } | undefined {
-    const secrets = this.for(target);
-    if (secrets.length === 0) return { headers };
-    const swaps: Swap[] = secrets.map(({ value, placeholder }) => ({ real: value, visible: placeholder }));
-    const exchanged: Header[] = [];
-    for (const [name, value] of headers) {
-      const swap = isCredential(name, value) ? swapIn(value, secrets) : null;
-      if (swap === undefined) return undefined;
-      if (swap) swaps.push(swap);
-      exchanged.push([name, swap && isSecure ? value.slice(0, -swap.visible.length) + swap.real : value]);
-    }
-    return { headers: exchanged, concealer: new Concealer(swaps) };
-  }
+  return {
+    covers: (target) => secretsFor(target).length > 0,
+    request(request) {
+      const secrets = secretsFor(request.target);
+      const swaps: Swap[] = secrets.map(({ value, placeholder }) => ({ real: value, visible: placeholder }));
+      const { list } = request.headers;
+      for (const [index, [name, value]] of list.entries()) {
+        if (!isCredential(name, value)) continue;
+        const swap = swapIn(value, secrets);
+        if (!swap) return { reason: "foreign-credential" };
+        swaps.push(swap);
+        // Without TLS, placeholders stay as they are.
+        if (request.isSecure) list[index] = [name, value.slice(0, -swap.visible.length) + swap.real];
+      }
+      masks.set(request, new Mask(swaps));
+      return undefined;
+    },
+    response(response, request) {
+      const mask = masks.get(request) as Mask;
+      response.phrase = mask.text(response.phrase);
+      response.headers.list = mask.headers(response.headers.list);
+      return undefined;
+    },
+  };
 }
 
 /** Keeps secrets out of a response's head. */
-export class Concealer {
+class Mask {
   readonly #swaps: Swap[];
 
   constructor(swaps: Swap[]) {

@@ -1,0 +1,210 @@
+/** The body of a request or response. It streams through untouched, unless a filter asks to see it. */
+import { Readable, type Transform } from "node:stream";
+import { finished } from "node:stream/promises";
+import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createGunzip],
+  ["x-gzip", createGunzip],
+  ["deflate", createInflate],
+  ["br", createBrotliDecompress],
+]);
+
+export function canDecode(encoding: string): boolean {
+  return encoding === "identity" || DECODERS.has(encoding);
+}
+
+/** A body that a filter needed could not be read. Unless the filter catches this, it becomes the refusal. */
+export class BodyError extends Error {
+  readonly reason: "body-too-large" | "unreadable-body";
+
+  constructor(reason: BodyError["reason"], why: string) {
+    super(why);
+    this.reason = reason;
+  }
+}
+
+export interface BodyObserver {
+  /** Gets the decompressed bytes. If it throws, the exchange is cut. */
+  data(chunk: Buffer): void;
+  /** Called once, after the last `data`. `error` is given if the body was cut short or was never passed on. */
+  end(error?: unknown): void;
+}
+
+export class Body {
+  #source: Readable | undefined;
+  #rest: AsyncIterator<Buffer> | undefined;
+  /** What has been read from the source and not yet passed on, as it was sent. */
+  #held: Buffer[] = [];
+  #heldBytes = 0;
+  #encoding: string;
+  #replacement: Buffer | undefined;
+  readonly #observers: BodyObserver[] = [];
+  #observing: Promise<void> | undefined;
+
+  /** Without `source`, the body is empty. `encoding` is the Content-Encoding header. */
+  constructor(source?: Readable, encoding?: string) {
+    this.#source = source;
+    this.#encoding = (source && encoding?.trim().toLowerCase()) || "identity";
+  }
+
+  /** What a filter put in the body's place, if one did. */
+  get replacement(): Buffer | undefined {
+    return this.#replacement;
+  }
+
+  /**
+   * Reads until `parse` returns a value for the bytes so far. All of the body is still passed on. Throws `BodyError`
+   * if the body ends first, is compressed, or gives no value within `maxBytes`.
+   */
+  async peek<T>(parse: (start: Buffer) => T | undefined, maxBytes: number): Promise<T> {
+    if (this.#encoding !== "identity") throw new BodyError("unreadable-body", "the body is compressed");
+    // Doubling the room keeps the copying linear when the body arrives a byte at a time.
+    let [room, size] = [Buffer.alloc(0), 0];
+    for await (const chunk of this.#holding()) {
+      if (size + chunk.length > room.length) room = Buffer.concat([room], 2 * (size + chunk.length));
+      size += chunk.copy(room, size);
+      const parsed = parse(room.subarray(0, Math.min(size, maxBytes)));
+      if (parsed !== undefined) return parsed;
+      if (size >= maxBytes) throw tooLarge(maxBytes);
+    }
+    throw new BodyError("unreadable-body", "the body ends too early");
+  }
+
+  /** Holds the whole body and returns it decompressed. It is still passed on as it came. Throws `BodyError`. */
+  async read(maxBytes: number): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const decoder = decoderFor(this.#encoding, (chunk) => {
+      size += chunk.length;
+      if (size > maxBytes) throw tooLarge(maxBytes);
+      chunks.push(chunk);
+    });
+    for await (const chunk of this.#holding()) {
+      if (this.#heldBytes > maxBytes) throw tooLarge(maxBytes);
+      await decoder.write(chunk);
+    }
+    await decoder.end();
+    return Buffer.concat(chunks);
+  }
+
+  /** Sends these uncompressed bytes instead. The gateway corrects the length, and drops the encoding and validators. */
+  replace(bytes: Buffer | string): void {
+    this.#replacement = Buffer.from(bytes);
+    this.#held = [this.#replacement];
+    this.#heldBytes = this.#replacement.length;
+    this.#source = undefined;
+    this.#encoding = "identity";
+  }
+
+  /** Reads the rest and drops it. Some clients show a refusal only once they have sent their whole request. */
+  async discard(): Promise<void> {
+    while (await this.#next());
+    this.replace("");
+  }
+
+  /** Shows `observer` the body as it is passed on, without holding it. Throws `BodyError` for an unknown encoding. */
+  observe(observer: BodyObserver): void {
+    if (!canDecode(this.#encoding)) throw unknownEncoding();
+    this.#observers.push(observer);
+  }
+
+  /** For the gateway: the bytes to pass on, or nothing if there is no body. */
+  stream(): Readable | undefined {
+    const isUntouched = !this.#rest && !this.#replacement && this.#observers.length === 0;
+    return isUntouched ? this.#source : Readable.from(this.#passing(), { objectMode: false });
+  }
+
+  /** For the gateway: ends the observers, unless the body's own end already has. */
+  async close(error: unknown): Promise<void> {
+    await this.#observing;
+    for (const observer of this.#observers.splice(0)) observer.end(error);
+  }
+
+  async #next(): Promise<Buffer | undefined> {
+    if (!this.#source) return undefined;
+    this.#rest ??= this.#source[Symbol.asyncIterator]();
+    return (await this.#rest.next()).value;
+  }
+
+  /** The body from its start, each chunk being kept. */
+  async *#holding(): AsyncGenerator<Buffer> {
+    yield* [...this.#held];
+    for (let chunk = await this.#next(); chunk; chunk = await this.#next()) {
+      this.#held.push(chunk);
+      this.#heldBytes += chunk.length;
+      yield chunk;
+    }
+  }
+
+  async *#passing(): AsyncGenerator<Buffer> {
+    const decoder = decoderFor(this.#observers.length > 0 ? this.#encoding : "identity", (chunk) => {
+      for (const observer of this.#observers) observer.data(chunk);
+    });
+    const held = this.#held.splice(0).values();
+    for (;;) {
+      const chunk = held.next().value ?? (await this.#next());
+      if (!chunk) break;
+      // The chunk is passed on while it is being decompressed. Only the next one waits.
+      const decoded = decoder.write(chunk);
+      this.#observing = decoded.catch(() => {});
+      yield chunk;
+      await decoded;
+    }
+    await decoder.end();
+    await this.close(undefined);
+  }
+}
+
+interface Decoder {
+  write(chunk: Buffer): Promise<void>;
+  end(): Promise<void>;
+}
+
+/** Decompresses into `take`, and stops at once if that throws. */
+function decoderFor(encoding: string, take: (chunk: Buffer) => void): Decoder {
+  if (encoding === "identity") return { write: async (chunk) => take(chunk), end: async () => {} };
+  const stream = DECODERS.get(encoding)?.();
+  if (!stream) throw unknownEncoding();
+  let fault: unknown;
+  stream.on("data", (chunk: Buffer) => {
+    try {
+      take(chunk);
+    } catch (error) {
+      fault = error;
+      stream.destroy();
+    }
+  });
+  const done = finished(stream).catch(() => {
+    fault ??= new BodyError("unreadable-body", "the body is not compressed as its header says");
+  });
+  const unlessFailed = (): void => {
+    if (fault) throw fault;
+  };
+  let written = 0;
+  return {
+    async write(chunk) {
+      written += chunk.length;
+      // After a fault, zlib never calls back.
+      await new Promise((resolve) => {
+        stream.once("close", resolve).write(chunk, () => resolve(stream.off("close", resolve)));
+      });
+      if (stream.destroyed) await done;
+      unlessFailed();
+    },
+    async end() {
+      if (written === 0) return void stream.destroy();
+      stream.end();
+      await done;
+      unlessFailed();
+    },
+  };
+}
+
+function tooLarge(maxBytes: number): BodyError {
+  return new BodyError("body-too-large", `the gateway must read this body, and holds at most ${maxBytes} bytes of it`);
+}
+
+function unknownEncoding(): BodyError {
+  return new BodyError("unreadable-body", "the gateway must read this body, and knows only gzip, deflate and br");
+}

@@ -1,0 +1,27 @@
+/** The settings of the optional filters in `gateway/filters/`. They are plain JSON and hold no secret. */
+import type { PolicySpec } from "../policy/spec.js";
+
+export interface FilterScope {
+  /** Canonical allowlist entries, each for one port. Every request to these passes the filter. */
+  hosts: string[];
+  /** Those of `hosts` that the filter also allows. The others are reached only if the allowlist says so. */
+  grants?: string[];
+}
+
+/** One optional key for each filter. Its value extends `FilterScope`. */
+export type FilterConfigs = Record<never, FilterScope>;
+
+export function scopesOf(filters: FilterConfigs = {}): FilterScope[] {
+  return Object.values<FilterScope | undefined>(filters).filter((scope) => scope !== undefined);
+}
+
+/** The policy that a gateway enforces: the allowlist, and what its filters cover and grant. */
+export function policyWithFilters({ policy, filters }: { policy: PolicySpec; filters?: FilterConfigs }): PolicySpec {
+  const scopes = scopesOf(filters);
+  if (scopes.length === 0) return policy;
+  return {
+    ...policy,
+    filtered: scopes.flatMap(({ hosts }) => hosts),
+    granted: scopes.flatMap(({ grants = [] }) => grants),
+  };
+}
