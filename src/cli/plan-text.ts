@@ -12,7 +12,7 @@ const NETWORKS: Record<NetworkView["kind"], string> = {
 };
 
 export function formatPlan(view: PlanView): string {
-  const { source, target, network } = view;
+  const { source, target, network, resources = {} } = view;
   return sections({
     Name: view.name,
     Runtime: view.runtime,
@@ -27,6 +27,8 @@ export function formatPlan(view: PlanView): string {
     Input: view.input?.trimEnd().split("\n"),
     Folder: view.workdir,
     Timeout: view.timeoutMs && formatDuration(view.timeoutMs),
+    Memory: resources.memoryBytes && `${Number((resources.memoryBytes / 2 ** 20).toFixed(1))} MiB`,
+    Processes: resources.maxProcesses?.toString(),
     "Kept as": view.keepAs,
     Variables: filled(view.variables),
     Mounts: view.mounts.map(mountLine),

@@ -8,6 +8,7 @@ import { can } from "../runtimes/catalog.js";
 import type { Mount, Plan, Program, SandboxFile } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
 import { isLocked } from "../spec/options.js";
+import { memoryBytes } from "../spec/quantities.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { refuseUnsupported } from "./choose-runtime.js";
 import type { HostFacts } from "./facts.js";
@@ -56,6 +57,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
         ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
       ],
       network,
+      resources: resourcesOf(spec),
       setup: spec.setup === undefined ? undefined : checkSize(planSetup(spec.setup, spec.workdir)),
       main: checkSize(planMain(spec, facts, variables, agent)),
       keepAs: spec.keepAs,
@@ -76,6 +78,11 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const offersKeys = Boolean(spec.envFiles?.length) || namesKey;
   const input = { request: spec.agent, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
   return planAgent(input, facts.agent);
+}
+
+function resourcesOf({ memory, maxProcesses }: RunSpec): Plan["resources"] {
+  const limits = { memoryBytes: memory === undefined ? undefined : memoryBytes(memory), maxProcesses };
+  return Object.values(limits).some((limit) => limit !== undefined) ? limits : undefined;
 }
 
 /** Chosen so that files made in the sandbox belong to the user outside it. */

@@ -19,6 +19,8 @@ export const FEATURES = {
   sessions: "open sessions",
   keep: "keep a sandbox",
   cluster: "run in a cluster",
+  memory: "limit memory",
+  maxProcesses: "limit the number of processes",
 };
 
 export type Feature = keyof typeof FEATURES;

@@ -9,7 +9,7 @@ export { checkTimeout, checkVariables } from "./values.js";
 /** Checks the keys, then each value, then how the options go together. */
 export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedSpec): void {
   checkKeys(spec);
-  for (const [key, { shape }] of rowsOf(OPTIONS)) if (spec[key] !== undefined) shape.check?.(spec[key]);
+  for (const [key, row] of rowsOf(OPTIONS)) if (spec[key] !== undefined) row.shape.check?.(spec[key], nameOf(row));
   if (spec.agent && spec.command?.length && !spec.entrypoint) {
     throw invalidInput("A run has an agent or a command, not both.", "Pass an agent's own arguments as `agent.args`.");
   }

@@ -147,9 +147,6 @@ export const OPTIONS = {
   setupEgress: option(is.allowlist, { locks: true, takenBy: ["sessions"] })
     .flag("--setup-egress <list>", "hosts that only the set-up command may reach; repeatable")
     .key("spec.setup.egress", "Allowlist entries that hold only while it runs."),
-  timeoutMs: option(is.timeLimit)
-    .flag("--timeout <duration>", "end the run after this long, as in 90s or 2h")
-    .key("spec.timeout", "End the run after this long, as in 90s or 2h."),
   keepAs: option(is.word, { needs: "keep" })
     .noFlag("A kept sandbox is taken up again by the same description, which a file holds.")
     .key("spec.sandbox.keep", "Keep the stopped sandbox under metadata.name, and take it up again next time."),
@@ -161,6 +158,15 @@ export const OPTIONS = {
   target: option(mappingOf<ClusterTarget>("A target", { context: is.word, namespace: is.word }), { needs: "cluster" })
     .noFlag("Only a workflow file runs in a cluster.")
     .key("spec.target", "Where a Kubernetes run goes."),
+  timeoutMs: option(is.timeLimit, { heading: "Limits:" })
+    .flag("--timeout <duration>", "end the run after this long, as in 90s or 2h")
+    .key("spec.timeout", "End the run after this long, as in 90s or 2h."),
+  memory: option(is.memorySize, { takenBy: ["sessions"], needs: "memory" })
+    .flag("--memory <size>", "limit the sandbox's memory, as in 512m or 2g")
+    .key("spec.sandbox.memory", "The most memory for all programs together, as in 512m or 2g. Units count in 1,024s."),
+  maxProcesses: option(is.processCount, { takenBy: ["sessions"], needs: "maxProcesses" })
+    .flag("--max-processes <count>", "limit the sandbox's processes and threads")
+    .key("spec.sandbox.maxProcesses", "The most processes and threads at once."),
   name: option(is.word, { heading: "Output:" })
     .flag("--name <name>", "a name by which other commands find the run")
     .key("metadata.name", "The run's name."),

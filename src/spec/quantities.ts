@@ -1,5 +1,6 @@
 import { invalidInput } from "../errors.js";
 
+const SIZE = /^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?$/i;
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 
 export function parseDuration(text: string): number {
@@ -19,9 +20,8 @@ export function durationIn(text: string): number | undefined {
 
 /** Reads `500`, `10MB` or `1.5GiB` as bytes. kB, MB and GB count in thousands; KiB, MiB and GiB in 1,024s. */
 export function parseSize(text: string): number {
-  const [, count, prefix, binary] = /^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?$/i.exec(text.trim()) ?? [];
-  const power = prefix ? "kmgt".indexOf(prefix.toLowerCase()) + 1 : 0;
-  const bytes = Math.round(Number(count) * (binary ? 1024 : 1000) ** power);
+  const [, count, prefix, binary] = SIZE.exec(text.trim()) ?? [];
+  const bytes = Math.round(Number(count) * (binary ? 1024 : 1000) ** powerOf(prefix));
   if (!Number.isSafeInteger(bytes))
     throw invalidInput(`"${text}" is not a size.`, "Write it like 500kB, 10MB or 1GiB.");
   return bytes;
@@ -30,4 +30,15 @@ export function parseSize(text: string): number {
 /** Whether text is a number above zero, in digits only, as in `50000` or `2.50`. */
 export function isAmount(text: string): boolean {
   return /^\d*\.?\d+$/.test(text.trim()) && Number(text) > 0;
+}
+
+/** Reads `512m`, `2g` or `2GiB` as bytes, or else returns NaN. As in Docker, every unit of memory counts in 1,024s. */
+export function memoryBytes(size: number | string): number {
+  if (typeof size === "number") return size;
+  const [, count, prefix] = SIZE.exec(size.trim()) ?? [];
+  return Math.round(Number(count) * 1024 ** powerOf(prefix));
+}
+
+function powerOf(prefix: string | undefined): number {
+  return prefix ? "kmgt".indexOf(prefix.toLowerCase()) + 1 : 0;
 }

@@ -30,8 +30,8 @@ interface TypeCheck {
 }
 
 export interface Shape<Value = unknown> extends TypeCheck {
-  /** Throws if a value of the right type is out of range. */
-  check?(value: Value): void;
+  /** Throws if a value of the right type is out of range. `name` is that of its option. */
+  check?(value: Value, name: string): void;
   /** Parses the text after a flag. Without it, the text is the value. */
   parse?(text: string, flag: string, earlier?: Value): Value;
   /** Every scalar of a file arrives as text, so that `ref: 1.10` is not 1.1 and a variable can stand for a number. */

@@ -50,6 +50,10 @@ export interface RunSpec extends EgressSpec {
   /** Allowlist entries that hold only while `setup` runs. */
   setupEgress?: string[];
 
+  /** The memory of all the sandbox's programs together: bytes, or a size such as `"2GiB"`. Units count in 1,024s. */
+  memory?: number | string;
+  /** The most processes and threads that the sandbox may have at once. */
+  maxProcesses?: number;
   /** Ends the run with exit code 124. It counts from when the sandbox is ready. */
   timeoutMs?: number;
   auditLog?: string;

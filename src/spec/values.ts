@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { splitEntries } from "../egress/entries.js";
 import { invalidInput } from "../errors.js";
 import type { SandboxFile } from "../runtimes/plan.js";
-import { durationIn, isAmount, parseDuration } from "./quantities.js";
+import { durationIn, isAmount, memoryBytes, parseDuration } from "./quantities.js";
 import { arrayOf, described, isMapping, listOf, mappingOf, readValue, type Shape, scalar } from "./shapes.js";
 import type { Volume } from "./spec.js";
 
@@ -50,6 +50,42 @@ export const timeLimit: Shape<number> = {
   parse: parseDuration,
   check: checkTimeout,
 };
+
+/** A number that `accepts` holds to a range, wherever it comes from. `range` completes "must be". */
+function bounded(range: string, accepts: (value: number) => boolean, toNumber = amountIn): Shape<number> {
+  const read = (written: string): number | undefined => [toNumber(written)].find(accepts);
+  return {
+    ...scalar("number", `must be ${range}`, read),
+    parse: toNumber,
+    check(value, name) {
+      if (!accepts(value)) throw invalidInput(`${name} must be ${range}.`, "Change it, or leave it out for no limit.");
+    },
+  };
+}
+
+function amountIn(written: string): number {
+  return isAmount(written) ? Number(written) : Number.NaN;
+}
+
+/** 6 MiB is the least that Docker takes. */
+const memoryInBytes = bounded(
+  "a size of at least 6 MiB, such as 512m or 2g",
+  (bytes) => Number.isSafeInteger(bytes) && bytes >= 6 * 2 ** 20,
+  memoryBytes,
+);
+
+export const memorySize: Shape<number | string> = {
+  ...memoryInBytes,
+  noun: 'a number of bytes, or a size such as "2GiB"',
+  fits: (value) => typeof value === "number" || typeof value === "string",
+  check: (size, name) => memoryInBytes.check?.(memoryBytes(size), name),
+};
+
+/** Linux has a little over four million process ids. */
+export const processCount = bounded(
+  "a whole number from 1 to 4000000",
+  (count) => Number.isInteger(count) && count >= 1 && count <= 4_000_000,
+);
 
 export const fileMode = scalar("number", "must be three octal digits, such as 755", (written) =>
   /^(0o?)?[0-7]{3}$/.test(written.trim()) ? Number.parseInt(written.trim().slice(-3), 8) : undefined,

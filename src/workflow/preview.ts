@@ -7,7 +7,7 @@ import { gatherFacts, type HostFacts } from "../plan/facts.js";
 import { withoutCredentials } from "../plan/input/egress.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
 import { can, ENGINE } from "../runtimes/catalog.js";
-import type { Mount, NetworkPlan, PublishedPort, RuntimeName } from "../runtimes/plan.js";
+import type { Mount, NetworkPlan, PublishedPort, ResourceLimits, RuntimeName } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
@@ -61,7 +61,6 @@ async function findRuntime(spec: RunSpec, { env }: LoadOptions): Promise<{ runti
 }
 
 /** What `harness plan` shows. Fields are picked one by one, so that nothing added to a plan can leak through it. */
-
 export interface PlanView
   extends Pick<RunSpec, "name" | "image" | "setup" | "timeoutMs" | "keepAs" | "target" | "restart"> {
   version: 1;
@@ -72,6 +71,7 @@ export interface PlanView
   /** A prompt that the agent gets on its standard input. */
   input?: string;
   workdir: string;
+  resources?: ResourceLimits;
   /** Names only. */
   variables: string[];
   mounts: MountView[];
@@ -115,6 +115,7 @@ export function viewOf(preview: Preview): PlanView {
     input: spec.entrypoint ? undefined : agent?.input?.text,
     workdir: plan.main.cwd,
     timeoutMs: spec.timeoutMs,
+    resources: plan.resources,
     keepAs: plan.keepAs,
     variables: Object.keys(plan.main.env).sort(),
     // The run's id is shown as RUN, so that two plans of one file are the same.
@@ -141,6 +142,10 @@ function mountView(mount: Mount): MountView {
   return { kind: "bind", source, target, readOnly, options: options?.length ? options : undefined };
 }
 
+function portView({ hostAddress, hostPort, sandboxPort, protocol }: PublishedPort): PublishedPort {
+  return { hostAddress, hostPort, sandboxPort, protocol };
+}
+
 /** The hosts are keys here, and `VariableMask.data` hides only values. */
 function limitsView({ total, perHost }: UploadLimits, mask: VariableMask): UploadLimits {
   const limits = Object.entries(perHost).map(([host, bytes]) => [mask.text(host), bytes]);
@@ -148,7 +153,8 @@ function limitsView({ total, perHost }: UploadLimits, mask: VariableMask): Uploa
 }
 
 function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
-  const { kind, ports } = network;
+  const { kind } = network;
+  const ports = network.ports.map(portView);
   if (kind !== "gateway") return { kind, ports, name: kind === "existing" ? network.name : undefined };
   const { policy, secrets, uploadLimits, upstreamProxy } = network.gateway;
   return {

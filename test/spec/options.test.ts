@@ -19,7 +19,7 @@ const ROWS = [
 
 /** What to write for an option, where "7" will not do. */
 const WRITTEN = {
-  ...{ egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
+  ...{ memory: "512m", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
   ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a" },
 };
 
@@ -41,6 +41,18 @@ function fromFile(path: string, value: string) {
     keys.at(-1)
   ] = value;
   return load(JSON.stringify(file)).spec;
+}
+
+async function planned(name, spec, session = false) {
+  const caller = {
+    runId: "run",
+    cwd: scratchFolder(),
+    env: { HOME: scratchFolder() },
+    terminal: false,
+    stdin: false,
+  };
+  const facts = await gatherFacts(spec, { ...caller, session });
+  return plan(spec, facts, { name, description: name, bridgesToMachine: false, rootless: false }).plan;
 }
 
 describe("the table of options", () => {
@@ -77,8 +89,8 @@ describe("the table of options", () => {
 
   it("says which options sessions and the standalone gateway do not take", () => {
     expect(Object.keys(OPTIONS).filter((key) => !keysTakenBy("sessions").includes(key))).toEqual([
-      ...["agent", "command", "entrypoint", "workspace", "file", "workdir", "timeoutMs", "keepAs", "restart", "target"],
-      ...["name", "auditLog", "resultFile"],
+      ...["agent", "command", "entrypoint", "workspace", "file", "workdir", "keepAs", "restart", "target"],
+      ...["timeoutMs", "name", "auditLog", "resultFile"],
     ]);
     expect(keysTakenBy("gateway")).toEqual([
       "egress",
@@ -91,19 +103,48 @@ describe("the table of options", () => {
   });
 });
 
-describe("what a runtime can do", () => {
-  async function planned(name, spec, session = false) {
-    const caller = {
-      runId: "run",
-      cwd: scratchFolder(),
-      env: { HOME: scratchFolder() },
-      terminal: false,
-      stdin: false,
-    };
-    const facts = await gatherFacts(spec, { ...caller, session });
-    return plan(spec, facts, { name, description: name, bridgesToMachine: false, rootless: false }).plan;
-  }
+describe("limits", () => {
+  const resourcesOf = async (spec) => (await planned("docker", { ...spec, agent: undefined })).resources;
 
+  it.each([
+    ["512m", 2 ** 29],
+    ["512MB", 2 ** 29],
+    ["1.5G", 1.5 * 2 ** 30],
+    ["2 GiB", 2 ** 31],
+    ["6291456", 6 * 2 ** 20],
+  ])("reads the memory %s in 1,024s, from a flag, a file and the library", async (memory, memoryBytes) => {
+    const specs = [
+      fromFlags(["--memory", memory], false),
+      fromFile("spec.sandbox.memory", memory),
+      { memory },
+      { memory: memoryBytes },
+    ];
+    for (const spec of specs) expect(await resourcesOf({ memory: spec.memory })).toEqual({ memoryBytes });
+  });
+
+  it("plans those that are given, and no others", async () => {
+    expect(await resourcesOf({})).toBeUndefined();
+    expect(await resourcesOf({ maxProcesses: 64 })).toEqual({ maxProcesses: 64 });
+  });
+
+  it.each([
+    ...["512", "0", "-1g", "lots", "1e9", "2gg", "99999999t"].map((written) => ["memory", written]),
+    ...["0", "1.5", "-1", "0x10", "4000001"].map((written) => ["maxProcesses", written]),
+  ])("refuses the %s %s, and gives the range", async (key, written) => {
+    const row = OPTIONS[key];
+    await expect(resourcesOf(fromFlags([`${nameOf(row)}=${written}`], false))).rejects.toThrow(
+      `${nameOf(row)} must be a`,
+    );
+    expect(() => fromFile(row.key[0], written)).toThrow(`harness.yaml:1: ${row.key[0]} must be a`);
+  });
+
+  it.each([{ memory: 512 }, { memory: "2 gigs" }, { memory: Infinity }, { maxProcesses: Number.NaN }])(
+    "refuses %o from the library",
+    (spec) => expect(resourcesOf(spec)).rejects.toMatchObject({ code: "invalid-input" }),
+  );
+});
+
+describe("what a runtime can do", () => {
   it.each([
     ["bubblewrap", { keepAs: "kept" }, "cannot keep a sandbox"],
     ["bubblewrap", { egress: [], gatewayNetwork: "outer" }, "--gateway-network"],
@@ -112,6 +153,7 @@ describe("what a runtime can do", () => {
     ["apple", { network: "host" }, "cannot share this machine's network (--network"],
     ["apple", { setup: "true" }, "--setup"],
     ["apple", { keepAs: "kept" }, "cannot keep a sandbox"],
+    ["kubernetes", { maxProcesses: 9 }, "cannot limit the number of processes (--max-processes"],
     ["docker", { target: {} }, "cannot run in a cluster"],
   ])("%s refuses %j in the plan", async (name, spec, message) => {
     await expect(planned(name, spec)).rejects.toMatchObject({

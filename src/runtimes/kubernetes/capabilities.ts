@@ -1,6 +1,6 @@
 /** What this runtime can do. See `Capabilities` in ../catalog.ts. */
 export const kubernetes = {
-  features: ["gateway", "images", "cluster"],
+  features: ["gateway", "images", "cluster", "memory"],
   advice: {
     mounts: "Bring them in with spec.source and spec.payloads.",
     resume: "A Job keeps no conversation. Leave it out.",
@@ -8,5 +8,6 @@ export const kubernetes = {
     ports: "The pod takes no connections. Use kubectl port-forward.",
     ask: "Use learn, or `harness allow` while the run is under way.",
     setup: "Install what is needed in the image.",
+    maxProcesses: "A pod's spec has no such limit. Set podPidsLimit in the kubelet's configuration on each node.",
   },
 } as const;
