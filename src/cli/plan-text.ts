@@ -28,6 +28,7 @@ export function formatPlan(view: PlanView): string {
     Folder: view.workdir,
     Timeout: view.timeoutMs && formatDuration(view.timeoutMs),
     Memory: resources.memoryBytes && `${Number((resources.memoryBytes / 2 ** 20).toFixed(1))} MiB`,
+    CPUs: resources.cpus?.toString(),
     Processes: resources.maxProcesses?.toString(),
     "Kept as": view.keepAs,
     Variables: filled(view.variables),

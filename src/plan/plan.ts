@@ -80,8 +80,8 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   return planAgent(input, facts.agent);
 }
 
-function resourcesOf({ memory, maxProcesses }: RunSpec): Plan["resources"] {
-  const limits = { memoryBytes: memory === undefined ? undefined : memoryBytes(memory), maxProcesses };
+function resourcesOf({ memory, cpus, maxProcesses }: RunSpec): Plan["resources"] {
+  const limits = { memoryBytes: memory === undefined ? undefined : memoryBytes(memory), cpus, maxProcesses };
   return Object.values(limits).some((limit) => limit !== undefined) ? limits : undefined;
 }
 

@@ -20,6 +20,7 @@ export const FEATURES = {
   keep: "keep a sandbox",
   cluster: "run in a cluster",
   memory: "limit memory",
+  cpus: "limit CPU time",
   maxProcesses: "limit the number of processes",
 };
 

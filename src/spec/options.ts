@@ -164,6 +164,9 @@ export const OPTIONS = {
   memory: option(is.memorySize, { takenBy: ["sessions"], needs: "memory" })
     .flag("--memory <size>", "limit the sandbox's memory, as in 512m or 2g")
     .key("spec.sandbox.memory", "The most memory for all programs together, as in 512m or 2g. Units count in 1,024s."),
+  cpus: option(is.cpuCount, { takenBy: ["sessions"], needs: "cpus" })
+    .flag("--cpus <count>", "limit the sandbox's CPU time to this many cores, as in 2 or 0.5")
+    .key("spec.sandbox.cpus", "The most CPU time for all programs together, in cores."),
   maxProcesses: option(is.processCount, { takenBy: ["sessions"], needs: "maxProcesses" })
     .flag("--max-processes <count>", "limit the sandbox's processes and threads")
     .key("spec.sandbox.maxProcesses", "The most processes and threads at once."),

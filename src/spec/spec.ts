@@ -52,6 +52,8 @@ export interface RunSpec extends EgressSpec {
 
   /** The memory of all the sandbox's programs together: bytes, or a size such as `"2GiB"`. Units count in 1,024s. */
   memory?: number | string;
+  /** The CPU time of all the sandbox's programs together, in cores. It may be a fraction. */
+  cpus?: number;
   /** The most processes and threads that the sandbox may have at once. */
   maxProcesses?: number;
   /** Ends the run with exit code 124. It counts from when the sandbox is ready. */

@@ -81,6 +81,9 @@ export const memorySize: Shape<number | string> = {
   check: (size, name) => memoryInBytes.check?.(memoryBytes(size), name),
 };
 
+/** The kernel's smallest quota is a hundredth of a core. */
+export const cpuCount = bounded("a number from 0.01 to 4096", (count) => count >= 0.01 && count <= 4096);
+
 /** Linux has a little over four million process ids. */
 export const processCount = bounded(
   "a whole number from 1 to 4000000",

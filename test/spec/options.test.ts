@@ -129,6 +129,7 @@ describe("limits", () => {
 
   it.each([
     ...["512", "0", "-1g", "lots", "1e9", "2gg", "99999999t"].map((written) => ["memory", written]),
+    ...["0", "0.001", "half", "5000"].map((written) => ["cpus", written]),
     ...["0", "1.5", "-1", "0x10", "4000001"].map((written) => ["maxProcesses", written]),
   ])("refuses the %s %s, and gives the range", async (key, written) => {
     const row = OPTIONS[key];

@@ -14,7 +14,7 @@ describe("harness plan", () => {
       payloads: [{ path: "notes.md", content: "abc" }],
       egress: { allow: ["a.example.com", "!b.example.com"], maxUpload: "1kB" },
       command: ["echo", "a b", "\u001b[2J\u202e"],
-      sandbox: { memory: "2g", maxProcesses: 200 },
+      sandbox: { memory: "2g", cpus: 0.5, maxProcesses: 200 },
       output: { resultFile: "result.json" },
     });
     const [text, json, yaml, dryRun, dryRunJson] = await Promise.all([
@@ -27,12 +27,12 @@ describe("harness plan", () => {
     expect(text.stdout).toMatch(
       /Command: +echo 'a b'.*RUN\/files\/workspace\/app -> \/workspace\/app\n.*Rules: +a\.example/s,
     );
-    expect(text.stdout).toMatch(/Memory: +2048 MiB\nProcesses: +200\n/);
+    expect(text.stdout).toMatch(/Memory: +2048 MiB\nCPUs: +0\.5\nProcesses: +200\n/);
     expect([dryRun, dryRunJson]).toEqual([text, json]);
     expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
     expect(JSON.parse(json.stdout)).toMatchObject({
       ...{ version: 1, name: "demo", workdir: "/workspace/app" },
-      resources: { memoryBytes: 2 ** 31, maxProcesses: 200 },
+      resources: { memoryBytes: 2 ** 31, cpus: 0.5, maxProcesses: 200 },
       payloads: [{ path: "/workspace/app/notes.md", bytes: 3 }],
       network: { kind: "gateway", rules: ["a.example.com", "!b.example.com"], uploadLimits: { total: 1000 } },
     });

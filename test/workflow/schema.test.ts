@@ -27,6 +27,7 @@ const EVERYTHING = workflow(`sandbox:
   keep: true
   restart: always
   memory: 2g
+  cpus: 1.5
   maxProcesses: 200
 agent:
   type: codex
@@ -81,7 +82,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ allowRequests: ["GET b.example.com/**"], upstreamProxy: "none" },
     ...{ gatewayNetwork: "outer", gatewayCa: `${folder}/ca.pem`, setup: "make deps", setupEgress: ["preset:npm"] },
     ...{ auditLog: `${folder}/out/audit.jsonl`, resultFile: `${folder}/out/result.json` },
-    ...{ memory: 2 ** 31, maxProcesses: 200 },
+    ...{ memory: 2 ** 31, cpus: 1.5, maxProcesses: 200 },
     target: { context: "lab", namespace: "agents" },
     volumes: [
       { source: `${folder}/data`, target: "/data", readOnly: true, options: [] },

@@ -3,6 +3,6 @@ export const docker = {
   features: [
     ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "ask"],
     ...["images", "mounts", "setup", "resume", "sessions", "keep"],
-    ...["memory", "maxProcesses"],
+    ...["memory", "cpus", "maxProcesses"],
   ],
 } as const;

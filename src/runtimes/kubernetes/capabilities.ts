@@ -1,6 +1,6 @@
 /** What this runtime can do. See `Capabilities` in ../catalog.ts. */
 export const kubernetes = {
-  features: ["gateway", "images", "cluster", "memory"],
+  features: ["gateway", "images", "cluster", "memory", "cpus"],
   advice: {
     mounts: "Bring them in with spec.source and spec.payloads.",
     resume: "A Job keeps no conversation. Leave it out.",
