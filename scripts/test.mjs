@@ -27,6 +27,13 @@ async function testOnCluster(args) {
   return runInLab([...vitest, ...args], { env: { TEST_SUITE: "kubernetes" }, otherwise, script: "cluster" });
 }
 
+/** The guest has no network, so it needs no lab. */
+async function testInGuest(args) {
+  await ensurePackages("guest");
+  await prepareCheckout();
+  return run([...vitest, ...args], { env: { TEST_SUITE: "guest" } });
+}
+
 async function testEachEngine(args) {
   for (const engine of ["20", "26", "28"]) {
     say(`engine ${engine}`);
@@ -43,6 +50,7 @@ async function main([first = "", ...rest]) {
     // Every Node that a test starts would parse the user's extra certificates, which none of them needs.
     return run([...vitest, ...rest], { env: { TEST_SUITE: "fast", NODE_EXTRA_CA_CERTS: undefined } });
   }
+  if (first === "--suite=guest") return testInGuest(rest);
   await ensurePackages("start", "test");
   await prepareCheckout();
   if (first === "--engines") return testEachEngine(rest);

@@ -1,6 +1,6 @@
 /** Turns what bubblewrap printed into a cause and a remedy. */
 import { readFileSync } from "node:fs";
-import { HarnessError } from "../../errors.js";
+import { errnoOf, HarnessError } from "../../errors.js";
 import { printable } from "../../host/printable.js";
 import { SANDBOX_ROOT } from "./protocol.js";
 
@@ -52,6 +52,17 @@ export function explainFailure(diagnostics: string): HarnessError {
     fix: said.includes("Read-only")
       ? "Nothing new can be mounted in a read-only folder. Choose another place."
       : undefined,
+  });
+}
+
+export function isOutOfFiles(error: unknown): boolean {
+  const cause = error instanceof Error ? error.cause : undefined;
+  return errnoOf(error) === "EMFILE" || (cause !== undefined && isOutOfFiles(cause));
+}
+
+export function outOfFiles(): HarnessError {
+  return new HarnessError("sandbox-failed", "The sandbox failed: this process has too many open files.", {
+    fix: "Close other sandboxes, or raise the limit with `ulimit -n`.",
   });
 }
 

@@ -4,24 +4,32 @@ import { shellWord } from "../../host/shell-word.js";
 import type { Plan, Program } from "../plan.js";
 import type { TerminalSize } from "../runtime.js";
 import { findSystemProgram } from "./machine.js";
-import { SANDBOX_ROOT, type StartRequest } from "./protocol.js";
+import { JOB_FD, JOINED_PID_FD, JOINED_USER_FD, SANDBOX_ROOT, type StartRequest } from "./protocol.js";
 
 const DEFAULT_SIZE: TerminalSize = { rows: 24, columns: 80 };
+
+/**
+ * A joining process is visible to the sandbox before bubblewrap has loaded its seccomp filter. The kernel refuses
+ * ptrace on a process with more capabilities than the tracer, so it keeps one until then: see `afterJoining`.
+ */
+const JOIN_OPTIONS = ["--userns", `${JOINED_USER_FD}`, "--pidns", `${JOINED_PID_FD}`, "--cap-add", "CAP_SETPCAP"];
 
 export function loginShell(): string {
   return findSystemProgram("bash") ?? "/bin/sh";
 }
 
-/** `program.env` is the whole environment. */
+/** `program.env` is the whole environment. With `joins`, the program shares another's user and PID namespaces. */
 export function innerCommand(
   program: Program,
   user: Plan["user"],
+  joins: boolean,
   size: TerminalSize = DEFAULT_SIZE,
 ): Pick<StartRequest, "options" | "argv"> {
   const given = { env: program.env, argv: program.argv.length > 0 ? program.argv : [loginShell()] };
   const { env, argv } = program.terminal ? onTerminal(given, size) : given;
   const options = [
-    ...["--unshare-user", "--unshare-pid", "--uid", `${user.uid}`, "--gid", `${user.gid}`, "--cap-drop", "ALL"],
+    ...["--uid", `${user.uid}`, "--gid", `${user.gid}`, "--cap-drop", "ALL"],
+    ...(joins ? JOIN_OPTIONS : ["--unshare-user", "--unshare-pid"]),
     ...["--dev-bind", SANDBOX_ROOT, "/", "--proc", "/proc", "--remount-ro", "/"],
     // The kernel lets root write /proc/sys even without capabilities.
     ...(user.uid === 0 ? ["--remount-ro", "/proc"] : []),
@@ -33,24 +41,47 @@ export function innerCommand(
     throw new HarnessError("invalid-input", "A command, its folder and its variables cannot hold a NUL character.");
   }
   // setsid gives the program its own process group, and ends with 127 or 126 if it cannot be run.
-  return { options, argv: [requireProgram("setsid"), "--", ...argv] };
+  return { options, argv: [...(joins ? afterJoining() : [requireProgram("setsid"), "--"]), ...argv] };
+}
+
+/** Drops the last capability, and closes the namespaces' descriptors, which bubblewrap leaves open. */
+function afterJoining(): string[] {
+  const close = `exec "$@" ${JOINED_USER_FD}<&- ${JOINED_PID_FD}<&-`;
+  return [requireProgram("setpriv"), "--inh-caps=-all", "--bounding-set=-all", loginShell(), "-c", close, "harness"];
 }
 
 type Launch = Pick<Program, "argv" | "env">;
 
 /** Node cannot make a terminal, so `script` does, inside the sandbox. The user's own terminal never enters it. */
 function onTerminal({ argv, env }: Launch, { rows, columns }: TerminalSize): Launch {
-  // script runs its command with $SHELL, so the program's own $SHELL is passed under another name.
-  const command = [
-    `${requireProgram("stty")} rows ${rows} cols ${columns}`,
-    "SHELL=$HARNESS_SHELL",
-    "unset HARNESS_SHELL",
-    `exec ${argv.map(shellWord).join(" ")}`,
-  ].join("; ");
+  const shell = loginShell();
+  // The job's shell is not `script`'s own child, since `script` stops when its child does, as in a freeze. Its text is
+  // in a variable so that `ps` and `pkill -f` do not find the program's command line in three more processes.
+  const jobShell = `${shell} -mc 'eval "$HARNESS_JOB"' harness`;
+  const command = `${requireProgram("stty")} rows ${rows} cols ${columns}; trap : TERM; ${jobShell}; exit`;
   return {
     argv: [requireProgram("script"), "--quiet", "--return", "--command", command, "/dev/null"],
-    env: { TERM: "xterm", ...env, SHELL: loginShell(), HARNESS_SHELL: env.SHELL ?? loginShell() },
+    // script runs its command with $SHELL, so the job's script puts the program's own value back.
+    env: { TERM: "xterm", ...env, SHELL: shell, HARNESS_JOB: jobScript(argv, env.SHELL ?? shell) },
   };
+}
+
+/**
+ * Runs the program as the foreground job of a shell with job control. As the session's leader it could not be
+ * suspended, since the kernel discards SIGTSTP for an orphaned process group. When the job stops, the shell writes a
+ * line to the starter, and continues the job on the answer. It recurses because bash leaves a loop when a job stops.
+ * Both shells catch SIGTERM, so that a `pkill bash` in the sandbox does not end the run.
+ */
+function jobScript(argv: string[], shell: string): string {
+  return `unset HARNESS_JOB; SHELL=${shellWord(shell)}; trap : TERM; exec 9>&2 2>/dev/null
+    supervise() {
+      [ "$1" -gt 128 ] && kill -0 %1 || exit "$1"
+      trap '' INT QUIT; echo >&${JOB_FD}; read -r _ <&${JOB_FD}; trap - INT QUIT
+      if kill -0 %1; then fg %1 >/dev/null; else wait %1; fi
+      supervise $?
+    }
+    (exec ${argv.map(shellWord).join(" ")}) 2>&9 9>&- ${JOB_FD}>&-
+    supervise $?`;
 }
 
 function requireProgram(name: string): string {

@@ -5,6 +5,7 @@ import { type FileSystem, showOptions } from "./file-system.js";
 import type { Machine } from "./machine.js";
 import { LOADER_SETTINGS, systemFolders } from "./machine.js";
 import { HOSTNAME } from "./seed-files.js";
+import type { CommandLine } from "./starter-process.js";
 import { Tools } from "./tools.js";
 
 const STARTER = "/starter.cjs";
@@ -17,8 +18,8 @@ const ROOT_CAPABILITIES = ["SETUID", "SETGID", "CHOWN", "KILL"];
 /** Root owns /dev/null and its like, and could change their modes for the whole machine through a writable mount. */
 const WITH_READ_ONLY_DEVICES = ["--mount", "sh", "-c", 'mount -o remount,bind,ro /dev && exec "$@"', "sh"];
 
-export function outerCommand(machine: Machine, fileSystem: FileSystem, userIsRoot: boolean): [string, ...string[]] {
-  const command: [string, ...string[]] = [
+export function outerCommand(machine: Machine, fileSystem: FileSystem, userIsRoot: boolean): CommandLine {
+  const command: CommandLine = [
     machine.bwrap,
     ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...["--hostname", HOSTNAME, "--die-with-parent"],

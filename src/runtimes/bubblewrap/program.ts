@@ -3,11 +3,13 @@
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { EXIT_KILLED } from "../../errors.js";
+import { EXIT_KILLED, HarnessError, messageOf } from "../../errors.js";
+import { deferred } from "../../host/deferred.js";
 import { isClosed, whenGone } from "../../host/outlet.js";
-import type { ProgramIo, RunningProgram, TerminalSize } from "../runtime.js";
+import type { ProgramIo, RunningProgram } from "../runtime.js";
 import { lendTerminal } from "../terminal.js";
-import { namespaceRemedy } from "./failure.js";
+import type { Scope } from "./cgroup.js";
+import { isOutOfFiles, namespaceRemedy, outOfFiles } from "./failure.js";
 import type { StartRequest } from "./protocol.js";
 import type { StarterProcess } from "./starter-process.js";
 
@@ -15,34 +17,87 @@ const CANNOT_RUN = 126;
 /** The most that a pipe can be made to hold without privileges. */
 const PIPE_CAPACITY = 1 << 20;
 
+export interface StartedProgram extends RunningProgram {
+  /** The starter's number for it. */
+  readonly command: number;
+  /** Lets `exited` resolve even if the caller's streams never take the output. */
+  stopWaitingForOutput(): void;
+}
+
 export async function startProgram(
   starter: StarterProcess,
+  scope: Scope | undefined,
   request: StartRequest,
   io: ProgramIo,
-): Promise<RunningProgram> {
-  const command = await starter.call("start", request);
+): Promise<StartedProgram> {
+  const { command, pid } = await starter.call("start", request).catch(failToStart);
+  const signal = (name: NodeJS.Signals) => starter.call("signal", { command, name }).catch(() => {});
+  const outputs: Output[] = [];
+  let releaseInput: (() => void) | undefined;
+  let leaveScope: (() => void) | undefined;
+  const run = async (): Promise<void> => {
+    // bubblewrap is two processes, and a terminal adds `script` and two shells.
+    leaveScope = scope?.admit(pid, request.terminal ? 5 : 2);
+    await starter.call("run", command);
+  };
   const take = (descriptor: number) => starter.call("takePipe", { command, descriptor });
-  const [releaseInput, ...flushes] = await Promise.all([
-    take(0).then((pipe) => feedInput(io.stdin, pipe)),
-    take(1).then((pipe) => copyOutput(pipe, io.stdout)),
-    take(2).then((pipe) => copyOutput(pipe, io.stderr)),
+  const steps = await Promise.allSettled([
+    run(),
+    take(0).then((pipe) => {
+      releaseInput = feedInput(io.stdin, pipe);
+    }),
+    take(1).then((pipe) => outputs.push(new Output(pipe, io.stdout))),
+    take(2).then((pipe) => outputs.push(new Output(pipe, io.stderr))),
   ]);
-  const resize = (size: TerminalSize): void => void starter.call("resize", { command, ...size }).catch(() => {});
-  const restoreTerminal = request.terminal ? lendTerminal(io, resize) : undefined;
-
-  const finish = async (): Promise<number> => {
+  const stopWaitingForOutput = (): void => {
+    for (const output of outputs) output.stopWaiting();
+  };
+  const wait = async (): Promise<number | null> => {
     // The program cannot outlive the starter.
     const code = await starter.call("wait", command).catch(() => EXIT_KILLED);
-    releaseInput();
-    await Promise.all(flushes.map((flush) => flush()));
+    leaveScope?.();
+    releaseInput?.();
+    await Promise.all(outputs.map((output) => output.finish()));
+    return code;
+  };
+  const failure = steps.find((step) => step.status === "rejected");
+  if (failure) {
+    stopWaitingForOutput();
+    await Promise.all([signal("SIGKILL"), wait()]);
+    failToStart(failure.reason);
+  }
+
+  const restoreTerminal = request.terminal ? shareTerminal(starter, command, io, outputs) : undefined;
+  const exited = wait().then((code) => {
     restoreTerminal?.();
     if (code !== null) return code;
     // bubblewrap has given its cause on stderr. For root, this is the first step that needs a user namespace.
     const remedy = request.owner && namespaceRemedy();
     if (remedy) io.stderr.write(`${remedy}\n`);
     return CANNOT_RUN;
+  });
+  return { command, exited, signal, stopWaitingForOutput };
+}
+
+function failToStart(cause: unknown): never {
+  if (isOutOfFiles(cause)) throw outOfFiles();
+  if (cause instanceof HarnessError) throw cause;
+  throw new HarnessError("sandbox-failed", `Cannot start the program: ${messageOf(cause)}.`, { cause });
+}
+
+/** Lends the terminal to the program, and gives it back while the program is stopped. Returns the final restore. */
+function shareTerminal(starter: StarterProcess, command: number, io: ProgramIo, outputs: Output[]): () => void {
+  const terminal = lendTerminal(io, (size) => void starter.call("resize", { command, ...size }).catch(() => {}));
+  const handleStops = async (): Promise<void> => {
+    while (await starter.call("nextStop", command)) {
+      await Promise.all(outputs.map((output) => output.drain()));
+      await terminal.suspend();
+      await starter.call("resume", command);
+    }
   };
-  return { exited: finish(), signal: (name) => starter.call("signal", { command, name }).catch(() => {}) };
+  // A call fails only when the starter has ended, and the program with it.
+  handleStops().catch(() => {});
+  return terminal;
 }
 
 /** Returns a function that lets go of `source`. */
@@ -59,45 +114,71 @@ function feedInput(source: Readable | undefined, pipe: Socket): () => void {
   return release;
 }
 
-/**
- * Returns a function to call once the program has ended, which resolves when all its output is written. It does
- * not wait for the pipe's end, since a server that the program left running may hold the pipe for ever.
- */
-function copyOutput(pipe: Socket, destination: Writable): () => Promise<void> {
-  let written = Promise.resolve();
-  let abandonWrite = (): void => {};
-  const copy = (chunk: Buffer): void => {
-    written = new Promise((resolve) => {
-      abandonWrite = resolve;
-      const hasRoom = destination.write(chunk, (error) => {
-        if (error) breakPipe();
-        else if (!hasRoom) pipe.resume();
-        resolve();
-      });
-      if (!hasRoom) pipe.pause();
+/** Copies one of a program's pipes to a stream of the caller's, no faster than that takes it. */
+class Output {
+  readonly #pipe: Socket;
+  readonly #destination: Writable;
+  readonly #stopWatching: () => void;
+  #lastWrite = deferred();
+  #waits = true;
+
+  constructor(pipe: Socket, destination: Writable) {
+    this.#pipe = pipe;
+    this.#destination = destination;
+    this.#lastWrite.resolve();
+    // A stream that is destroyed may never answer the write that it holds.
+    this.#stopWatching = whenGone(destination, () => {
+      this.#breakPipe();
+      this.#lastWrite.resolve();
     });
-  };
-  // The program gets SIGPIPE, as it would if it wrote there itself.
-  const breakPipe = (): void => void pipe.destroy();
-  // A stream that is destroyed may never answer the write that it holds.
-  const release = whenGone(destination, () => {
-    breakPipe();
-    abandonWrite();
-  });
-  pipe.on("data", copy).on("error", breakPipe);
-  if (isClosed(destination)) breakPipe();
-  return async () => {
+    pipe.on("data", this.#copy).on("error", this.#breakPipe);
+    if (isClosed(destination)) this.#breakPipe();
+  }
+
+  /**
+   * Resolves when what the pipe holds now is written. It does not wait for the pipe's end, since a server that the
+   * program left running may hold the pipe for ever.
+   */
+  async drain(): Promise<void> {
+    const pipe = this.#pipe;
     const limit = pipe.bytesRead + pipe.readableLength + PIPE_CAPACITY;
     const delivered = (): number => pipe.bytesRead - pipe.readableLength;
     for (let before = -1; before !== delivered() && delivered() < limit; ) {
       before = delivered();
-      await written;
+      await this.#lastWrite.promise;
       // The event loop polls the pipe between two turns.
       await nextTurn();
       await nextTurn();
     }
-    pipe.off("data", copy).resume();
-    await written;
-    release();
+  }
+
+  /** Call it once the program has ended. Later output is dropped. */
+  async finish(): Promise<void> {
+    await this.drain();
+    this.#pipe.off("data", this.#copy).resume();
+    await this.#lastWrite.promise;
+    this.#stopWatching();
+  }
+
+  /** The rest of the output is still handed to the stream, but nothing waits for the stream to take it. */
+  stopWaiting(): void {
+    this.#waits = false;
+    this.#lastWrite.resolve();
+    this.#pipe.resume();
+  }
+
+  readonly #copy = (chunk: Buffer): void => {
+    const written = deferred();
+    const hasRoom = this.#destination.write(chunk, (error) => {
+      if (error) this.#breakPipe();
+      else if (!hasRoom) this.#pipe.resume();
+      written.resolve();
+    });
+    if (!this.#waits) return;
+    this.#lastWrite = written;
+    if (!hasRoom) this.#pipe.pause();
   };
+
+  /** The program gets SIGPIPE, as it would if it wrote to the stream itself. */
+  readonly #breakPipe = (): void => void this.#pipe.destroy();
 }

@@ -104,8 +104,14 @@ function interpreterOf(path: string): string | undefined {
   return start.toString().match(/^#![ \t]*(?:\S*\/env[ \t]+(?:-\S+[ \t]+)*)?([^\s\0]+)/)?.[1];
 }
 
+export interface FoundSoftware {
+  shown: Shown[];
+  /** The sandbox's `PATH`. */
+  path: string[];
+}
+
 /** What a sandbox is shown beside the system folders: the agent or command that it runs, and harness's own Node. */
-export async function findSoftware(plan: Plan, context: RunContext): Promise<{ shown: Shown[]; path: string[] }> {
+export async function findSoftware(plan: Plan, context: RunContext): Promise<FoundSoftware> {
   if (plan.software.kind === "image") {
     throw new HarnessError("unsupported", "The bubblewrap runtime runs this machine's own programs, not an image.", {
       fix: "Leave the image out, or use the Docker runtime.",

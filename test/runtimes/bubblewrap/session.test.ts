@@ -2,35 +2,14 @@
 import { once } from "node:events";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, expect, it } from "vitest";
-import { connect } from "../../../src/runtimes/bubblewrap/runtime.js";
-import type { Plan, Program } from "../../../src/runtimes/plan.js";
-import type { RunContext, Sandbox } from "../../../src/runtimes/runtime.js";
+import { afterAll, beforeAll, expect, it, vi } from "vitest";
+import type { Program } from "../../../src/runtimes/plan.js";
+import type { Sandbox } from "../../../src/runtimes/runtime.js";
 import { describeUnless, lacksBubblewrap } from "../../support/needs.js";
 import { newMarker } from "../../support/received.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { commandLinesWith, idle } from "./processes.js";
-
-async function open(changes: Partial<Plan> = {}, signal = new AbortController().signal): Promise<Sandbox> {
-  const policy = { mode: "enforce", rules: [], requestRules: [], pool: [], machineAddresses: [] };
-  const plan = {
-    runId: "test",
-    runtime: "bubblewrap",
-    software: { kind: "agent", agent: "shell", verify: true },
-    user: { uid: process.getuid() || 4242, gid: process.getgid() || 4242 },
-    mounts: [],
-    files: [],
-    network: { kind: "gateway", gateway: { policy, secrets: [] }, ports: [] },
-    ...changes,
-  };
-  const context = { env: {}, signal, supervisor: { record: async () => {} } };
-  return (await connect({})).open(plan as Plan, context as RunContext);
-}
-
-const shell = (script: string, changes: Partial<Program> = {}): Program => ({
-  ...{ argv: ["sh", "-c", script], replacesEntrypoint: true, env: {}, cwd: "/workspace", terminal: false, stdin: true },
-  ...changes,
-});
+import { commandLinesWith, groupOf, idle, processesWith } from "./processes.js";
+import { open, shell } from "./sandbox.js";
 
 describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
   let sandbox: Sandbox;
@@ -138,6 +117,28 @@ describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
     await Promise.all([other.close(), other.close()]);
     expect(await exited).toBe(137);
     await expect.poll(() => commandLinesWith(marker)).toEqual([]);
+  });
+
+  it("closes, and reports the end, though the caller never takes the output", async () => {
+    const other = await open();
+    const stalled = new Writable({ write: () => {} });
+    const { exited } = await other.exec(shell("yes"), { stdout: stalled, stderr: stalled });
+    await expect.poll(() => stalled.writableNeedDrain).toBe(true);
+    await other.close();
+    expect(await exited).toBe(137);
+  });
+
+  it("gives up on a starter that does not answer", async () => {
+    const source = scratchFolder();
+    const other = await open({ mounts: [{ kind: "bind", source, target: "/workspace", readOnly: true }] });
+    process.kill(-groupOf(processesWith(source)[0]), "SIGSTOP");
+    vi.useFakeTimers({ toFake: ["setInterval"] });
+    const starting = other.exec(shell("true"), { stdout: new PassThrough(), stderr: new PassThrough() });
+    vi.advanceTimersByTime(30_000).useRealTimers();
+    await expect(starting).rejects.toThrow("did not answer within 30 s (step: start)");
+    expect(await other.failed).toMatchObject({ code: "sandbox-failed" });
+    await other.close();
+    await expect.poll(() => commandLinesWith(source)).toEqual([]);
   });
 
   it("leaves nothing when it is aborted while it opens", async () => {

@@ -19,6 +19,7 @@ import { dirname, join } from "node:path";
 import { Channel, type Message } from "../../../../gateway/protocol/channel.js";
 import { type FilesRequest, SANDBOX_ROOT, type StarterCalls } from "../protocol.js";
 import { Command } from "./command.js";
+import { Freezer } from "./freezer.js";
 import { openPipes } from "./pipes.js";
 
 const CLOSE_ON_EXEC = 0o2000000;
@@ -26,6 +27,7 @@ const CLOSE_ON_EXEC = 0o2000000;
 function createCalls(): StarterCalls {
   const commands = new Map<number, Command>();
   const started = (command: number): Command => commands.get(command) as Command;
+  const freezer = new Freezer();
   let count = 0;
   // Made while the gateway opens its sockets, so that the first program does not wait for them.
   const firstPipes = [openPipes()];
@@ -35,24 +37,34 @@ function createCalls(): StarterCalls {
     bindUdp: ({ address, port }) => listening(createSocket("udp4").bind({ address, port, exclusive: true })),
     dial: (port) => dial("127.0.0.1", port).catch((error) => dial("::1", port).catch(() => Promise.reject(error))),
     async start(request) {
-      const command = await Command.start(request, await (firstPipes.pop() ?? openPipes()));
+      const joinedInit = request.joins && (await commands.get(request.joins)?.init());
+      if (request.joins && !joinedInit) throw new Error("the main program has ended");
+      const command = await Command.start(request, await (firstPipes.pop() ?? openPipes()), freezer, joinedInit);
       commands.set(++count, command);
-      return count;
+      return { command: count, pid: command.pid };
     },
+    run: (command) => started(command).run(),
     takePipe: ({ command, descriptor }) => started(command).takePipe(descriptor),
     wait: (command) => started(command).exited.finally(() => commands.delete(command)),
     signal: async ({ command, name }) => commands.get(command)?.signal(name),
     resize: async ({ command, rows, columns }) => commands.get(command)?.resize(rows, columns),
+    nextStop: async (command) => commands.get(command)?.job?.nextStop() ?? false,
+    resume: (command) => commands.get(command)?.job?.resume(),
+    freeze: () => freezer.freeze(),
+    thaw: () => freezer.thaw(),
   };
 }
 
 function send(message: Message): void {
   const result = "result" in message ? message.result : undefined;
+  const isListener = result instanceof Server || result instanceof UdpSocket;
+  if (!isListener && !(result instanceof Socket)) return void process.send?.(message);
+  const { id } = message;
   // Node closes this side's copy of a stream that it sends, but not of a listener.
-  if (result instanceof Socket) process.send?.({ id: message.id }, result);
-  else if (result instanceof Server || result instanceof UdpSocket)
-    process.send?.({ id: message.id }, result, {}, () => result.close());
-  else process.send?.(message);
+  process.send?.({ id }, result, {}, () => isListener && result.close());
+  // Node drops the message, and tells neither side, if its handle does not arrive, as when harness has no descriptor
+  // left. This second answer is sent after the first, so it counts only if the first was dropped.
+  process.send?.({ id, error: { message: "a descriptor could not be passed", code: "EMFILE" } } satisfies Message);
 }
 
 async function listening<Listener extends Server | UdpSocket>(listener: Listener): Promise<Listener> {
