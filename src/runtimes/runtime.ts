@@ -50,6 +50,8 @@ export interface RunContext {
   terminalSize?: TerminalSize;
   /** The main program's terminal will be plain streams with a size, not a terminal device, as in a detached run. */
   virtualTerminal?: boolean;
+  /** Whether `exec` is likely to be called while `main` runs, so that it pays to prepare for that. */
+  expectsExec?: boolean;
 }
 
 export interface Sandbox {

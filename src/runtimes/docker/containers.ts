@@ -5,6 +5,8 @@ import { once } from "../../host/once.js";
 import { obtainImage } from "../../images/obtain.js";
 import type { Program } from "../plan.js";
 import { hasShell, withHeadStart } from "./container/head-start.js";
+import { HelperShell } from "./container/helper-shell.js";
+import { confirmLimits, watchMemory } from "./container/limits.js";
 import { type Stage, startContainer } from "./container/run-program.js";
 import { putSeedFiles } from "./container/seed-files.js";
 import { sandboxSettings } from "./container/settings.js";
@@ -48,9 +50,11 @@ export class Containers {
     if (!this.#kept) await removeSnapshots(engine, (labels) => labels[LABEL.run] === plan.runId);
   });
   readonly #run: DockerRun;
+  readonly #limits: Dockerode.HostConfig;
 
-  constructor(run: DockerRun) {
+  constructor(run: DockerRun, limits: Dockerode.HostConfig) {
     this.#run = run;
+    this.#limits = limits;
   }
 
   /** The files of the kept sandbox if there is one, and otherwise the plan's image. */
@@ -84,6 +88,7 @@ export class Containers {
     const program = plan[part] ?? IDLE;
     const settings = sandboxSettings(this.#run, wiring, image, program);
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
+    settings.HostConfig = { ...settings.HostConfig, ...this.#limits };
     if (program === IDLE) settings.User = IDLE_USER;
 
     const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
@@ -91,7 +96,14 @@ export class Containers {
     const container = early ?? (await this.#create(part, settings));
     await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
-    return { container, program, waiting: early && (await startContainer(this.#run, early, true)) };
+    return {
+      container,
+      program,
+      env: settings.Env ?? [],
+      shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`),
+      ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
+      waiting: early && (await startContainer(this.#run, early, true)),
+    };
   }
 
   /** Makes the main container the kept one, if the plan keeps it. */
@@ -113,12 +125,14 @@ export class Containers {
     return undefined;
   }
 
-  #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
+  async #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
     const { engine, plan, cleanup } = this.#run;
-    return cleanup.make(
+    const container = await cleanup.make(
       "processes",
       () => engine.createContainer(nameInRun(plan.runId, part === "setup" ? part : undefined), settings),
       (created) => (created === this.#kept ? stopContainer(created) : removeContainer(created)),
     );
+    await confirmLimits(this.#run, container, container.warnings);
+    return container;
   }
 }

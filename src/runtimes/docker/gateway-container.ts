@@ -20,6 +20,7 @@ import { removeContainer } from "./remove.js";
 import type { DockerRun, Settings } from "./run.js";
 
 const ANSWER_TIMEOUT_MS = 5000;
+const START_TIMEOUT_S = 120;
 /** ssh, SQL Server, MySQL, PostgreSQL, Redis, the usual second web ports, git and MongoDB. */
 const WATCHED_PORTS = [22, 1433, 3306, 5432, 6379, 8080, 8443, 9418, 27017];
 
@@ -71,7 +72,7 @@ export async function startGatewayContainer(
   };
   try {
     const orders = { config: plan.gateway, placement: placementOf(wiring), supervisor: context.supervisor };
-    [control] = await Promise.all([superviseGateway(stream, orders), join()]);
+    [control] = await Promise.all([withStartTimeout(superviseGateway(stream, orders)), join()]);
   } catch (error) {
     throw await explain(error);
   }
@@ -87,6 +88,17 @@ export async function startGatewayContainer(
     });
   };
   return { control: { ...remote, changeRules }, failed: remote.failed.then(explain), confirm };
+}
+
+async function withStartTimeout(starting: Promise<RemoteGateway>): Promise<RemoteGateway> {
+  // Many short sleeps, so that the time that this process spends stopped does not count.
+  for (let waited = 0; waited < START_TIMEOUT_S; waited += 5) {
+    const gateway = await Promise.race([starting, sleep(5000, undefined, { ref: false })]);
+    if (gateway) return gateway;
+  }
+  throw new HarnessError("gateway-failed", `The gateway did not start within ${START_TIMEOUT_S} seconds.`, {
+    fix: "Check that the engine's machine is not overloaded, and try again.",
+  });
 }
 
 /** A gateway that hangs must not keep a run from ending. */

@@ -1,7 +1,9 @@
 /** Builds one run's sandbox. Steps that do not depend on each other overlap. */
+import { setMaxListeners } from "node:events";
 import { once } from "../../host/once.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
+import { limitSettings } from "./container/limits.js";
 import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
 import { type RunningGateway, startGatewayContainer } from "./gateway-container.js";
@@ -17,6 +19,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
   // When one step fails, this ends a pull or a build that another has begun.
   const failure = new AbortController();
   const run: DockerRun = {
+    dropOutput: new AbortController(),
     engine,
     plan,
     context: { ...context, signal: AbortSignal.any([context.signal, failure.signal]) },
@@ -25,6 +28,8 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
     reaper: startReaper(engine, plan.runId),
     sweep: once(() => prune(engine).catch(() => {})),
   };
+  // Each running program listens.
+  setMaxListeners(0, run.dropOutput.signal);
   try {
     const sandbox = await unlessAborted(assemble(run), context.signal);
     void run.sweep();
@@ -39,7 +44,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
 
 async function assemble(run: DockerRun): Promise<Sandbox> {
   const { plan } = run;
-  const containers = new Containers(run);
+  const containers = new Containers(run, limitSettings(run));
   const [wiring, starting] = startNetwork(run);
   const control = starting.then((gateway) => gateway?.control);
   const creating = Promise.all([containers.firstImage(), wiring]).then(async ([image, wiring]) => {

@@ -13,6 +13,8 @@ export interface DockerRun {
   labels: Labels;
   cleanup: CleanupStack;
   reaper: Reaper | undefined;
+  /** Aborted soon after the sandbox begins to close. The engine cannot remove a container whose output is not read. */
+  dropOutput: AbortController;
   /** Removes what dead runs left behind, on the first call only. It never rejects. */
   sweep(): Promise<unknown>;
 }

@@ -1,19 +1,23 @@
 import { type Duplex, PassThrough, Writable } from "node:stream";
-import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
-import { HarnessError } from "../../errors.js";
+import { EXIT_KILLED, HarnessError } from "../../errors.js";
 import { deferred } from "../../host/deferred.js";
 import { dial } from "../../host/loopback.js";
 import { once } from "../../host/once.js";
 import type { Plan, Program } from "../plan.js";
 import type { ProgramIo, RunningProgram, Sandbox } from "../runtime.js";
-import { execProgram } from "./container/exec-program.js";
+import { Execs } from "./container/exec-program.js";
+import { ENDING_SIGNALS } from "./container/job.js";
 import { runProgram, type Stage } from "./container/run-program.js";
 import { commandLine, environment } from "./container/settings.js";
 import type { Containers, Networking } from "./containers.js";
+import { tolerating } from "./engine/engine.js";
 import type { RunningGateway } from "./gateway-container.js";
 import type { SandboxImage } from "./images/sandbox-image.js";
 import { type DockerRun, tearDown } from "./run.js";
+
+/** How long a closing sandbox still waits for a reader to take the last output. */
+const LAST_OUTPUT_MS = 1000;
 
 export interface SandboxParts {
   containers: Containers;
@@ -31,6 +35,12 @@ export class DockerSandbox implements Sandbox {
   readonly failed = this.#failure.promise;
   readonly #fail = (cause: HarnessError): unknown => this.#closed ?? this.#failure.resolve(cause);
   #closed: Promise<void> | undefined;
+  /** The containers that have started, in order. Only the last may still run. */
+  readonly #started: Stage[] = [];
+  /** Present once the main container has started. */
+  #execs: Execs | undefined;
+  #frozen: Promise<() => Promise<void>> | undefined;
+  #sawKilledProgram = false;
   readonly #run: DockerRun;
   readonly #parts: SandboxParts;
 
@@ -46,7 +56,7 @@ export class DockerSandbox implements Sandbox {
     return this.#launch(async () => {
       if (!this.#run.plan[stage]) throw new HarnessError("invalid-input", `The plan has no ${stage} program.`);
       const { first, gateway } = this.#parts;
-      const program = await runProgram(this.#run, stage === "setup" ? first : await this.mainStage(), io);
+      const program = await this.#runStage(stage === "setup" ? first : await this.mainStage(), io);
       // The engine ends the output well before it reports the exit.
       const confirmed = program.outputEnded.then(() => (this.#closed ? undefined : gateway?.confirm()));
       return { ...program, exited: Promise.all([program.exited, confirmed]).then(([exitCode]) => exitCode) };
@@ -54,18 +64,41 @@ export class DockerSandbox implements Sandbox {
   }
 
   exec(program: Program, io: ProgramIo): Promise<RunningProgram> {
-    const { engine, plan } = this.#run;
-    const { origin } = this.#parts.image;
+    const { image, networking } = this.#parts;
     return this.#launch(async () => {
-      if (plan.main) throw new HarnessError("invalid-input", "Only a session's sandbox takes further commands.");
-      const request = {
-        program,
-        command: commandLine(origin, program),
-        env: environment(origin, this.#parts.networking.wiring, program),
-        user: `${plan.user.uid}:${plan.user.gid}`,
-      };
-      return execProgram(engine, await this.idle(), request, io);
+      if (!this.#run.plan.main) await this.idle();
+      if (!this.#execs) throw new HarnessError("invalid-input", "The run's main program has not started.");
+      const env = environment(image.origin, networking.wiring, program);
+      return this.#execs.start({ program, command: commandLine(image.origin, program), env }, io);
+    }, this.#run.plan.main === undefined);
+  }
+
+  async ranOutOfMemory(): Promise<boolean> {
+    const checks = this.#started.map((stage) => stage.ranOutOfMemory?.(this.#sawKilledProgram));
+    return (await Promise.all(checks)).includes(true);
+  }
+
+  freeze(): Promise<() => Promise<void>> {
+    const { engine } = this.#run;
+    const container = this.#started.at(-1)?.container;
+    const pause = async (): Promise<() => Promise<void>> => {
+      // A container that has stopped has nothing to freeze.
+      const isPaused =
+        container &&
+        (await tolerating(
+          [404, 409],
+          container.pause().then(() => true),
+        ));
+      return once(async () => {
+        this.#frozen = undefined;
+        if (isPaused) await engine.attempt("thaw the sandbox", tolerating([404, 409], container.unpause()));
+      });
+    };
+    this.#frozen ??= engine.attempt("freeze the sandbox", pause()).catch((error) => {
+      this.#frozen = undefined;
+      throw error;
     });
+    return this.#frozen;
   }
 
   async dial(port: number): Promise<Duplex> {
@@ -76,9 +109,28 @@ export class DockerSandbox implements Sandbox {
   }
 
   close(): Promise<void> {
-    const { context, plan } = this.#run;
-    this.#closed ??= tearDown(this.#run, context.waitForRemoval !== false || blocksUserResources(plan));
+    this.#closed ??= this.#close();
     return this.#closed;
+  }
+
+  async #close(): Promise<void> {
+    const { context, plan, dropOutput } = this.#run;
+    const timer = setTimeout(() => dropOutput.abort(), LAST_OUTPUT_MS);
+    if (this.#frozen) await this.#thaw();
+    await tearDown(this.#run, context.waitForRemoval !== false || blocksUserResources(plan));
+    timer.unref();
+  }
+
+  async #thaw(): Promise<void> {
+    await this.#frozen?.then((thaw) => thaw()).catch(() => {});
+  }
+
+  async #runStage(stage: Stage, io: ProgramIo): ReturnType<typeof runProgram> {
+    const program = await runProgram(this.#run, stage, io);
+    this.#started.push(stage);
+    if (stage.program !== this.#run.plan.setup) this.#execs = new Execs(this.#run, stage);
+    if (this.#run.context.expectsExec) this.#execs?.prepareSpare();
+    return program;
   }
 
   /** After a set-up it is a new container with the same files, so no process and no variable carries over. */
@@ -91,36 +143,43 @@ export class DockerSandbox implements Sandbox {
   });
 
   /** Starts a session's container. */
-  readonly idle = once(async (): Promise<Dockerode.Container> => {
+  readonly idle = once(async (): Promise<void> => {
     const stage = await this.mainStage();
     const ignore = new Writable({ write: (_bytes, _encoding, done) => done() });
-    const { exited } = await runProgram(this.#run, stage, {
+    const { exited } = await this.#runStage(stage, {
       stdin: new PassThrough(),
       stdout: ignore,
       stderr: ignore,
     });
     exited.then(idleEnded, (error) => this.#run.engine.explain(error, "keep the sandbox running")).then(this.#fail);
-    return stage.container;
   });
 
-  /** Starts a program, and turns the engine's failures, then or later, into errors for the user. */
-  async #launch(start: () => Promise<RunningProgram>): Promise<RunningProgram> {
+  /**
+   * Starts a program, and turns the engine's failures, then or later, into errors for the user. Losing track of it
+   * fails the whole sandbox if it `isEssential`, which a command beside the main program is not.
+   */
+  async #launch(start: () => Promise<RunningProgram>, isEssential = true): Promise<RunningProgram> {
     const { engine } = this.#run;
     const program = await engine.attempt("start the program", start());
     const exited = program.exited.catch(async (error) => {
       const cause = await engine.explain(error, "follow the program");
-      this.#fail(cause);
+      if (isEssential) this.#fail(cause);
       throw cause;
     });
     // A caller that watches `failed` need not await `exited`, so this rejection may go unheard.
-    exited.catch(() => {});
+    exited.then(
+      (code) => (this.#sawKilledProgram ||= code === EXIT_KILLED),
+      () => {},
+    );
     return {
       exited,
-      signal: (name) =>
-        program.signal(name).catch(async (error) => {
+      signal: async (name) => {
+        if (this.#frozen && [...ENDING_SIGNALS, "SIGKILL"].includes(name)) await this.#thaw();
+        await program.signal(name).catch(async (error) => {
           const cause = await engine.explain(error, "signal the program");
           if (cause.code !== "unavailable") throw cause;
-        }),
+        });
+      },
     };
   }
 }

@@ -93,7 +93,10 @@ describeInLab("what a run leaves on the engine", () => {
     const network = { kind: "machine-only", pool: { ranges: ["10.203.0.0/24"] }, machinePorts: [], ports: [] };
     for (const delay of [0, 60, 120, 240, 480]) {
       const [runId, abort] = [newId(), new AbortController()];
-      const opening = openSandbox({ runId, network, setup: shell("true"), keepAs: `kept-${runId}` }, abort.signal);
+      const opening = openSandbox(
+        { runId, network, setup: shell("true"), keepAs: `kept-${runId}` },
+        { signal: abort.signal },
+      );
       sleep(delay).then(() => abort.abort());
       await opening.then(
         ({ sandbox }) => sandbox.close(),

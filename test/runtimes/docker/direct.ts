@@ -8,7 +8,7 @@ import { LABEL } from "../../../src/runtimes/docker/labels.js";
 import { prune } from "../../../src/runtimes/docker/remove.js";
 import { connect } from "../../../src/runtimes/docker/runtime.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
-import type { ProgramIo, RunningProgram } from "../../../src/runtimes/runtime.js";
+import type { ProgramIo, RunContext, RunningProgram } from "../../../src/runtimes/runtime.js";
 import { LAB_IMAGE } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
 
@@ -24,8 +24,8 @@ export const shell = (script: string, more: Partial<Program> = {}): Program => (
 
 export const newId = () => randomBytes(6).toString("hex");
 
-export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortController().signal) {
-  const { env } = new Machine({ runtime: "docker" });
+export async function openSandbox(more: Partial<Plan> = {}, context: Partial<RunContext> = {}) {
+  const { env } = { ...new Machine({ runtime: "docker" }), ...context };
   const plan: Plan = {
     runId: newId(),
     runtime: "docker",
@@ -43,7 +43,8 @@ export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortCo
     supervisor,
     notify() {},
     progress: new PassThrough().resume(),
-    signal,
+    signal: new AbortController().signal,
+    ...context,
   });
   return {
     runtime,
@@ -53,6 +54,20 @@ export async function openSandbox(more: Partial<Plan> = {}, signal = new AbortCo
     exec: (program: Program, input?: string) => collect((io) => sandbox.exec(program, io), input),
     [Symbol.asyncDispose]: () => sandbox.close(),
   };
+}
+
+/** Starts a program on plain streams that stand for a terminal, as a detached run does. `resume` is the user's `fg`. */
+export async function onTerminal(start: (io: ProgramIo) => Promise<RunningProgram>) {
+  const stdin = new PassThrough();
+  const stdout = Object.assign(new PassThrough(), { rows: 31, columns: 97 });
+  const terminal = { text: "", suspensions: 0, resume() {}, stdout, type: (keys: string) => stdin.write(keys) };
+  stdout.on("data", (bytes) => (terminal.text += bytes));
+  const onSuspend = () =>
+    new Promise<void>((resolve) => {
+      terminal.suspensions++;
+      terminal.resume = resolve;
+    });
+  return Object.assign(terminal, await start({ stdin, stdout, stderr: stdout, onSuspend }));
 }
 
 /** Prunes as if this run were dead, and no other: those of other tests may be dying meanwhile. */

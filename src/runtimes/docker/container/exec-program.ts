@@ -1,98 +1,170 @@
-/**
- * Runs a program in a session's container. The engine cannot signal an exec, so each runs under an init of its own,
- * which adopts the program's orphans, and a second exec signals through that init.
- */
+/** Runs further programs in a container. Each has an init of its own, which adopts its orphans and passes signals on. */
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import type { Socket } from "node:net";
-import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
-import { EXIT_KILLED } from "../../../errors.js";
+import { EXIT_KILLED, HarnessError } from "../../../errors.js";
 import type { Program } from "../../plan.js";
-import type { ProgramIo, RunningProgram } from "../../runtime.js";
-import { DETACH_KEYS, type Engine, tolerating } from "../engine/engine.js";
+import type { ProgramIo, RunningProgram, TerminalSize } from "../../runtime.js";
+import { terminalSize } from "../../terminal.js";
+import { DETACH_KEYS, tolerating } from "../engine/engine.js";
+import type { DockerRun } from "../run.js";
+import { END_OF_FILE, SPARE_SHELL, shellCanRun, spareShellLine, untilEndOfFile } from "./head-start.js";
+import { Job } from "./job.js";
 import { confirmOutputEnd } from "./output.js";
 import { pipeStreams } from "./program-streams.js";
+import type { Stage } from "./run-program.js";
 
-const POLL_MS = 1;
 const MAX_SIGNAL_ATTEMPTS = 20;
-
-/**
- * Takes the init's mark and a signal, and needs no program but the shell. It exits 1 if the init is not there yet.
- * For KILL the init is stopped, so that it stays to adopt each generation as the one before is killed.
- */
-const SIGNAL_SCRIPT = `
-children_of() {
-  for process in /proc/[0-9]*; do
-    stat=; while read -r line; do stat=$stat$line; done < $process/stat
-    set -- $1 \${stat##*) }
-    [ "$3" = $1 ] && [ "$2" != Z ] && echo \${process#/proc/}
-  done
-}
-for pid in $(children_of 0); do
-  variables=; while read -r line || [ "$line" ]; do variables=$variables$line; line=; done < /proc/$pid/environ
-  case $variables in *$1*) init=$pid ;; esac
-done
-[ "$init" ] || exit 1
-[ $2 = KILL ] || { kill -s $2 $init; exit 0; }
-kill -s STOP $init
-while children=$(children_of $init); [ "$children" ]; do
-  for pid in $children; do kill -9 -$pid; kill -9 $pid; done
-done
-kill -9 $init
-exit 0`;
+const SPARE_ANSWER_MS = 500;
+/** Docker 23, the first that can size a terminal before its program starts. */
+const CONSOLE_SIZE_API = 42;
 
 export interface ExecRequest {
   program: Program;
   command: string[];
   env: string[];
-  user: string;
 }
 
-export async function execProgram(
-  engine: Engine,
-  container: Dockerode.Container,
-  { program, command, env, user }: ExecRequest,
-  io: ProgramIo,
-): Promise<RunningProgram> {
-  const mark = `HARNESS_EXEC_ID=${randomUUID()}`;
-  const init = engine.traits.podman ? ["/run/podman-init", "--"] : ["/sbin/docker-init", "-s", "--"];
-  const exec = await container.exec({
-    Cmd: [...init, ...command],
-    Env: [...env, mark],
-    User: user,
-    WorkingDir: program.cwd,
-    Tty: program.terminal,
-    AttachStdin: program.stdin,
-    AttachStdout: true,
-    AttachStderr: true,
-    DetachKeys: DETACH_KEYS,
-  });
-  const socket = (await exec.start({ hijack: true, Tty: program.terminal })) as Socket;
-  const piped = pipeStreams({ socket, resize: (size) => exec.resize(size) }, program, io);
-  const sendSignal = async (name: string): Promise<boolean> => {
-    const Cmd = ["/bin/sh", "-c", SIGNAL_SCRIPT, "sh", mark, name.replace(/^SIG/, "")];
-    const sender = await container.exec({ Cmd, User: user, WorkingDir: "/", AttachStdout: true });
-    await finished((await sender.start({ hijack: true })).resume(), { writable: false });
-    return (await exitCodeOf(sender)) === 0;
-  };
-  const exitCode = async (): Promise<number> => {
-    await piped;
-    const code = await statusOf(exec);
-    await confirmOutputEnd(engine, async () => code === undefined);
-    return code ?? exitCodeOf(exec);
-  };
-  return {
-    exited: exitCode(),
-    async signal(name: NodeJS.Signals): Promise<void> {
-      for (let attempt = 0; attempt < MAX_SIGNAL_ATTEMPTS; attempt++) {
-        if ((await statusOf(exec)) !== undefined) return;
-        if ((await tolerating([404, 409], sendSignal(name))) !== false) return;
+interface StartedExec {
+  exec: Dockerode.Exec;
+  socket: Socket;
+  /** A variable that only this exec has, by which the helper shell finds its init. */
+  mark: string;
+}
+
+export class Execs {
+  /** Starting an exec takes the engine tens of milliseconds, so a shell is started ahead and waits for its command. */
+  #spare: Promise<StartedExec | undefined> | undefined;
+
+  constructor(
+    readonly run: DockerRun,
+    readonly stage: Stage,
+  ) {}
+
+  /** Only beside a main program, and not where its two processes would count against a limit. */
+  prepareSpare(): void {
+    const { main, resources } = this.run.plan;
+    if (!main || resources?.maxProcesses !== undefined) return;
+    const start = async (): Promise<StartedExec | undefined> => {
+      if (!(await this.stage.shell.exists())) return undefined;
+      const spare = await this.#create(SPARE_SHELL, [], { WorkingDir: "/", AttachStdin: true });
+      spare.socket.unref();
+      return spare;
+    };
+    this.#spare ??= start().catch(() => undefined);
+  }
+
+  async start(request: ExecRequest, io: ProgramIo): Promise<RunningProgram> {
+    const { program } = request;
+    const { exec, socket, mark } = (await this.#startInSpare(request)) ?? (await this.#startAfresh(request, io));
+    const job = new Job(this.stage.shell, mark);
+    const { engine } = this.run;
+    const dropOutput = this.run.dropOutput.signal;
+    const piped = pipeStreams({ socket, job, dropOutput, resize: (size) => exec.resize(size) }, program, io);
+    const exitCode = async (): Promise<number> => {
+      await piped;
+      const code = await statusOf(exec);
+      await confirmOutputEnd(engine, async () => code === undefined);
+      // Not sooner: the engine would hold back the news of this exit while it starts another exec.
+      this.prepareSpare();
+      return code ?? exitCodeOf(exec);
+    };
+    return { exited: exitCode(), signal: (name) => this.#signal(exec, job, name) };
+  }
+
+  async #startInSpare({ program, command, env }: ExecRequest): Promise<StartedExec | undefined> {
+    const line = !program.terminal && shellCanRun(command, this.stage.env) && spareShellLine(command, env, program.cwd);
+    if (!line) return undefined;
+    const starting = this.#spare;
+    this.#spare = undefined;
+    const spare = await starting;
+    if (!spare || !(await isWaiting(spare.socket))) return undefined;
+    if (program.stdin) spare.socket.write(line);
+    else spare.socket.end(line);
+    return spare;
+  }
+
+  async #startAfresh({ program, command, env }: ExecRequest, io: ProgramIo): Promise<StartedExec> {
+    const settings = { WorkingDir: program.cwd, AttachStdin: program.stdin, Tty: program.terminal };
+    if (!program.terminal) return this.#create(command, env, settings);
+    const size = terminalSize(io.stdout);
+    const sized = { ...settings, ConsoleSize: size && consoleSize(size) };
+    // Nothing could continue it after Ctrl-Z. Without an init it leads its session, and the kernel ignores that key.
+    if (!(await this.stage.shell.exists())) return this.#create(command, env, sized, []);
+    const mustWait = size && this.run.engine.traits.api < CONSOLE_SIZE_API;
+    if (!mustWait || !shellCanRun(command, [...this.stage.env, ...env])) return this.#create(command, env, sized);
+    const started = await this.#create(untilEndOfFile(command), env, { ...settings, AttachStdin: true });
+    // It fails only if the exec could not start, and the output says why.
+    await started.exec.resize({ h: size.rows, w: size.columns }).catch(() => {});
+    started.socket.write(END_OF_FILE);
+    return started;
+  }
+
+  async #create(
+    command: string[],
+    env: string[],
+    settings: Dockerode.ExecCreateOptions,
+    init = this.run.engine.traits.podman ? ["/run/podman-init", "--"] : ["/sbin/docker-init", "-s", "--"],
+  ): Promise<StartedExec> {
+    const { container, shell } = this.stage;
+    const mark = `HARNESS_EXEC_ID=${randomUUID()}`;
+    const exec = await container.exec({
+      ...settings,
+      Cmd: [...init, ...command],
+      Env: [...env, mark],
+      User: shell.user,
+      AttachStdout: true,
+      AttachStderr: true,
+      DetachKeys: DETACH_KEYS,
+    });
+    return { exec, mark, socket: (await exec.start({ hijack: true, Tty: settings.Tty })) as Socket };
+  }
+
+  async #signal(exec: Dockerode.Exec, job: Job, name: NodeJS.Signals): Promise<void> {
+    const { container, shell } = this.stage;
+    const attempts = (await shell.exists()) ? MAX_SIGNAL_ATTEMPTS : 0;
+    for (let attempt = 0; (await statusOf(exec)) === undefined; attempt++) {
+      if (attempt < attempts) {
+        // The first attempts may come before the init has started.
+        if (await job.signal(name).catch(() => false)) return;
+        await sleep(attempt * 10);
+      } else if (this.run.plan.main) {
+        throw new HarnessError(
+          "unsupported",
+          "The command cannot be signalled without a working /bin/sh in the sandbox.",
+          {
+            fix: "Stop the run, which ends the command too.",
+          },
+        );
+      } else {
+        // Something in the session has hidden the init or broken the shell. A kill must still hold.
+        if (name === "SIGKILL") await tolerating([404, 409], container.kill());
+        return;
       }
-      // Something in the sandbox has hidden the init or broken the shell. A kill must still hold.
-      if (name === "SIGKILL") await tolerating([404, 409], container.kill());
-    },
-  };
+    }
+  }
+}
+
+function consoleSize({ rows, columns }: TerminalSize): [number, number] {
+  return [rows, columns];
+}
+
+/** The sandbox may have killed or stopped the spare shell. One that is waiting answers an empty line with one byte. */
+async function isWaiting(socket: Socket): Promise<boolean> {
+  const answerBytes = 8 + 1;
+  try {
+    if (socket.ref().destroyed) return false;
+    socket.write("\n");
+    const signal = AbortSignal.timeout(SPARE_ANSWER_MS);
+    await once(socket, "readable", { signal });
+    if (socket.read()?.length === answerBytes) return true;
+  } catch {
+    // It did not answer in time.
+  }
+  socket.destroy();
+  return false;
 }
 
 /** The exit code, or undefined until there is one. */
@@ -103,7 +175,7 @@ async function statusOf(exec: Dockerode.Exec): Promise<number | undefined> {
 }
 
 async function exitCodeOf(exec: Dockerode.Exec): Promise<number> {
-  for (let pause = POLL_MS; ; pause = Math.min(pause * 2, 500)) {
+  for (let pause = 1; ; pause = Math.min(pause * 2, 500)) {
     const code = await statusOf(exec);
     if (code !== undefined) return code;
     await sleep(pause);

@@ -5,13 +5,21 @@ import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { tolerating } from "../engine/engine.js";
 import type { DockerRun } from "../run.js";
+import type { HelperShell } from "./helper-shell.js";
+import { ENDING_SIGNALS, Job } from "./job.js";
+import type { MemoryCheck } from "./limits.js";
 import { confirmOutputEnd } from "./output.js";
 import { pipeStreams } from "./program-streams.js";
 
-/** A container whose program has yet to run. */
+/** A container, and the program that it is made for. */
 export interface Stage {
   container: Dockerode.Container;
   program: Program;
+  /** The container's variables, which every exec inherits. */
+  env: string[];
+  shell: HelperShell;
+  /** Only under a memory limit. */
+  ranOutOfMemory?: MemoryCheck;
   /** The streams of a container that started early, and waits for a line on stdin (see head-start.ts). */
   waiting?: Socket;
 }
@@ -33,13 +41,15 @@ export async function startContainer(
 /** When the program ends, the kernel kills every other process in its container. */
 export async function runProgram(
   run: DockerRun,
-  { container, program, waiting }: Stage,
+  { container, program, shell, waiting }: Stage,
   io: ProgramIo,
 ): Promise<RunningProgram & { outputEnded: Promise<void> }> {
   const socket = waiting ?? (await startContainer(run, container, program.stdin));
   if (program.stdin) waiting?.write("\n");
   else waiting?.end("\n");
-  const piped = pipeStreams({ socket, resize: (size) => container.resize(size) }, program, io);
+  const job = new Job(shell);
+  const dropOutput = run.dropOutput.signal;
+  const piped = pipeStreams({ socket, job, dropOutput, resize: (size) => container.resize(size) }, program, io);
   const status = tolerating<{ StatusCode: number }>([404], container.wait());
   const exitCode = async (): Promise<number> => {
     const code = (await status)?.StatusCode ?? EXIT_KILLED;
@@ -58,6 +68,8 @@ export async function runProgram(
     exited: piped.then(() => confirmOutputEnd(run.engine, isRunning)).then(() => exited),
     async signal(signal: NodeJS.Signals): Promise<void> {
       await tolerating([404, 409], container.kill({ signal }));
+      // This fails if the signal has already ended the program.
+      if (ENDING_SIGNALS.includes(signal)) await job.resume().catch(() => {});
     },
   };
 }

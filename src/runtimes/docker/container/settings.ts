@@ -7,7 +7,6 @@ import { errnoOf, HarnessError } from "../../../errors.js";
 import { type Environment, foldersOf } from "../../../host/environment.js";
 import { packagePath } from "../../../host/package.js";
 import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } from "../../plan.js";
-import { terminalSize } from "../../terminal.js";
 import type { EngineTraits } from "../engine/handshake.js";
 import type { Origin, SandboxImage } from "../images/sandbox-image.js";
 import { LABEL } from "../labels.js";
@@ -18,7 +17,7 @@ export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxIm
   const { engine, plan, context } = run;
   const { network } = wiring;
   // Engines from 23 on can size the terminal before the program first looks at it.
-  const size = program.terminal ? terminalSize(process.stdout) : undefined;
+  const size = program.terminal ? context.terminalSize : undefined;
   const [entrypoint = "", ...command] = commandLine(image.origin, program);
   return {
     Image: image.id,

@@ -10,6 +10,8 @@ import { Modem, statusOf } from "./modem.js";
 /** Keys that nobody types. The engine holds back a key that begins its detach sequence, by default Ctrl-P. */
 export const DETACH_KEYS = "ctrl-^,ctrl-@,ctrl-_,ctrl-],ctrl-^,ctrl-@";
 
+export type CreatedContainer = Dockerode.Container & { warnings: string[] };
+
 export class Engine {
   readonly docker: Dockerode;
   readonly #modem: Modem;
@@ -24,9 +26,11 @@ export class Engine {
   }
 
   /** dockerode's own call copies the body, secrets included, into the URL. */
-  async createContainer(name: string, settings: Dockerode.ContainerCreateOptions): Promise<Dockerode.Container> {
-    const { Id } = await this.post<{ Id: string }>("/containers/create", settings, { name });
-    return this.docker.getContainer(Id);
+  async createContainer(name: string, settings: Dockerode.ContainerCreateOptions): Promise<CreatedContainer> {
+    const { Id, Warnings } = await this.post<{ Id: string; Warnings?: string[] }>("/containers/create", settings, {
+      name,
+    });
+    return Object.assign(this.docker.getContainer(Id), { warnings: Warnings ?? [] });
   }
 
   /** Before API 1.44 a container is created on one network, so it joins the others before it starts. */

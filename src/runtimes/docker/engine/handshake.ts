@@ -21,9 +21,22 @@ export interface EngineTraits extends RuntimeFacts {
   local: boolean;
   /** The N of API version 1.N that both sides speak. */
   api: number;
+  cpuCount: number | undefined;
+  cgroups: CgroupSupport;
 }
 
-interface EngineInfo {
+/** What the engine says of its cgroups, under the names that `/info` uses. */
+interface CgroupSupport {
+  CgroupDriver?: string;
+  CgroupVersion?: string;
+  MemoryLimit?: boolean;
+  SwapLimit?: boolean;
+  CpuCfsQuota?: boolean;
+  PidsLimit?: boolean;
+}
+
+interface EngineInfo extends CgroupSupport {
+  NCPU?: number;
   Name?: string;
   KernelVersion?: string;
   ServerVersion?: string;
@@ -47,7 +60,10 @@ export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessag
   }
   const rootless = info.SecurityOptions?.includes("name=rootless") ?? false;
   const local = endpoint.kind === "socket" && info.Name === hostname() && info.KernelVersion === release();
-  return { name: "docker", description, rootless, bridgesToMachine: local && !rootless && !podman, podman, local, api };
+  const bridgesToMachine = local && !rootless && !podman;
+  const { NCPU: cpuCount, CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit } = info;
+  const cgroups = { CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit };
+  return { name: "docker", description, rootless, bridgesToMachine, podman, local, api, cpuCount, cgroups };
 }
 
 function ask<Answer>(endpoint: Endpoint, path: string, timeoutMs: number, isStream = false): Promise<Answer> {

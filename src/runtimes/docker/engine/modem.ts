@@ -3,13 +3,31 @@
  * throws on settings that the docker CLI accepts, and never settles a call whose answer breaks off.
  */
 
-import { Agent, type AgentOptions, type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
+import {
+  Agent,
+  type AgentOptions,
+  type ClientRequest,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+  request,
+} from "node:http";
 import { connect, type Socket } from "node:net";
 import { type ParsedUrlQueryInput, stringify } from "node:querystring";
 import { pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect as connectTls } from "node:tls";
 import type { Endpoint } from "./endpoint.js";
+
+const TICK_MS = 5000;
+
+/** How long the engine may be silent before a call fails. The first pattern that matches the call's URL decides. */
+const SILENCE_LIMITS: [RegExp, number][] = [
+  // These last as long as a program does.
+  [/^\/events\?|^\/containers\/[^/]+\/wait\?$/, Number.POSITIVE_INFINITY],
+  // A step of a build, or saving a large container, reports no progress.
+  [/^\/(build|commit|images\/create)\?|\/export$/, 30 * 60_000],
+  [/^/, 2 * 60_000],
+];
 
 /** A call, as dockerode describes it. */
 export interface Call {
@@ -52,13 +70,15 @@ export class Modem {
     const json = method === "POST" && !file ? JSON.stringify(options._body ?? options) : undefined;
     const body = file ?? (json === "{}" ? undefined : json);
     const prefix = call.path.startsWith("/libpod/") ? "/v4.0.0" : this.prefix;
-    const query = call.path.endsWith("?") ? queryOf(options._query ?? options) : "";
+    const path = call.path + (call.path.endsWith("?") ? queryOf(options._query ?? options) : "");
     return new Promise((resolve, reject) => {
       // The agent makes the connection, so the host is only a name.
-      const url = `http://docker${prefix}${call.path}${query}`;
+      const url = `http://docker${prefix}${path}`;
       const sent = request(url, { method, agent: this.#agent, headers: headersOf(call), signal });
       sent.on("error", reject).on("response", (answer) => resolve(resultOf(call, answer)));
+      const endWatch = failWhenSilent(sent, SILENCE_LIMITS.find(([pattern]) => pattern.test(path))?.[1] ?? 0);
       sent.on("upgrade", (_answer, socket, head) => {
+        endWatch();
         socket.unshift(head);
         // Whoever reads the socket learns of a fault from that. Until then it must not end the process.
         resolve(socket.on("error", () => {}) as Result);
@@ -67,6 +87,26 @@ export class Modem {
       else sent.end(body);
     });
   }
+}
+
+/**
+ * Returns the function that ends the watch. It counts its own ticks, so the time that this process spends stopped, as
+ * after Ctrl-Z, is not held against the engine.
+ */
+function failWhenSilent(sent: ClientRequest, limitMs: number): () => void {
+  if (!Number.isFinite(limitMs)) return () => {};
+  let answer: IncomingMessage | undefined;
+  let bytes = 0;
+  let silentMs = 0;
+  const timer = setInterval(() => {
+    const total = (sent.socket?.bytesRead ?? 0) + (sent.socket?.bytesWritten ?? 0);
+    silentMs = total === bytes ? silentMs + TICK_MS : 0;
+    bytes = total;
+    if (silentMs >= limitMs) (answer ?? sent).destroy(new Error(`it gave no answer for ${limitMs / 60_000} minutes`));
+  }, TICK_MS).unref();
+  const end = (): void => clearInterval(timer);
+  sent.on("close", end).on("response", (received) => (answer = received));
+  return end;
 }
 
 function connectTo(endpoint: Endpoint): Socket {

@@ -8,6 +8,9 @@ import type { ClientConfig } from "../engine/client-config.js";
 /** The name under which the docker CLI stores a login to Docker Hub. */
 const HUB = "https://index.docker.io/v1/";
 
+/** Long enough for a helper that asks the user to unlock a keyring. */
+const HELPER_TIMEOUT_MS = 120_000;
+
 export interface Login {
   serveraddress: string;
   username?: string;
@@ -52,7 +55,12 @@ async function askHelper(helper: string, registry: string, context: SoftwareCont
   try {
     const program = findProgram(name, context.env);
     if (!program) throw new Error("not on PATH");
-    const running = promisify(execFile)(program, ["get"], { env: context.env, signal: context.signal });
+    const running = promisify(execFile)(program, ["get"], {
+      env: context.env,
+      signal: context.signal,
+      timeout: HELPER_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
     running.child.stdin?.on("error", () => {}).end(registry);
     const { Username, Secret } = JSON.parse((await running).stdout);
     if (Username === "<token>") return { serveraddress: registry, identitytoken: Secret };
