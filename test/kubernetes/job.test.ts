@@ -145,10 +145,12 @@ it("stops the program of a CLI that was killed, and prune removes the rest", asy
   expect(await user.objects()).toEqual([]);
 });
 
-it("gives an attached program the terminal", async () => {
-  await using user = await ClusterUser.with({ command: 'stty size; read -r word; echo "got $word"; exit 4' });
+it("gives an attached program the terminal, and continues it after Ctrl-Z", async () => {
+  await using user = await ClusterUser.with({ command: 'trap "echo continued" CONT; stty size; until read -r word; do :; done; echo "got $word"; exit 4' });
   await using terminal = await openTerminal(user, [...user.cli, ...APPLY, "--attach"]);
   await expect.poll(terminal.screen).toContain("100 200");
+  await terminal.press("C-z");
+  await expect.poll(terminal.screen).toContain("continued");
   await terminal.press("hello", "Enter");
   await expect.poll(terminal.screen).toMatch(/got hello.*exited 4/s);
 });

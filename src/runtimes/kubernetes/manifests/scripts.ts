@@ -123,9 +123,13 @@ ${START}`;
  * because Kubernetes may drop the last output of a process that exits.
  */
 export const EXEC = `read -r harness_mark && read -r harness_setup || exit 125
-eval "$(printf %s "$harness_setup" | ${BUSYBOX} base64 -d)"
 exec 3>&2 2>/dev/null
-(${PRINT_PID}; exec ${TOOLS}/${EXEC_INIT} -s -- "$@" 2>&3 3>&-)
+(
+  ${PRINT_PID}
+  exec 2>&3 3>&-
+  eval "$(printf %s "$harness_setup" | ${BUSYBOX} base64 -d)"
+  exec ${TOOLS}/${EXEC_INIT} -s -- "$@"
+)
 code=$?
 for stream in 1 3; do printf %s%03d "$harness_mark" $code >&$stream; done
 exec ${BUSYBOX} sleep 60
