@@ -146,7 +146,9 @@ it("stops the program of a CLI that was killed, and prune removes the rest", asy
 });
 
 it("gives an attached program the terminal, and continues it after Ctrl-Z", async () => {
-  await using user = await ClusterUser.with({ command: 'trap "echo continued" CONT; stty size; until read -r word; do :; done; echo "got $word"; exit 4' });
+  await using user = await ClusterUser.with({
+    command: 'trap "echo continued" CONT; stty size; until read -r word; do :; done; echo "got $word"; exit 4',
+  });
   await using terminal = await openTerminal(user, [...user.cli, ...APPLY, "--attach"]);
   await expect.poll(terminal.screen).toContain("100 200");
   await terminal.press("C-z");

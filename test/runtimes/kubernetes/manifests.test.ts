@@ -78,6 +78,17 @@ describe("a pod", () => {
     });
   });
 
+  it.for(["never", "always"])("limits the sandbox and no other container, with restart: %s", async (restart) => {
+    const { pod } = await printed({ sandbox: { restart, memory: "1g", cpus: 0.25 } });
+    const limited = containersOf(pod).flatMap(({ name, resources }) => (resources ? { name, resources } : []));
+    expect(limited).toEqual([{ name: "sandbox", resources: { limits: { memory: "1073741824", cpu: "250m" } } }]);
+  });
+
+  it("refuses a process limit, and names the kubelet's", async () => {
+    const refusal = { code: "unsupported", fix: expect.stringContaining("podPidsLimit") };
+    await expect(printed({ sandbox: { maxProcesses: 50 } })).rejects.toMatchObject(refusal);
+  });
+
   it("gives each Secret to one container", async () => {
     const { pod } = await printed(CONFIDENTIAL, ITS_VALUES);
     const holders = (text: string) =>
