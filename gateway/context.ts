@@ -5,7 +5,8 @@ import type { GatewayLimits } from "./limits.js";
 import type { Wire } from "./streams/wire.js";
 
 /** How a connection reached the HTTP server. Inside a tunnel, the target has already been admitted. */
-export type Entrance = { kind: "proxy" | "direct" } | { kind: "tunnel"; tunnel: AdmittedConnection; isSecure: boolean };
+export type Entrance =
+  { kind: "proxy" | "direct" } | { kind: "tunnel"; tunnel: AdmittedConnection; isSecure: boolean; isHttp2: boolean };
 
 /** What listeners, tunnels and the HTTP server share. */
 export interface Context {

@@ -8,6 +8,11 @@ export const LIMITS = {
   keepAliveMs: 300_000,
   /** HTTP requests that wait behind another on one connection. */
   pipelinedRequests: 64,
+  /** HTTP/2 streams on one connection, and on all together. */
+  streamsPerConnection: 100,
+  streams: 512,
+  /** Idle connections to servers that are kept for one HTTP/2 client, and for the filters' own requests. */
+  idleUpstreams: 32,
   /** The time to connect to a host's last address, or through a parent proxy. */
   dialMs: 20_000,
   /** The time to connect to an address while others are left to try. */

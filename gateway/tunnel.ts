@@ -44,10 +44,12 @@ export async function openTunnel(context: Context, client: Wire, attempt: Attemp
     admitted.overturn(admitted.refusal(fault));
   } else if (upstream) {
     relay(client, upstream);
+  } else if (inspection && hello?.kind === "tls") {
+    const opened = await inspection.openTls(client, target, context.limits.handshakeMs);
+    if (opened === "timeout") return admitted.overturn(admitted.refusal("malformed"));
+    await context.serveHttp(opened.wire, { kind: "tunnel", tunnel: admitted, isSecure: true, isHttp2: opened.isHttp2 });
   } else {
-    const isSecure = inspection !== undefined && hello?.kind === "tls";
-    const plain = isSecure ? await inspection.openTls(client, target) : client;
-    await context.serveHttp(plain, { kind: "tunnel", tunnel: admitted, isSecure });
+    await context.serveHttp(client, { kind: "tunnel", tunnel: admitted, isSecure: false, isHttp2: false });
   }
 }
 

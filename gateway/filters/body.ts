@@ -1,9 +1,11 @@
 /** The body of a request or response. It streams through untouched, unless a filter asks to see it. */
 import { Readable, type Transform } from "node:stream";
 import { finished } from "node:stream/promises";
-import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+import { createBrotliDecompress, createGunzip, createInflate, type Zlib } from "node:zlib";
 
-const DECODERS = new Map<string, () => Transform>([
+const SLICE_BYTES = 64 * 1024;
+
+const DECODERS = new Map<string, () => Transform & Zlib>([
   ["gzip", createGunzip],
   ["x-gzip", createGunzip],
   ["deflate", createInflate],
@@ -46,6 +48,11 @@ export class Body {
   constructor(source?: Readable, encoding?: string) {
     this.#source = source;
     this.#encoding = (source && encoding?.trim().toLowerCase()) || "identity";
+  }
+
+  /** Whether the message came without a body, and was given none. */
+  get isAbsent(): boolean {
+    return !this.#source && !this.#replacement;
   }
 
   /** What a filter put in the body's place, if one did. */
@@ -91,7 +98,7 @@ export class Body {
   /** Sends these uncompressed bytes instead. The gateway corrects the length, and drops the encoding and validators. */
   replace(bytes: Buffer | string): void {
     this.#replacement = Buffer.from(bytes);
-    this.#held = [this.#replacement];
+    this.#held = slicesOf(this.#replacement);
     this.#heldBytes = this.#replacement.length;
     this.#source = undefined;
     this.#encoding = "identity";
@@ -111,6 +118,7 @@ export class Body {
 
   /** For the gateway: the bytes to pass on, or nothing if there is no body. */
   stream(): Readable | undefined {
+    if (this.isAbsent) return undefined;
     const isUntouched = !this.#rest && !this.#replacement && this.#observers.length === 0;
     return isUntouched ? this.#source : Readable.from(this.#passing(), { objectMode: false });
   }
@@ -118,7 +126,9 @@ export class Body {
   /** For the gateway: ends the observers, unless the body's own end already has. */
   async close(error: unknown): Promise<void> {
     await this.#observing;
-    for (const observer of this.#observers.splice(0)) observer.end(error);
+    const cause =
+      error ?? (this.#source?.readableEnded === false ? new Error("the body was not passed on") : undefined);
+    for (const observer of this.#observers.splice(0)) observer.end(cause);
   }
 
   async #next(): Promise<Buffer | undefined> {
@@ -156,6 +166,12 @@ export class Body {
   }
 }
 
+/** Written whole, a large body would count against the memory of an HTTP/2 session, and stall its other streams. */
+function slicesOf(bytes: Buffer): Buffer[] {
+  const count = Math.ceil(bytes.length / SLICE_BYTES);
+  return Array.from({ length: count }, (_, index) => bytes.subarray(index * SLICE_BYTES, (index + 1) * SLICE_BYTES));
+}
+
 interface Decoder {
   write(chunk: Buffer): Promise<void>;
   end(): Promise<void>;
@@ -175,9 +191,10 @@ function decoderFor(encoding: string, take: (chunk: Buffer) => void): Decoder {
       stream.destroy();
     }
   });
-  const done = finished(stream).catch(() => {
+  const miscoded = (): void => {
     fault ??= new BodyError("unreadable-body", "the body is not compressed as its header says");
-  });
+  };
+  const done = finished(stream).catch(miscoded);
   const unlessFailed = (): void => {
     if (fault) throw fault;
   };
@@ -196,6 +213,8 @@ function decoderFor(encoding: string, take: (chunk: Buffer) => void): Decoder {
       if (written === 0) return void stream.destroy();
       stream.end();
       await done;
+      // zlib ignores what follows the compressed data, but another reader might not.
+      if (stream.bytesWritten < written) miscoded();
       unlessFailed();
     },
   };

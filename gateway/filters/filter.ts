@@ -46,6 +46,8 @@ export interface FilterResponse {
   phrase: string;
   readonly headers: HeaderList;
   readonly body: Body;
+  /** `listener` may change the headers that follow the body, before the client sees them. */
+  onTrailers(listener: (trailers: HeaderList) => void): void;
 }
 
 export interface Outcome {

@@ -12,6 +12,10 @@ const CREDENTIAL_NAME =
 const NOT_A_CREDENTIAL = /(^|-)(idempotency|websocket|cache|partition|continuation|page|sync)-(key|token)$/;
 /** Browsers cannot set headers on a WebSocket, so some APIs take the key as a subprotocol. */
 const KEY_IN_SUBPROTOCOL = /api.?key|token|bearer/i;
+/** The query parameters in which providers take a credential. Only Google means one by a bare `key`. */
+const CREDENTIAL_PARAMETER =
+  /^((x.goog.)?api.?key|subscription.key|(access|oauth|bearer|private|job).token|client.secret)(\[.*)?$/i;
+const GOOGLE = { host: /(^|\.)googleapis\.com$/, parameter: /^\$?key$/i };
 const SCHEME_AND_TOKEN = /^([a-z][a-z-]{0,15} +)?(\S+)$/i;
 /** What may accompany a placeholder in Basic credentials: an e-mail address, or a user name too short to be a key. */
 const HARMLESS_HALF = /^([\w.$-]{0,24}|[\w.+-]+@[\w-]+(\.[\w-]+)+(\/token)?)$/;
@@ -38,6 +42,7 @@ export function secretsFilter(all: Secret[], spec: PolicySpec): HttpFilter {
     covers: (target) => secretsFor(target).length > 0,
     request(request) {
       const secrets = secretsFor(request.target);
+      if (hasForeignKeyInQuery(request, secrets)) return { reason: "foreign-credential" };
       const swaps: Swap[] = secrets.map(({ value, placeholder }) => ({ real: value, visible: placeholder }));
       const { list } = request.headers;
       for (const [index, [name, value]] of list.entries()) {
@@ -55,12 +60,15 @@ export function secretsFilter(all: Secret[], spec: PolicySpec): HttpFilter {
       const mask = masks.get(request) as Mask;
       response.phrase = mask.text(response.phrase);
       response.headers.list = mask.headers(response.headers.list);
+      response.onTrailers((trailers) => {
+        trailers.list = mask.headers(trailers.list);
+      });
       return undefined;
     },
   };
 }
 
-/** Keeps secrets out of a response's head. */
+/** Keeps secrets out of a response's head and trailers. */
 class Mask {
   readonly #swaps: Swap[];
 
@@ -80,6 +88,17 @@ class Mask {
       .filter(([name]) => name.toLowerCase() !== "set-cookie" && this.text(name) === name)
       .map(([name, value]) => [name, this.text(value)]);
   }
+}
+
+/** A placeholder may stand there, but is not swapped: servers quote URLs in their error pages. */
+function hasForeignKeyInQuery({ target, path }: FilterRequest, secrets: Secret[]): boolean {
+  // Some servers also split at a semicolon.
+  const query = new URLSearchParams(path.replace(/^[^?]*/, "").replaceAll(";", "&"));
+  const isKey = (name: string): boolean =>
+    CREDENTIAL_PARAMETER.test(name) || (GOOGLE.host.test(target.host) && GOOGLE.parameter.test(name));
+  return [...query].some(
+    ([name, value]) => isKey(name.trim()) && value !== "" && !secrets.some(({ placeholder }) => placeholder === value),
+  );
 }
 
 function isCredential(spelling: string, value: string): boolean {

@@ -1,68 +1,50 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { pipeline } from "node:stream/promises";
-import { httpAnswer, responseHead } from "../admission/refusal.js";
+/** One request from the sandbox and its response, in either version of HTTP. */
 import type { Context, Entrance } from "../context.js";
-import type { WireStream } from "../streams/adapters.js";
-import { closeTogether, relay, type Wire } from "../streams/wire.js";
 import { Forwarding, type Reply } from "./forwarding.js";
-import { hasBody, WEBSOCKET_UPGRADE } from "./headers.js";
-import { checkRequest } from "./request.js";
+import { checkRequest, type RequestHead } from "./request.js";
 import type { Upstream } from "./upstream.js";
 
-/** The sandbox's HTTP connection, on which a request arrived. */
+/** The sandbox's connection, on which a request arrived. */
 export interface ClientConnection {
   readonly context: Context;
   readonly entrance: Entrance;
-  readonly stream: WireStream;
   readonly upstream: Upstream;
-  /** Stops parsing HTTP, and returns the raw connection. */
-  takeOver(): Wire;
 }
 
-/** Answers one request from the sandbox. Returns whether the connection may carry another. */
-export async function exchange(
-  connection: ClientConnection,
-  request: IncomingMessage,
-  response: ServerResponse,
-): Promise<boolean> {
-  const { context, entrance, stream, upstream } = connection;
+export interface ClientRequest {
+  readonly head: RequestHead;
+  isGone(): boolean;
+  /** Returns a function that removes the listener. */
+  onHangUp(listener: () => void): () => void;
+  /** Resolves once the whole response has been passed on, which for a WebSocket is when it closes. */
+  respond(reply: Reply): Promise<void>;
+  /** Answers with a refusal or a fault, or breaks off a response that has begun. */
+  fail(cause: unknown): void;
+}
+
+/** Returns whether the response was passed on whole. */
+export async function exchange(connection: ClientConnection, client: ClientRequest): Promise<boolean> {
+  const { context, entrance, upstream } = connection;
   let forwarding: Forwarding | undefined;
   const abandon = (): void => forwarding?.cut(new Error("the client hung up"));
-  stream.on("close", abandon);
+  const stopListening = client.onHangUp(abandon);
   try {
-    const checked = checkRequest(context, entrance, request);
+    const checked = checkRequest(context, entrance, client.head);
     if ("reason" in checked) throw await context.gate.refuse(checked);
     forwarding = new Forwarding(context.gate, upstream, checked);
+    if (client.isGone()) abandon();
     const reply = await forwarding.send(entrance.kind === "tunnel" ? entrance.tunnel.clearance : undefined);
-    if (reply.upgradeHead) return upgrade(connection.takeOver(), forwarding, reply);
-    response.sendDate = false;
-    response.writeHead(reply.status, reply.phrase, reply.headers.list.flat()).flushHeaders();
-    await pipeline(reply.body.stream() ?? [], response);
+    // A client that has stopped reading would otherwise never learn of a cut.
+    forwarding.whenCut((cause) => client.fail(cause));
+    await client.respond(reply);
     await forwarding.end();
-    if (request.readableEnded || !hasBody(request)) return true;
-    // The server answered before it had read the whole request, so neither connection can be reused.
-    reply.link.stream.destroy();
-    stream.destroySoon();
+    return true;
   } catch (error) {
     const cause = forwarding?.cutBy ?? error;
     await forwarding?.end(cause);
-    if (response.headersSent) {
-      stream.destroy();
-    } else {
-      const { status, phrase, headers, body } = httpAnswer(cause);
-      response.writeHead(status, phrase, headers.flat()).end(body);
-    }
+    client.fail(cause);
+    return false;
   } finally {
-    stream.off("close", abandon);
+    stopListening();
   }
-  return false;
-}
-
-function upgrade(client: Wire, forwarding: Forwarding, { phrase, headers, link }: Reply): false {
-  forwarding.whenCut(() => client.destroy());
-  closeTogether(client, link.wire, (error) => forwarding.end(error));
-  client.write(responseHead(101, phrase, [...headers.list, ...WEBSOCKET_UPGRADE]));
-  relay(link.wire, client);
-  relay(client, link.wire);
-  return false;
 }

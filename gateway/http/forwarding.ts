@@ -1,21 +1,21 @@
 /** The upstream half of an exchange. Every HTTP request that leaves the gateway is filtered, admitted and sent here. */
-import type { IncomingMessage } from "node:http";
 import { type AdmittedConnection, addressOf, type Clearance } from "../admission/connection.js";
 import type { Gate } from "../admission/gate.js";
 import { Refusal } from "../admission/refusal.js";
 import { Body } from "../filters/body.js";
 import { FilterChain } from "../filters/chain.js";
 import type { FilterResponse } from "../filters/filter.js";
-import { DialError } from "../outbound/faults.js";
-import { describeParentStatus } from "../outbound/parent-proxy.js";
-import { endToEnd, HeaderList, isWebSocket } from "./headers.js";
+import type { Wire } from "../streams/wire.js";
+import { type Header, HeaderList } from "./headers.js";
+import type { ServerReply } from "./link.js";
 import type { CheckedRequest, OutgoingRequest } from "./request.js";
-import { type Link, send, type Upstream } from "./upstream.js";
+import type { Upstream, UpstreamConnection } from "./upstream.js";
 
 export interface Reply extends FilterResponse {
-  link: Link;
-  /** After a 101 response, the bytes that followed its head. */
-  upgradeHead?: Buffer;
+  /** Complete once the body has ended. */
+  trailers(): Header[];
+  /** After a 101 response, the connection to the server. */
+  upgraded?: Wire;
 }
 
 export class Forwarding {
@@ -24,11 +24,12 @@ export class Forwarding {
   readonly #checked: CheckedRequest;
   readonly #chain: FilterChain;
   #admitted: AdmittedConnection | undefined;
-  #link: Link | undefined;
-  #message: IncomingMessage | undefined;
+  #connection: UpstreamConnection | undefined;
+  #status: number | undefined;
   #wasSent = false;
+  #hasEnded = false;
   #cutBy: Error | undefined;
-  #onCut: (() => void) | undefined;
+  #onCut: ((cause: Error) => void) | undefined;
 
   constructor(gate: Gate, upstream: Upstream, checked: CheckedRequest) {
     this.#gate = gate;
@@ -46,82 +47,90 @@ export class Forwarding {
   async send(tunnel?: Clearance): Promise<Reply> {
     const request = await this.#chain.request(this.#checked.request);
     if (this.#cutBy) throw this.#cutBy instanceof Refusal ? await this.#gate.refuse(this.#cutBy) : this.#cutBy;
-    const reply = await this.#forward(request, tunnel);
+    const { replacement } = request.body;
+    if (replacement) {
+      request.headers.forgetBody();
+      request.framing = [["Content-Length", String(replacement.length)]];
+    }
+    const reply = replyFrom(await this.#forward(request, tunnel));
+    this.#status = reply.status;
+    if (this.#admitted && this.#checked.attempt.request) this.#admitted.status = reply.status;
     const refusal = await this.#chain.response(reply);
     if (refusal) this.cut(refusal);
     if (this.#cutBy) throw this.#cutBy;
-    if (reply.body.replacement) reply.headers.describe(reply.body.replacement);
+    if (reply.body.replacement) {
+      reply.headers.forgetBody();
+      reply.headers.set("Content-Length", String(reply.body.replacement.length));
+    }
     return reply;
   }
 
+  /** Does nothing after the end, when the connection may be carrying another request. */
   cut(cause: Error): void {
+    if (this.#hasEnded) return;
     if (cause instanceof Refusal) this.#admitted?.overturn(cause);
     this.#cutBy ??= cause;
     this.#admitted?.cut(cause);
   }
 
   /** `listener` must end the sandbox's side. */
-  whenCut(listener: () => void): void {
+  whenCut(listener: (cause: Error) => void): void {
     this.#onCut = listener;
   }
 
   /** Writes the `close` record, and tells the filters. */
-  end(error?: unknown): Promise<void> {
+  async end(error?: unknown): Promise<void> {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
     this.#admitted?.close(error);
-    if (error && this.#message?.statusCode === 101) this.#link?.wire.destroy();
-    if (error || !this.#message?.readableEnded) this.#link?.stream.destroy();
-    return this.#chain.end({ wasSent: this.#wasSent, status: this.#message?.statusCode, error });
+    if (error) this.#connection?.link.destroy();
+    else if (this.#connection) this.#upstream.release(this.#connection);
+    await this.#chain.end({ wasSent: this.#wasSent, status: this.#status, error });
   }
 
-  async #forward(request: OutgoingRequest, tunnel: Clearance | undefined): Promise<Reply> {
+  async #forward(request: OutgoingRequest, tunnel: Clearance | undefined): Promise<ServerReply> {
     const kept = this.#upstream.take(request);
-    this.#link = kept;
+    this.#connection = kept;
     const admitted = await this.#gate.admit(this.#checked.attempt, kept?.clearance ?? tunnel);
     this.#admitted = admitted;
     admitted.whenCut((cause) => {
       this.#cutBy = cause;
-      this.#link?.stream.destroy(cause);
-      this.#onCut?.();
+      this.#connection?.link.destroy(cause);
+      this.#onCut?.(cause);
     });
     if (this.#cutBy) this.cut(this.#cutBy);
     if (this.#cutBy) throw this.#cutBy;
 
-    const isUsable = kept?.stream.writable && !request.isWebSocket && admitted.address === addressOf(kept.clearance);
-    if (isUsable) {
+    if (kept?.link.isOpen && !request.isWebSocket && admitted.address === addressOf(kept.clearance)) {
       admitted.carry(kept.transport);
-      const reply = await this.#sendOn(kept, request).catch((error: unknown) => {
+      this.#wasSent = true;
+      const reply = await kept.link.send(request).catch((error: unknown) => {
         // The server may have closed the idle connection just then. Only a request that changes nothing is repeated.
-        if (this.#cutBy || !["GET", "HEAD"].includes(request.method) || request.framing.length > 0) throw error;
+        if (this.#cutBy || !["GET", "HEAD"].includes(request.method) || !request.body.isAbsent) throw error;
       });
       if (reply) return reply;
     }
-    kept?.stream.destroy();
-    this.#link = await this.#upstream.open(admitted, request, request.isWebSocket);
+    kept?.link.destroy();
+    this.#connection = await this.#upstream.open(admitted, request);
+    if (this.#hasEnded) this.#connection.link.destroy();
     if (this.#cutBy) throw this.#cutBy;
-    return this.#sendOn(this.#link, request);
-  }
-
-  async #sendOn(link: Link, request: OutgoingRequest): Promise<Reply> {
     this.#wasSent = true;
-    const [message, upgradeHead] = await new Promise<[IncomingMessage, Buffer?]>((resolve, reject) => {
-      const outgoing = send(link, request);
-      outgoing.on("error", reject).on("close", () => reject(new DialError("the server closed the connection")));
-      outgoing.on("response", (message) => resolve([message.on("error", () => {})]));
-      outgoing.on("upgrade", (message, _socket, head) => {
-        const isAsked = request.isWebSocket && isWebSocket(message);
-        if (!isAsked) return reject(new DialError("the server switched protocols unasked"));
-        link.stream.release(head);
-        resolve([message, head]);
-      });
-    });
-    this.#message = message;
-    const { statusCode: status = 502, statusMessage: phrase = "", headers } = message;
-    if (this.#admitted && this.#checked.attempt.request) this.#admitted.status = status;
-    // Squid's own error pages may quote the request, with the proxy's password in it.
-    if (link.forwarder && (status === 407 || headers["x-squid-error"])) {
-      throw new DialError(`parent proxy: ${describeParentStatus(status)}`, status === 504);
-    }
-    const body = new Body(upgradeHead ? undefined : message, headers["content-encoding"]);
-    return { status, phrase, headers: new HeaderList(endToEnd(message)), body, link, upgradeHead };
+    return this.#connection.link.send(request);
   }
+}
+
+function replyFrom({ body, trailers, ...head }: ServerReply): Reply {
+  const headers = new HeaderList(head.headers);
+  const listeners: ((trailers: HeaderList) => void)[] = [];
+  return {
+    ...head,
+    headers,
+    body: new Body(body, headers.get("content-encoding")),
+    onTrailers: (listener) => listeners.push(listener),
+    trailers() {
+      const filtered = new HeaderList(trailers());
+      for (const listener of listeners) listener(filtered);
+      return filtered.list;
+    },
+  };
 }

@@ -15,7 +15,6 @@ const HOP_BY_HOP = new Set([
   "transfer-encoding",
   "upgrade",
 ]);
-const USUALLY_WITHOUT_BODY = new Set(["GET", "HEAD", "DELETE", "OPTIONS"]);
 
 export const WEBSOCKET_UPGRADE: Header[] = [
   ["Connection", "Upgrade"],
@@ -60,38 +59,25 @@ export class HeaderList {
     return this.list.some(([name]) => OVERRIDE.test(name));
   }
 
-  /** Makes the headers fit a body that has taken the place of theirs. */
-  describe(body: Buffer): void {
+  /** Drops the headers that describe a body, when another has taken its place. */
+  forgetBody(): void {
     this.list = this.list.filter(([name]) => !OF_THE_BYTES.test(name));
-    this.set("Content-Length", String(body.length));
   }
+}
+
+/** Node lists raw headers as name, value, name, value. */
+export function pairsOf(raw: string[]): Header[] {
+  return Array.from({ length: raw.length / 2 }, (_, index) => raw.slice(2 * index, 2 * index + 2) as Header);
 }
 
 /** The headers that are meant for the far end, in their order and spelling. */
-export function endToEnd({ rawHeaders, headers }: IncomingMessage, except: string[] = []): Header[] {
-  const namedInConnection = (headers.connection ?? "").toLowerCase().split(/\s*,\s*/);
-  const dropped = new Set([...namedInConnection, ...except]);
-  const kept: Header[] = [];
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    const [name = "", value = ""] = rawHeaders.slice(index, index + 2);
-    if (!HOP_BY_HOP.has(name.toLowerCase()) && !dropped.has(name.toLowerCase())) kept.push([name, value]);
-  }
-  return kept;
-}
-
-/** The framing headers that make the server read the body as our parser did, or nothing if that is ambiguous. */
-export function framing({ headers, method = "", httpVersion }: IncomingMessage): Header[] | undefined {
-  const { "transfer-encoding": encoding, "content-length": length } = headers;
-  if (encoding !== undefined) {
-    const isChunked = encoding.toLowerCase() === "chunked" && length === undefined && httpVersion === "1.1";
-    return isChunked ? [["Transfer-Encoding", "chunked"]] : undefined;
-  }
-  if (length === undefined && USUALLY_WITHOUT_BODY.has(method)) return [];
-  return [["Content-Length", String(BigInt(length ?? 0))]];
-}
-
-export function hasBody({ headers }: IncomingMessage): boolean {
-  return headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0;
+export function endToEnd(raw: string[], except: string[] = []): Header[] {
+  const all = new HeaderList(pairsOf(raw));
+  const dropped = new Set([...(all.get("connection") ?? "").toLowerCase().split(/\s*,\s*/), ...except]);
+  return all.list.filter(([spelling]) => {
+    const name = spelling.toLowerCase();
+    return !HOP_BY_HOP.has(name) && !dropped.has(name) && !name.startsWith(":");
+  });
 }
 
 /** Any other upgrade, such as h2c, would carry requests that nobody checks. */

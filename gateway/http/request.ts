@@ -1,5 +1,5 @@
 /** Validates an HTTP request, finds its destination, and collects what the gate needs to decide on it. */
-import type { IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
 import { type Attempt, factsOf } from "../admission/connection.js";
 import type { RefusalFacts } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
@@ -7,7 +7,23 @@ import { Body } from "../filters/body.js";
 import type { HttpFilter } from "../filters/filter.js";
 import { HTTP_PORT, parseTarget, type Reason, type Target, TLS_PORT } from "../policy/index.js";
 import { needsServerName } from "../tunnel.js";
-import { endToEnd, framing, type Header, HeaderList, hasBody, isWebSocket } from "./headers.js";
+import type { Header, HeaderList } from "./headers.js";
+
+/** A request as it was parsed, from either version of HTTP. */
+export interface RequestHead {
+  method: string;
+  url: string;
+  /** Each Host header, and HTTP/2's `:authority`. */
+  hosts: string[];
+  /** Those for the far end, without Host and Content-Length. */
+  headers: HeaderList;
+  /** The Content-Length, or "unknown" for a body that runs until the client ends it. */
+  length: string | undefined;
+  /** False if it breaks a rule of its version of HTTP, so that a server might read it differently. */
+  isSound: boolean;
+  body: Readable | undefined;
+  isWebSocket: boolean;
+}
 
 export interface Destination {
   target: Target;
@@ -35,38 +51,39 @@ export interface CheckedRequest {
   filters: HttpFilter[];
 }
 
+export const NEVER_WITH_BODY: readonly string[] = ["GET", "HEAD", "OPTIONS"];
 const ABSOLUTE_URL = /^(https?):\/\/([^/?#]*)(.*)$/i;
 const VISIBLE_ASCII = /^[!-~]+$/;
 
 export function checkRequest(
   { inspection }: Context,
   entrance: Entrance,
-  request: IncomingMessage,
+  request: RequestHead,
 ): CheckedRequest | RefusalFacts {
   const destination = destinationOf(request, entrance);
   if ("reason" in destination) return destination;
   const { target, path } = destination;
-  const method = request.method ?? "";
+  const { method, headers, isWebSocket } = request;
   const attempt: Attempt = { via: entranceFacts(entrance).via, target };
   const refusal = (reason: Reason): RefusalFacts => factsOf(attempt, { reason });
-  const bodyFraming = framing(request);
   // TRACE echoes the request, with any secret or proxy password that the gateway added.
-  if (!bodyFraming || method === "TRACE") return refusal("malformed");
+  if (!request.isSound || method === "TRACE") return refusal("malformed");
   const filters = inspection?.filtersFor(target) ?? [];
   if (filters.length > 0) {
     attempt.request = { method, path, details: {} };
     // A server that ignores such a body would read it as the next request.
-    if (hasBody(request) && ["GET", "HEAD", "OPTIONS"].includes(method)) return refusal("malformed");
+    if (request.body && NEVER_WITH_BODY.includes(method)) return refusal("malformed");
   }
-  const outgoing: OutgoingRequest = {
-    ...destination,
-    method,
-    headers: new HeaderList(endToEnd(request, ["host", "content-length"])),
-    framing: bodyFraming,
-    body: new Body(hasBody(request) ? request : undefined, request.headers["content-encoding"]),
-    isWebSocket: isWebSocket(request) && method === "GET" && !hasBody(request),
-  };
+  const body = new Body(request.body, headers.get("content-encoding"));
+  const outgoing = { ...destination, method, headers, framing: framingOf(request), body, isWebSocket };
   return { attempt, request: outgoing, filters };
+}
+
+/** The headers that make a server read the body as our parser did. */
+function framingOf({ method, length }: RequestHead): Header[] {
+  if (length === "unknown") return [["Transfer-Encoding", "chunked"]];
+  if (length === undefined && (NEVER_WITH_BODY.includes(method) || method === "DELETE")) return [];
+  return [["Content-Length", String(BigInt(length ?? 0))]];
 }
 
 export function entranceFacts(entrance: Entrance): Omit<RefusalFacts, "reason"> {
@@ -76,10 +93,10 @@ export function entranceFacts(entrance: Entrance): Omit<RefusalFacts, "reason"> 
 }
 
 /** A request names its host in up to three places: the tunnel, the URL and the Host header. They must agree. */
-function destinationOf(request: IncomingMessage, entrance: Entrance): Destination | RefusalFacts {
-  const { isHttps, urlAuthority, path } = splitUrl(request.url ?? "");
+function destinationOf(request: RequestHead, entrance: Entrance): Destination | RefusalFacts {
+  const { isHttps, urlAuthority, path } = splitUrl(request.url);
   const isSecure = entrance.kind === "tunnel" ? entrance.isSecure : isHttps;
-  const hostHeaders = request.headersDistinct.host ?? [];
+  const hostHeaders = request.hosts;
   const authority = hostHeaders[0] ?? urlAuthority ?? "";
   const inUrl = urlAuthority === undefined ? undefined : read(urlAuthority, isSecure ? TLS_PORT : HTTP_PORT);
   const target = entrance.kind === "tunnel" ? entrance.tunnel.attempt.target : (inUrl ?? read(authority, HTTP_PORT));

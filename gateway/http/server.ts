@@ -7,17 +7,17 @@ import type { Context, Entrance } from "../context.js";
 import type { SideRequest, SideResponse } from "../filters/filter.js";
 import { MAX_HEAD_BYTES } from "../limits.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
-import { type StartTls, verifiedTls } from "../outbound/verified-tls.js";
+import { verifiedTls } from "../outbound/verified-tls.js";
 import type { Reason } from "../policy/spec.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { serveConnect } from "../tunnel.js";
 import { type ClientConnection, exchange } from "./exchange.js";
+import { type Http1Connection, Http1Request } from "./http1-request.js";
+import type { Http2Server } from "./http2-server.js";
 import { entranceFacts } from "./request.js";
 import { sideRequest } from "./side-request.js";
-import { Upstream } from "./upstream.js";
-
-const MAX_SPARE_UPSTREAMS = 32;
+import { Upstream, type UpstreamOptions } from "./upstream.js";
 
 /**
  * The HTTP server behind every listener. It overrides proxy-chain's handlers, which parse leniently, forward any Host
@@ -25,16 +25,16 @@ const MAX_SPARE_UPSTREAMS = 32;
  */
 export class HttpServer extends ProxyServer {
   readonly #context: Context;
-  readonly #parent: ParentProxy | undefined;
-  readonly #startTls: StartTls;
+  readonly #upstreamOptions: Pick<UpstreamOptions, "parent" | "startTls">;
   readonly #connections = new WeakMap<Duplex, HttpConnection>();
-  readonly #spareUpstreams: Upstream[] = [];
+  readonly #forSideRequests: Upstream;
+  #http2: Promise<Http2Server> | undefined;
 
   constructor(context: Context, parent: ParentProxy | undefined, extraCa: string | undefined) {
     super();
     this.#context = context;
-    this.#parent = parent;
-    this.#startTls = verifiedTls(extraCa, context.limits.dialMs);
+    this.#upstreamOptions = { parent, startTls: verifiedTls(extraCa, context.limits.dialMs) };
+    this.#forSideRequests = this.#newUpstream(context.limits.idleUpstreams, false);
     Object.assign(this.server, {
       insecureHTTPParser: false,
       maxHeaderSize: MAX_HEAD_BYTES,
@@ -47,22 +47,23 @@ export class HttpServer extends ProxyServer {
     });
   }
 
-  serve(client: Wire, entrance: Entrance): void {
+  async serve(client: Wire, entrance: Entrance): Promise<void> {
     if (!client.isOpen) return;
-    const connection = new HttpConnection(this.#context, client, entrance, new Upstream(this.#parent, this.#startTls));
+    if (entrance.kind === "tunnel" && entrance.isHttp2) {
+      this.#http2 ??= import("./http2-server.js").then(({ Http2Server }) => new Http2Server(this.#context));
+      return (await this.#http2).serve(client, entrance, this.#newUpstream(this.#context.limits.idleUpstreams, true));
+    }
+    const connection = new HttpConnection(this.#context, client, entrance, this.#newUpstream(1, false));
     this.#connections.set(connection.stream, connection);
     this.server.emit("connection", connection.stream);
   }
 
-  /** Each side request borrows an upstream of its own, so that several run at once and connections are reused. */
-  async fetch(request: SideRequest): Promise<SideResponse> {
-    const upstream = this.#spareUpstreams.pop() ?? new Upstream(this.#parent, this.#startTls);
-    try {
-      return await sideRequest(this.#context, upstream, request);
-    } finally {
-      if (this.#spareUpstreams.length < MAX_SPARE_UPSTREAMS) this.#spareUpstreams.push(upstream);
-      else upstream.close();
-    }
+  fetch(request: SideRequest): Promise<SideResponse> {
+    return sideRequest(this.#context, this.#forSideRequests, request);
+  }
+
+  #newUpstream(maxIdle: number, offersHttp2: boolean): Upstream {
+    return new Upstream({ ...this.#upstreamOptions, maxIdle, offersHttp2 });
   }
 
   /** proxy-chain's handler would drop a stream that has no remote address. */
@@ -81,8 +82,8 @@ export class HttpServer extends ProxyServer {
   }
 }
 
-/** One HTTP connection from the sandbox. Its requests are taken one at a time, and none after a refusal. */
-class HttpConnection implements ClientConnection {
+/** One HTTP/1.1 connection from the sandbox. Its requests are taken one at a time, and none after a refusal. */
+class HttpConnection implements ClientConnection, Http1Connection {
   readonly stream: WireStream;
   readonly context: Context;
   readonly entrance: Entrance;
@@ -113,7 +114,15 @@ class HttpConnection implements ClientConnection {
   request(request: IncomingMessage, response: ServerResponse): void {
     this.#latest = request;
     if (this.#waiting > this.context.limits.pipelinedRequests) this.#refuse("overloaded");
-    else this.#inTurn(() => exchange(this, request, response));
+    else this.#inTurn(() => this.#answer(new Http1Request(this, request, response)));
+  }
+
+  async #answer(request: Http1Request): Promise<boolean> {
+    if (!(await exchange(this, request))) return false;
+    if (request.head.body?.readableEnded !== false) return true;
+    // The server answered before it had read the whole request, so the rest is still in the way.
+    this.stream.destroySoon();
+    return false;
   }
 
   /** Handles a CONNECT that follows other requests on the same connection. */

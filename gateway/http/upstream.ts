@@ -1,99 +1,73 @@
-import { type ClientRequest, request } from "node:http";
-import type { Socket } from "node:net";
 import type { AdmittedConnection, Clearance } from "../admission/connection.js";
 import type { ParentProxy } from "../outbound/parent-proxy.js";
 import type { StartTls } from "../outbound/verified-tls.js";
 import { formatTarget } from "../policy/index.js";
-import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { type Header, WEBSOCKET_UPGRADE } from "./headers.js";
+import { Http1Link, type Link } from "./link.js";
 import type { Destination, OutgoingRequest } from "./request.js";
 
-const MAX_RESPONSE_HEAD_BYTES = 128 * 1024;
-
-export interface Link {
+export interface UpstreamConnection {
   key: string;
   clearance: Clearance;
-  /** The connection itself, where bytes are counted. */
+  /** The connection itself, beneath any TLS. Bytes are counted here. */
   transport: Wire;
-  /** `transport`, or the TLS session inside it. */
-  wire: Wire;
-  stream: WireStream;
-  /** Set when the other end is a parent proxy that forwards the request. */
-  forwarder: ParentProxy | undefined;
+  link: Link;
 }
 
-/** The upstream side of one client's connection. Its link is reused for the next request, never for another client. */
+export interface UpstreamOptions {
+  parent: ParentProxy | undefined;
+  startTls: StartTls;
+  /** How many idle connections are kept. */
+  maxIdle: number;
+  /** A server is offered HTTP/2 only if the client speaks it, as it would be without the gateway. */
+  offersHttp2: boolean;
+}
+
+/** The upstream side of one client's connection. Its connections are reused for that client, never for another. */
 export class Upstream {
-  readonly #parent: ParentProxy | undefined;
-  readonly #startTls: StartTls;
-  #idle: Link | undefined;
+  readonly #options: UpstreamOptions;
+  /** The longest idle first. */
+  #idle: UpstreamConnection[] = [];
   #isClosed = false;
 
-  constructor(parent: ParentProxy | undefined, startTls: StartTls) {
-    this.#parent = parent;
-    this.#startTls = startTls;
+  constructor(options: UpstreamOptions) {
+    this.#options = options;
   }
 
-  /** Takes the idle link if it leads to `destination`, and otherwise closes it. */
-  take(destination: Destination): Link | undefined {
-    const link = this.#idle;
-    this.#idle = undefined;
-    if (link?.key === keyOf(destination)) return link;
-    link?.stream.destroy();
-    return undefined;
+  /** Takes an idle connection that leads to `destination`, if there is one. */
+  take(destination: Destination): UpstreamConnection | undefined {
+    const wanted = keyOf(destination);
+    const found = this.#idle.findLast(({ key, link }) => key === wanted && link.isOpen);
+    this.#idle = this.#idle.filter((connection) => connection !== found && connection.link.isOpen);
+    return found;
   }
 
-  async open(admitted: AdmittedConnection, destination: Destination, isUpgrade: boolean): Promise<Link> {
-    const { isSecure, target } = destination;
-    const stopAtParent =
-      admitted.clearance.route.kind === "parent" && this.#parent?.speaksHttp && !isSecure && !isUpgrade;
+  async open(admitted: AdmittedConnection, request: OutgoingRequest): Promise<UpstreamConnection> {
+    const { parent, startTls, offersHttp2 } = this.#options;
+    const { isSecure, isWebSocket, target } = request;
+    const stopAtParent = admitted.clearance.route.kind === "parent" && parent?.speaksHttp && !isSecure && !isWebSocket;
     const transport = await admitted.dial(stopAtParent);
-    const wire = isSecure ? await this.#startTls(transport, target.host) : transport;
-    const stream = new WireStream(wire, { allowHalfOpen: false });
-    const forwarder = stopAtParent ? this.#parent : undefined;
-    const link = { key: keyOf(destination), clearance: admitted.clearance, transport, wire, stream, forwarder };
-    // Node's HTTP client says "free" when both the request and a response that allows reuse are complete.
-    stream.on("free", () => this.#keep(link));
-    stream.on("data", () => this.#idle === link && stream.destroy());
-    return link;
+    const { wire, isHttp2 } = isSecure
+      ? await startTls(transport, target.host, offersHttp2)
+      : { wire: transport, isHttp2: false };
+    const link = isHttp2
+      ? new (await import("./http2-link.js")).Http2Link(wire, formatTarget(target))
+      : new Http1Link(wire, stopAtParent ? parent : undefined);
+    return { key: keyOf(request), clearance: admitted.clearance, transport, link };
+  }
+
+  /** Takes back a connection whose exchange ended well. */
+  release(connection: UpstreamConnection): void {
+    connection.link.release(() => {
+      this.#idle.push(connection);
+      if (this.#isClosed || this.#idle.length > this.#options.maxIdle) this.#idle.shift()?.link.destroy();
+    });
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#idle?.stream.destroy();
+    for (const { link } of this.#idle.splice(0)) link.destroy();
   }
-
-  #keep(link: Link): void {
-    this.#idle?.stream.destroy();
-    this.#idle = link;
-    link.stream.resume();
-    if (this.#isClosed) link.stream.destroy();
-  }
-}
-
-/** Writes the request, and streams its body. */
-export function send(link: Link, { target, method, path, authority, ...message }: OutgoingRequest): ClientRequest {
-  const { headers, body, framing, isWebSocket } = message;
-  if (body.replacement) headers.describe(body.replacement);
-  const own: Header[] = [
-    ...(body.replacement ? [] : framing),
-    ...(isWebSocket ? WEBSOCKET_UPGRADE : [["Connection", "keep-alive"] satisfies Header]),
-    ...(link.forwarder?.headers ?? []),
-  ];
-  const outgoing = request({
-    method,
-    path: link.forwarder ? `http://${formatTarget(target)}${path}` : path,
-    headers: [["Host", authority], ...headers.list, ...own].flat(),
-    createConnection: () => link.stream as unknown as Socket,
-    insecureHTTPParser: false,
-    maxHeaderSize: MAX_RESPONSE_HEAD_BYTES,
-  });
-  outgoing.shouldKeepAlive = true;
-  const source = body.stream()?.on("error", (error) => outgoing.destroy(error));
-  if (source) source.pipe(outgoing).flushHeaders();
-  else outgoing.end();
-  return outgoing;
 }
 
 function keyOf({ target, isSecure }: Destination): string {

@@ -1,6 +1,7 @@
 import { TLSSocket } from "node:tls";
 import type { FilterServices, HttpFilter } from "../filters/filter.js";
 import { type Filters, loadFilters } from "../filters/index.js";
+import type { SecuredWire } from "../outbound/verified-tls.js";
 import { type Policy, parseRule, type Target } from "../policy/index.js";
 import type { GatewayConfig } from "../protocol/config.js";
 import { scopesOf } from "../protocol/filters.js";
@@ -37,16 +38,18 @@ export class Inspection {
     return this.filters.all.filter((filter) => filter.covers(target));
   }
 
-  /** Terminates the client's TLS with a certificate for `target`, and returns the decrypted connection. */
-  async openTls(client: Wire, target: Target): Promise<Wire> {
+  /** Terminates the client's TLS with a certificate for `target`, and waits for the first decrypted byte. */
+  async openTls(client: Wire, target: Target, timeoutMs: number): Promise<SecuredWire | "timeout"> {
     const secureContext = await this.#authority.contextFor(target);
     const socket = new TLSSocket(new WireStream(client), {
       isServer: true,
       secureContext,
-      ALPNProtocols: ["http/1.1"],
+      ALPNProtocols: ["h2", "http/1.1"],
     });
     // Passing the error on puts it in the log, for example when the client does not trust the CA.
     socket.on("error", (error) => client.destroy(error));
-    return new DuplexWire(socket);
+    const wire = new DuplexWire(socket);
+    if ((await wire.peek(() => true, timeoutMs)) === "timeout") return "timeout";
+    return { wire, isHttp2: socket.alpnProtocol === "h2" };
   }
 }

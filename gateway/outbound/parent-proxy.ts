@@ -78,7 +78,7 @@ export class ParentProxy {
       ON_MACHINE.test(this.#host) || this.#host === MACHINE_HOST
         ? new DuplexWire(await supervisor.dialMachine(this.#port))
         : await sockets.connect(this.#host, this.#port, limits.dialMs);
-    return this.#scheme === "https:" ? this.#startTls(wire, this.#host) : wire;
+    return this.#scheme === "https:" ? (await this.#startTls(wire, this.#host)).wire : wire;
   }
 
   async #httpTunnel(wire: Wire, target: Target): Promise<Wire> {

@@ -2,7 +2,7 @@
 import { parseAddress } from "./address.js";
 import { type ClassifiedAddress, classifyAddress } from "./address-class.js";
 import { onPort, type Policy } from "./policy.js";
-import { normalisePath } from "./request-rule.js";
+import { folderOfEncodedSlash, normalisePath } from "./request-rule.js";
 import type { Rule } from "./rule.js";
 import type { Reason } from "./spec.js";
 import { isLocalName, isLoopbackName, type Target } from "./target.js";
@@ -64,13 +64,18 @@ export function decideRequest(
   const verdict = decide(policy, target);
   const hosts = requestRuleHosts(policy, target);
   if (!verdict.allowed || hosts.length === 0) return { ...verdict, path: rawPath };
-  const path = normalisePath(rawPath);
-  if (path === undefined) return { ...refused("ambiguous-path"), path: rawPath };
-  const match = policy.requestRules.find(
-    ({ rule, methods, matchesPath }) =>
-      hosts.includes(rule) && (methods[0] === "*" || methods.includes(method)) && matchesPath(path),
+  const rules = policy.requestRules.filter(
+    ({ rule, methods }) => hosts.includes(rule) && (methods[0] === "*" || methods.includes(method)),
   );
-  return { ...(match ? listed(match) : refused("request-not-listed")), path };
+  const path = normalisePath(rawPath);
+  if (path !== undefined) {
+    const match = rules.find(({ matchesPath }) => matchesPath(path));
+    return { ...(match ? listed(match) : refused("request-not-listed")), path };
+  }
+  // Whether or not a server takes %2f for a slash, the path stays in this folder. A rule on all of it covers both.
+  const folder = folderOfEncodedSlash(rawPath);
+  const match = folder && rules.find(({ path, matchesPath }) => path.endsWith("/**") && matchesPath(folder));
+  return { ...(match ? listed(match) : refused("ambiguous-path")), path: rawPath };
 }
 
 /** Whether the user may be asked to overrule this refusal. */

@@ -92,6 +92,13 @@ export function normalisePath(path: string): string | undefined {
   });
 }
 
+/** For a path whose only ambiguity is `%2f`: the folder that holds the first segment with one. */
+export function folderOfEncodedSlash(path: string): string | undefined {
+  const first = path.search(/%2f/i);
+  if (first < 0 || normalisePath(path.replace(/%2f/gi, "/")) === undefined) return undefined;
+  return normalisePath(path.slice(0, path.lastIndexOf("/", first) + 1));
+}
+
 function isPlainSegment(segment: string): boolean {
   try {
     // Some servers fold look-alikes, such as the full-width slash, after decoding.

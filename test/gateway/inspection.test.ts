@@ -77,6 +77,24 @@ describeGateway("a secret", () => {
     expect(server.connections).toBe(0);
   });
 
+  it("makes a key in a known query parameter foreign, and a bare key only at Google", async () => {
+    const google = "generativelanguage.googleapis.com";
+    const rig = await startInspecting({ secrets: [{ ...secrets[0], hosts: [HOST, google] }], rules: [HOST, google] });
+    const server = await rig.httpOrigin(443);
+    const foreign = [
+      "api_key=k",
+      "a=1&Access_Token=k",
+      "a=1;private%5Ftoken=k",
+      `apikey=${FAKE}&apikey=k`,
+      "job_token[]=k",
+    ];
+    for (const query of foreign) expect(await rig.fetch(`/?${query}`), query).toContain("foreign-credential");
+    expect(await rig.proxy(get(`https://${google}/v1?alt=sse&key=k`, google))).toContain("foreign-credential");
+    const harmless = ["/?key=name", `/?api_key=${FAKE}`, "/?access_token=", "/api_key=k?q=api_key%3Dk"];
+    for (const path of harmless) await rig.fetch(path);
+    expect(server.requests.map(({ url }) => url)).toEqual(harmless);
+  });
+
   it("stays a placeholder for another allowed host, whose TLS is not opened, and over plain HTTP", async () => {
     const rig = await startInspecting();
     const [secured, plain] = [await rig.httpOrigin(443), await rig.httpOrigin(80)];
@@ -208,7 +226,12 @@ describeGateway("a request rule", () => {
     for (const header of ["X-HTTP-Method-Override: DELETE", "X-Forwarded-Host: a.test", "Forwarded: host=a.test"]) {
       expect(await rig.fetch("/repos/acme/app", header)).toContain("request-not-listed");
     }
-    for (const path of ["/repos/acme/../other", "/repos/acme/%2e%2e/other", "/repos/acme/a%2fb"]) {
+    for (const path of [
+      "/repos/acme/../other",
+      "/repos/acme/%2e%2e/other",
+      "/repos/acme/a%2f..%2f..%2fother",
+      "/repos%2facme/app",
+    ]) {
       expect(await rig.fetch(path)).toContain("ambiguous-path");
     }
     expect(await rig.proxy(get(`https://${HOST}/repos/other`, HOST))).toContain("request-not-listed");

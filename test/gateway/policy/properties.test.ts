@@ -113,6 +113,25 @@ describe("matching agrees with an independent reading", () => {
     );
   });
 
+  it("of paths: one with %2f is allowed only if it is under every reading of each %2f", () => {
+    const policy = policyOf("", {
+      requestRules: ["GET api.test/a/*/**", "GET api.test/b/*", "GET api.test/**/b/a/**"],
+    });
+    const allows = (path: string) => decideRequest(policy, targetOf("api.test"), "GET", path).allowed;
+    const steps = fc.tuple(
+      fc.constantFrom("/", "/", "%2f", "%2F"),
+      fc.constantFrom("a", "a", "b", "..", ""),
+      fc.boolean(),
+    );
+    check(
+      fc.property(fc.array(steps, { minLength: 1, maxLength: 6 }), (parts) => {
+        if (!allows(parts.map(([slash, name]) => slash + name).join(""))) return;
+        const reading = parts.map(([slash, name, isDecoded]) => (slash === "/" || isDecoded ? "/" : "-") + name);
+        expect(allows(posix.normalize(reading.join("")))).toBe(true);
+      }),
+    );
+  });
+
   it("of paths: no allowed one leaves its folder, even on a server that decodes twice", () => {
     const policy = policyOf("", { requestRules: ["GET api.test/in/**"] });
     const tails = madeOf(["/", "/", ".", "..", "a", "%2e", "%2f", "%25", "2e", "%5c", "\\", ";", "%20"], 6);

@@ -39,6 +39,11 @@ describe("a request", () => {
     ["HEAD", "/repos/acme/", "listed"],
     ["GET", "/repos/acme/.github/.x/..y", "listed"],
     ["GET", "/repos/%61cme/a%20b", "listed"],
+    ["GET", "/repos/acme/@team%2fpkg/-/a%2Fb", "listed"],
+    ["GET", "/repos/acme%2fa/b", "ambiguous-path"],
+    ["DELETE", "/repos/acme/a%2fb", "ambiguous-path"],
+    ["POST", "/repos/x%2fy/issues", "ambiguous-path"],
+    ["GET", "/any/a%2fb.json", "ambiguous-path"],
     ["POST", "/repos/x/issues", "listed"],
     ["PURGE", "/any/.a.json", "listed"],
     ["GET", "/odd/[ab]", "listed"],
@@ -55,7 +60,22 @@ describe("a request", () => {
   });
 
   it.each([
-    ...["../evil", "./a", "a/..", "...", "..%20/evil", "%2e%2e/evil", ".%2E/evil", "a%2fb", "a%5Cb", "..\\evil", "/a"],
+    ...[
+      "../evil",
+      "./a",
+      "a/..",
+      "...",
+      "..%20/evil",
+      "%2e%2e/evil",
+      ".%2E/evil",
+      "..%2fevil",
+      "a%2f%2fb",
+      "a%2f..%2f..",
+      "a%2fb;c",
+      "a%5Cb",
+      "..\\evil",
+      "/a",
+    ],
     ...["..;/evil", "a;b", "a%3bb", "%252e%252e/evil", "%25%32%65", "%c0%ae%c0%ae/evil", "%ef%bc%8e%ef%bc%8e/evil"],
     ...["a%ef%bc%8fb", "%u002e", "a%00", "a%0d%0a", "a%", "a%3f", "a#b", "a b", "a\tb", "é"],
   ])("for /repos/acme/%s is ambiguous", (tail) => {
@@ -77,6 +97,10 @@ describe("a request", () => {
       path: "/repos/acme/a",
     });
     expect(decideRequest(policy, targetOf("api.test"), "GET", "/../a?token=secret").path).toBe("/../a");
+  });
+
+  it("may hold %2f in its first segment under a rule on the whole host", () => {
+    expect(decideRequest(policy, targetOf("other.test"), "DELETE", "/@team%2fpkg").reason).toBe("listed");
   });
 
   it("yields to a ! entry", () => {
