@@ -9,8 +9,10 @@ import { pipeline } from "node:stream/promises";
 import { rootCertificates } from "node:tls";
 import { startGateway } from "./index.js";
 import { type GatewayConfig, type Placement, PROXY_PORT } from "./protocol/config.js";
+import { javaTrustStore } from "./protocol/java-trust.js";
 import {
   BUNDLE_FILE,
+  JAVA_STORE_FILE,
   POD_ADDRESS,
   POD_PATHS,
   type PodAnswer,
@@ -66,8 +68,9 @@ export async function servePod(output: Writable, nodeAddresses: string[]): Promi
   process.removeAllListeners("SIGTERM").on("SIGTERM", () => gateway.stop().then(() => process.exit(0)));
 
   const roots = existsSync(SYSTEM_ROOTS) ? [readFileSync(SYSTEM_ROOTS, "utf8")] : rootCertificates;
-  const bundle = [...roots, config.extraCa, gateway.caCertificate].filter(Boolean);
-  writeFileSync(join(POD_PATHS.trust, BUNDLE_FILE), `${bundle.join("\n")}\n`);
+  const bundle = `${[...roots, config.extraCa, gateway.caCertificate].filter(Boolean).join("\n")}\n`;
+  writeFileSync(join(POD_PATHS.trust, BUNDLE_FILE), bundle);
+  writeFileSync(join(POD_PATHS.trust, JAVA_STORE_FILE), javaTrustStore(bundle));
   writeFileSync(READY_PATH, "");
   throw await gateway.failed;
 }

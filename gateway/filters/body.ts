@@ -35,6 +35,7 @@ export interface BodyObserver {
 
 export class Body {
   #source: Readable | undefined;
+  #outgoing: Readable | undefined;
   #rest: AsyncIterator<Buffer> | undefined;
   /** What has been read from the source and not yet passed on, as it was sent. */
   #held: Buffer[] = [];
@@ -120,7 +121,13 @@ export class Body {
   stream(): Readable | undefined {
     if (this.isAbsent) return undefined;
     const isUntouched = !this.#rest && !this.#replacement && this.#observers.length === 0;
-    return isUntouched ? this.#source : Readable.from(this.#passing(), { objectMode: false });
+    this.#outgoing = isUntouched ? this.#source : Readable.from(this.#passing(), { objectMode: false });
+    return this.#outgoing;
+  }
+
+  /** For the gateway: whether all of `stream()` has been taken. */
+  get isPassedOn(): boolean {
+    return this.#outgoing?.readableEnded === true;
   }
 
   /** For the gateway: ends the observers, unless the body's own end already has. */

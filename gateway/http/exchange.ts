@@ -26,21 +26,24 @@ export interface ClientRequest {
 export async function exchange(connection: ClientConnection, client: ClientRequest): Promise<boolean> {
   const { context, entrance, upstream } = connection;
   let forwarding: Forwarding | undefined;
-  const abandon = (): void => forwarding?.cut(new Error("the client hung up"));
+  let reply: Reply | undefined;
+  // A client that has its last byte may hang up before the write is confirmed. That is no fault.
+  const isDelivered = (): boolean => client.isGone() && reply?.body.isPassedOn === true;
+  const abandon = (): void => (isDelivered() ? undefined : forwarding?.cut(new Error("the client hung up")));
   const stopListening = client.onHangUp(abandon);
   try {
     const checked = checkRequest(context, entrance, client.head);
     if ("reason" in checked) throw await context.gate.refuse(checked);
     forwarding = new Forwarding(context.gate, upstream, checked);
     if (client.isGone()) abandon();
-    const reply = await forwarding.send(entrance.kind === "tunnel" ? entrance.tunnel.clearance : undefined);
+    reply = await forwarding.send(entrance.kind === "tunnel" ? entrance.tunnel.clearance : undefined);
     // A client that has stopped reading would otherwise never learn of a cut.
     forwarding.whenCut((cause) => client.fail(cause));
     await client.respond(reply);
     await forwarding.end();
     return true;
   } catch (error) {
-    const cause = forwarding?.cutBy ?? error;
+    const cause = forwarding?.cutBy ?? (isDelivered() ? undefined : error);
     await forwarding?.end(cause);
     client.fail(cause);
     return false;

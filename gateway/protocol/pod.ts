@@ -19,6 +19,7 @@ export const POD_PATHS = {
 
 export const SETTINGS_FILE = "gateway.json";
 export const BUNDLE_FILE = "ca-bundle.pem";
+export const JAVA_STORE_FILE = "ca-bundle.jks";
 /** The secret file that holds the proxy's URL. This is not a valid variable name, so no secret has it. */
 export const PROXY_FILE = "upstream-proxy";
 export const READY_PATH = `${POD_PATHS.own}/ready`;

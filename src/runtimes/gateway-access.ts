@@ -2,6 +2,7 @@
 import { rootCertificates } from "node:tls";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import { type GatewayConfig, inspectsTls, PROXY_PORT } from "../../gateway/protocol/config.js";
+import { javaTrustStore } from "../../gateway/protocol/java-trust.js";
 import type { SandboxFile } from "./plan.js";
 
 /** Where Linux distributions keep their public roots. */
@@ -12,6 +13,11 @@ export const SYSTEM_ROOT_FILES: readonly string[] = [
 ];
 
 export const CA_BUNDLE = "/etc/harness/ca-bundle.pem";
+export const JAVA_TRUST_STORE = "/etc/harness/ca-bundle.jks";
+
+/** Every JVM reads this variable, however it is started. It often holds the user's own options, so it is added to. */
+export const JAVA_OPTIONS = "JAVA_TOOL_OPTIONS";
+export const JAVA_TRUST_OPTION = `-Djavax.net.ssl.trustStore=${JAVA_TRUST_STORE}`;
 
 const CA_VARIABLES = [
   "NODE_EXTRA_CA_CERTS",
@@ -20,6 +26,7 @@ const CA_VARIABLES = [
   "GIT_SSL_CAINFO",
   "REQUESTS_CA_BUNDLE",
   "PIP_CERT",
+  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
   "CODEX_CA_CERTIFICATE",
 ];
 
@@ -43,12 +50,23 @@ export function gatewayVariables(address: string, config: GatewayConfig): Record
   };
 }
 
+/** A program's own variables with the gateway's. Its own Java options come last, where they win. */
+export function withGatewayVariables(
+  own: Record<string, string>,
+  address: string,
+  config: GatewayConfig,
+): Record<string, string> {
+  const java = inspectsTls(config) && { [JAVA_OPTIONS]: `${JAVA_TRUST_OPTION} ${own[JAVA_OPTIONS] ?? ""}`.trim() };
+  return { ...own, ...gatewayVariables(address, config), ...java };
+}
+
 /** Most of the variables replace a program's roots, so the bundle repeats the sandbox's own, or failing those Node's. */
-export function caBundle(
+export function trustFiles(
   config: GatewayConfig,
   runCa: string | undefined,
   systemRoots: string | undefined,
-): SandboxFile {
-  const parts = [systemRoots ?? rootCertificates.join("\n"), config.extraCa, runCa];
-  return { path: CA_BUNDLE, content: `${parts.filter(Boolean).join("\n")}\n`, mode: 0o444 };
+): SandboxFile[] {
+  const bundle = `${[systemRoots ?? rootCertificates.join("\n"), config.extraCa, runCa].filter(Boolean).join("\n")}\n`;
+  const forJava = inspectsTls(config) ? [{ path: JAVA_TRUST_STORE, content: javaTrustStore(bundle) }] : [];
+  return [{ path: CA_BUNDLE, content: bundle }, ...forJava].map((file) => ({ ...file, mode: 0o444 }));
 }

@@ -93,6 +93,29 @@ describeUnless(lacksLab() ?? lack, "real clients", () => {
   });
   afterAll(() => Promise.all([site, sshd, postgres].map((server) => server?.stop())));
 
+  describeEachRuntime("in opened TLS", (runtime) => {
+    it("need no settings, and Java keeps its own options", async () => {
+      const host = (name: string) => `${name}-${runtime}-opened.spare.test`;
+      const clients = [
+        ...CLIENTS.filter(({ name }) => ["curl", "git", "npm", "python", "http2"].includes(name)),
+        { name: "java", command: "java -cp /opt/java Get https://$HOST/greeting" },
+      ];
+      const machine = new Machine({ runtime, files: { ".env": "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1" } });
+      site.publishFrom(host("npm"));
+      const probes = clients.map(({ name, command }) => `(mkdir ${name}; cd ${name}; HOST=${host(name)}; ${command})`);
+      const rules = clients.flatMap(({ name }) => ["--allow-request", `* ${host(name)}/**`]);
+      const flags = [...toolboxFlags(runtime), "-v", `${java}:/opt/java:ro`, "-e", ".env", ...rules];
+      const { stdout, stderr } = await machine.sandbox(flags, [PREAMBLE, ...probes].join("\n"));
+
+      expect(stdout.split(GREETING).length - 1, stderr).toBe(clients.length);
+      expect(stderr).toContain("ca-bundle.jks -XX:TieredStopAtLevel=1");
+      const versions = clients.map(({ name }) => site.requestsTo(host(name))[0].httpVersion);
+      expect(versions).toEqual(["2.0", "2.0", "1.1", "1.1", "2.0", "2.0"]);
+      const read = machine.decisions().filter(({ method }) => method);
+      expect(new Set(read.map((record) => record.host))).toEqual(new Set(clients.map(({ name }) => host(name))));
+    });
+  });
+
   describeEachRuntime("unconfigured", (runtime) => {
     // Both names lead to the same server, which would answer either.
     const listed = (name: string) => `${name}-${runtime}.spare.test`;

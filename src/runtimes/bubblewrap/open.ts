@@ -4,7 +4,7 @@ import type { GatewayConfig } from "../../../gateway/protocol/config.js";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { foldersOf } from "../../host/environment.js";
 import { realPath } from "../../host/paths.js";
-import { caBundle, gatewayVariables, needsCaBundle } from "../gateway-access.js";
+import { needsCaBundle, trustFiles, withGatewayVariables } from "../gateway-access.js";
 import { type Plan, SANDBOX_HOME, SANDBOX_USER, type SandboxFile } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
 import { Scope } from "./cgroup.js";
@@ -68,10 +68,10 @@ async function build(
     opening = openGateway(starter, config, context);
     // If the starter dies, both fail. Seeding fails first, and with bubblewrap's own error.
     const [, gateway] = await Promise.all([seeding, opening]);
-    if (needsCaBundle(config)) await seed([caBundle(config, gateway.caCertificate, systemRoots())], []);
+    if (needsCaBundle(config)) await seed(trustFiles(config, gateway.caCertificate, systemRoots()), []);
     context.signal.throwIfAborted();
     const defaults = { PATH: software.path.join(":"), HOME: SANDBOX_HOME, USER: SANDBOX_USER, LANG: "C.UTF-8" };
-    const environment = (own: object) => ({ ...defaults, ...own, ...gatewayVariables(PLACEMENT.address, config) });
+    const environment = (own: object) => withGatewayVariables({ ...defaults, ...own }, PLACEMENT.address, config);
     return new BubblewrapSandbox({
       plan,
       starter,

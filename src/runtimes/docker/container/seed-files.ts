@@ -9,7 +9,7 @@ import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../../gateway/protocol/roles.js";
 import { foldersOf } from "../../../host/environment.js";
 import { isWithin } from "../../../host/paths.js";
-import { caBundle, needsCaBundle, SYSTEM_ROOT_FILES } from "../../gateway-access.js";
+import { needsCaBundle, SYSTEM_ROOT_FILES, trustFiles } from "../../gateway-access.js";
 import { type Plan, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE, type SandboxFile } from "../../plan.js";
 import { type ArchiveEntry, packArchive, readContainerFile } from "../engine/archive.js";
 import type { SandboxImage } from "../images/sandbox-image.js";
@@ -37,7 +37,7 @@ export async function putSeedFiles(
   if (network.kind === "gateway" && needsCaBundle(network.gateway)) {
     let roots: string | undefined;
     for (const path of SYSTEM_ROOT_FILES) roots ??= await readContainerFile(container, path);
-    files.push(caBundle(network.gateway, (await gateway)?.caCertificate, roots));
+    files.push(...trustFiles(network.gateway, (await gateway)?.caCertificate, roots));
   }
   await container.putArchive(await packArchive(seedFiles(run.plan, accounts, files)), { path: "/", copyUIDGID: false });
 }

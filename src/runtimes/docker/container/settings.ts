@@ -6,6 +6,7 @@ import type Dockerode from "dockerode";
 import { errnoOf, HarnessError } from "../../../errors.js";
 import { type Environment, foldersOf } from "../../../host/environment.js";
 import { packagePath } from "../../../host/package.js";
+import { JAVA_OPTIONS } from "../../gateway-access.js";
 import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } from "../../plan.js";
 import type { EngineTraits } from "../engine/handshake.js";
 import type { Origin, SandboxImage } from "../images/sandbox-image.js";
@@ -56,7 +57,14 @@ export function commandLine(origin: Origin, { argv, replacesEntrypoint }: Progra
 }
 
 export function environment(origin: Origin, wiring: Wiring, program: Program): string[] {
-  const variables = wiring.variables({ HOME: SANDBOX_HOME, USER: SANDBOX_USER, ...program.env });
+  // The wiring may add to this variable, so it needs the image's value.
+  const java = origin.env.find((entry) => entry.startsWith(`${JAVA_OPTIONS}=`))?.slice(JAVA_OPTIONS.length + 1);
+  const variables = wiring.variables({
+    ...(java && { [JAVA_OPTIONS]: java }),
+    HOME: SANDBOX_HOME,
+    USER: SANDBOX_USER,
+    ...program.env,
+  });
   const inherited = origin.env.filter((entry) => !Object.hasOwn(variables, entry.split("=")[0] ?? ""));
   return [...inherited, ...Object.entries(variables).map(([name, value]) => `${name}=${value}`)];
 }

@@ -2,7 +2,7 @@
 import type Dockerode from "dockerode";
 import { MACHINE_HOST } from "../../../../gateway/policy/spec.js";
 import { HarnessError } from "../../../errors.js";
-import { gatewayVariables } from "../../gateway-access.js";
+import { withGatewayVariables } from "../../gateway-access.js";
 import type {
   ExistingNetwork,
   GatewayNetwork,
@@ -100,7 +100,7 @@ export async function wireGateway(run: DockerRun, plan: GatewayNetwork): Promise
     network,
     spares,
     host: { ...locked(run, network.gateway), ExtraHosts, ...direct },
-    variables: (own) => ({ ...own, ...gatewayVariables(network.gateway, plan.gateway) }),
+    variables: (own) => withGatewayVariables(own, network.gateway, plan.gateway),
   };
 }
 

@@ -6,7 +6,7 @@ import { readPid } from "../../guest-scripts.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";
 import { kubectlFailure } from "../kubectl.js";
-import { accessVariables } from "../manifests/containers.js";
+import { accessVariables, trustInJava } from "../manifests/containers.js";
 import { BUSYBOX, EXEC, signallingExec } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
 import type { ClusterPlan } from "../supported.js";
@@ -68,5 +68,9 @@ function setupScript(plan: ClusterPlan, { argv, env, cwd }: Program): string {
     const value = env[name];
     return value === undefined ? `unset ${name}` : `export ${name}=${shellWord(value)}`;
   });
-  return [`cd ${shellWord(cwd)} || exit 125`, ...variables, `set -- ${argv.map(shellWord).join(" ")}`].join("\n");
+  return [
+    `cd ${shellWord(cwd)} || exit 125`,
+    ...variables,
+    `${trustInJava(plan)}set -- ${argv.map(shellWord).join(" ")}`,
+  ].join("\n");
 }

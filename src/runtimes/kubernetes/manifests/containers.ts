@@ -1,8 +1,16 @@
 /** The containers of a pod. All but the sandbox run the pod image. */
-import { BUNDLE_FILE, POD_ADDRESS, POD_PATHS, READY_PATH } from "../../../../gateway/protocol/pod.js";
+import { inspectsTls } from "../../../../gateway/protocol/config.js";
+import { BUNDLE_FILE, JAVA_STORE_FILE, POD_ADDRESS, POD_PATHS, READY_PATH } from "../../../../gateway/protocol/pod.js";
 import { HarnessError } from "../../../errors.js";
 import { isWithin } from "../../../host/paths.js";
-import { CA_BUNDLE, gatewayVariables, needsCaBundle } from "../../gateway-access.js";
+import {
+  CA_BUNDLE,
+  gatewayVariables,
+  JAVA_OPTIONS,
+  JAVA_TRUST_OPTION,
+  JAVA_TRUST_STORE,
+  needsCaBundle,
+} from "../../gateway-access.js";
 import type { Repository } from "../../plan.js";
 import type { ClusterPlan } from "../supported.js";
 import { GATEWAY_UID, RULES, SANDBOX_UID } from "./network.js";
@@ -45,7 +53,7 @@ export function sandboxContainer(workload: Workload): Container {
   const container = {
     name: CONTAINER.sandbox,
     image: images.sandbox,
-    command: [BUSYBOX, "sh", "-c", startScript(workload), "harness", ...plan.main.argv],
+    command: [BUSYBOX, "sh", "-c", trustInJava(plan) + startScript(workload), "harness", ...plan.main.argv],
     workingDir: plan.main.cwd,
     env: variablesOf(workload),
     volumeMounts: mountsOf(workload),
@@ -75,6 +83,11 @@ export function accessVariables(plan: ClusterPlan): Record<string, string> {
   return gatewayVariables(POD_ADDRESS, plan.network.gateway);
 }
 
+/** A line of shell, because only the container knows the Java options that its image or a Secret sets. */
+export function trustInJava(plan: ClusterPlan): string {
+  return inspectsTls(plan.network.gateway) ? `export ${JAVA_OPTIONS}="${JAVA_TRUST_OPTION} $${JAVA_OPTIONS}"\n` : "";
+}
+
 function startScript({ attended, plan: { main, pod } }: Workload): string {
   if (attended) return main.terminal ? scripts.START_WHEN_SIZED : scripts.START_WHEN_ATTACHED;
   return pod.input === undefined ? scripts.START : `${scripts.START} <${INPUT_PATH}`;
@@ -101,6 +114,7 @@ function mountsOf(workload: Workload): object[] {
     { name: "tools", mountPath: TOOLS, readOnly: true },
     { name: "settings", mountPath: "/etc/resolv.conf", subPath: RESOLV_FILE, readOnly: true },
     ...(needsCaBundle(plan.network.gateway) ? [trust] : []),
+    ...(inspectsTls(plan.network.gateway) ? [{ ...trust, mountPath: JAVA_TRUST_STORE, subPath: JAVA_STORE_FILE }] : []),
   ];
 }
 
