@@ -16,18 +16,15 @@ export const withoutUnusedTransports = {
   },
 };
 
-/** Few allowlists have a pattern that needs minimatch, and the log is first written once the sandbox is up. */
-const STAND_INS = {
-  minimatch: 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }',
-  pino: 'export default { destination: (options) => require("pino").destination(options) };',
-};
+/** Few allowlists have a pattern that needs minimatch. */
+const LATE_MINIMATCH = 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }';
 
 export const loadedOnFirstUse = {
   name: "loaded-on-first-use",
   setup(bundler) {
-    bundler.onResolve({ filter: /^(minimatch|pino)$/ }, ({ path, namespace, kind }) =>
+    bundler.onResolve({ filter: /^minimatch$/ }, ({ path, namespace, kind }) =>
       kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
     );
-    bundler.onLoad({ filter: /./, namespace: "late" }, ({ path }) => ({ contents: STAND_INS[path] }));
+    bundler.onLoad({ filter: /./, namespace: "late" }, () => ({ contents: LATE_MINIMATCH }));
   },
 };

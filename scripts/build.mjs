@@ -28,7 +28,7 @@ const common = {
 };
 
 /** What these files import on demand becomes a part. Only plain data, interfaces and HarnessError cross there. */
-const SEAMS = ["src/cli/", "src/runtimes/modules.ts", "src/runtimes/bubblewrap/open.ts"];
+const SEAMS = ["src/cli/", "src/run/detached/", "src/runtimes/modules.ts", "src/runtimes/bubblewrap/open.ts"];
 
 const fromRoot = (path) => relative(".", path).replaceAll(sep, "/");
 
@@ -62,9 +62,17 @@ async function buildParts(entryPoints, known = new Set()) {
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
-/** The parts that a run, `check` and `--help` load. */
+/** The parts that a run, `exec`, `check` and `--help` load. */
 const HOT_PARTS = [
-  ...["cli-main", "errors", "cli-commands-launch", "cli-commands-run", "cli-commands-check", "run-run"],
+  ...[
+    "cli-main",
+    "errors",
+    "cli-commands-launch",
+    "cli-commands-run",
+    "cli-commands-check",
+    "cli-commands-exec",
+    "run-run",
+  ],
   ...[
     "runtimes-docker-runtime",
     "runtimes-bubblewrap-runtime",
@@ -72,7 +80,7 @@ const HOT_PARTS = [
     "lib-commander",
     "lib-fastest-levenshtein",
   ],
-  ...["lib-pino", "lib-ipaddr-js", "lib-tldts", "lib-dns-packet", "lib-dockerode", "lib-tar-stream"],
+  ...["lib-ipaddr-js", "lib-tldts", "lib-dns-packet", "lib-dockerode", "lib-tar-stream"],
 ];
 
 function compileHotParts() {
@@ -114,7 +122,7 @@ function writeLicences(results) {
 }
 
 rmSync("dist", { recursive: true, force: true });
-const roots = { "cli-main": "src/cli/main.ts", index: "src/index.ts" };
+const roots = { "cli-main": "src/cli/main.ts", background: "src/cli/background.ts", index: "src/index.ts" };
 const results = await Promise.all([buildParts(roots), buildPrograms()]);
 compileHotParts();
 writeLibraryEntry();

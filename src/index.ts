@@ -6,6 +6,15 @@ export type { AgentEvent, Usage } from "./agents/events.js";
 export type { AgentRequest } from "./agents/request.js";
 export type { AuditRecord, Decision, Totals } from "./audit/records.js";
 export { type ErrorCode, HarnessError } from "./errors.js";
+export {
+  findRun,
+  type JoinOptions,
+  type LogsOptions,
+  ps,
+  type RunExecOptions,
+  type RunHandle,
+  type RunListing,
+} from "./run/handle.js";
 export type { RunOptions } from "./run/options.js";
 export type { Answer, Answerer, Question } from "./run/questions.js";
 export type { RunPhase, RunResult, RunStatus } from "./run/result-file.js";

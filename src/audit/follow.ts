@@ -54,6 +54,10 @@ export class RecordFormatter {
         return ["closed", this.#closed(record)];
       case "policy":
         return [record.action === "add" ? "added" : "removed", `${record.rule} by ${record.by}`];
+      case "exec":
+        return ["exec", `${record.exec}: ${record.command.join(" ")}`];
+      case "exec-end":
+        return ["exec", `${record.exec} ended with exit code ${record.exitCode}`];
       case "end":
         return ["end", `exit code ${record.exitCode}${record.error ? `: ${record.error}` : ""}`];
     }

@@ -1,31 +1,26 @@
 /** Opens the file or stream that a log is written to, and finds where an existing log's chain ends. */
-import { closeSync, fstatSync, mkdirSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { HarnessError } from "../errors.js";
 import { INHERITED_DESCRIPTORS, isStream, lockLog } from "./lock.js";
 import { looksCutOff, parseRecord } from "./parse.js";
 import { CHAIN_START, hashLine, MAX_LINE_BYTES } from "./records.js";
+import { StreamWriter } from "./stream-writer.js";
 
 /** An open place to write a log. */
 export interface LogFile {
-  descriptor: number;
   chain: ChainEnd;
-  /** Throws unless the file has grown by just the `written` bytes since it was opened. */
-  checkUntouched(written: number): void;
+  /** The bytes that a stream's reader has not taken yet. A file has none. */
+  readonly backlog: number;
+  write(text: string): void;
+  /** Resolves once there is no backlog. */
+  flush(): Promise<void>;
   close(): void;
 }
 
 export function openLogFile(file: string, runId: string): LogFile {
-  if (isStream(file)) {
-    const inherited = INHERITED_DESCRIPTORS.get(file);
-    const descriptor = inherited ?? openSync(file, "a");
-    return {
-      descriptor,
-      chain: EMPTY_CHAIN,
-      checkUntouched() {},
-      close: () => void (inherited ?? closeSync(descriptor)),
-    };
-  }
+  if (isStream(file))
+    return Object.assign(new StreamWriter(file, INHERITED_DESCRIPTORS.get(file)), { chain: EMPTY_CHAIN });
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   const descriptor = openSync(file, "a+", 0o600);
   let unlock = (): void => {};
@@ -35,13 +30,15 @@ export function openLogFile(file: string, runId: string): LogFile {
   };
   try {
     unlock = lockLog(file, runId);
-    const { size } = fstatSync(descriptor);
-    const checkUntouched = (written: number): void => {
+    let { size } = fstatSync(descriptor);
+    const write = (text: string): void => {
       const now = fstatSync(descriptor);
       if (now.nlink === 0) throw new Error("it was deleted or replaced");
-      if (now.size !== size + written) throw new Error("another program changed it");
+      if (now.size !== size) throw new Error("another program changed it");
+      writeFileSync(descriptor, text);
+      size += Buffer.byteLength(text);
     };
-    return { descriptor, chain: findChainEnd(descriptor, size, file), checkUntouched, close };
+    return { chain: findChainEnd(descriptor, size, file), backlog: 0, write, flush: async () => {}, close };
   } catch (error) {
     close();
     throw error;

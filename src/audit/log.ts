@@ -1,6 +1,4 @@
-import pino from "pino";
 import { causeOf, HarnessError } from "../errors.js";
-import { once } from "../host/once.js";
 import { type LogFile, openLogFile } from "./log-file.js";
 import { type AuditEntry, type AuditRecord, hashLine, seal } from "./records.js";
 import { Tally } from "./tally.js";
@@ -11,13 +9,9 @@ export class AuditLog {
   readonly tally = new Tally();
   readonly #runId: string;
   readonly #target: LogFile;
-  // pino's own listener ignores a broken pipe. With no listener at all, a failed write throws.
-  readonly #destination = once(() =>
-    pino.destination({ dest: this.#target.descriptor, sync: true }).removeAllListeners("error"),
-  );
   #seq: number;
   #head: string;
-  #written = 0;
+  #isFirstWrite = true;
   #failure: HarnessError | undefined;
   #closed = false;
 
@@ -36,8 +30,6 @@ export class AuditLog {
     this.#target = target;
     this.#seq = target.chain.seq;
     this.#head = target.chain.head;
-    // This loads pino while the run waits for its sandbox.
-    setImmediate(() => this.#closed || this.#destination());
   }
 
   /** The hash of the last line. Whoever keeps it can check later whether the log was rewritten. */
@@ -45,13 +37,18 @@ export class AuditLog {
     return this.#head;
   }
 
-  /** The records are in the file when this returns. Once it has thrown, it always throws. */
+  /** The bytes that the reader of a stream has not taken yet. */
+  get backlog(): number {
+    return this.#target.backlog;
+  }
+
+  /** The records are in a file when this returns, and in a stream after `flush`. Once either has failed, both always do. */
   append(entries: AuditEntry[]): AuditRecord[] {
     if (this.#failure) throw this.#failure;
     if (entries.length === 0) return [];
     const time = new Date().toISOString();
     let prev = this.#head;
-    let text = this.#written === 0 && this.#target.chain.unterminated ? "\n" : "";
+    let text = this.#isFirstWrite && this.#target.chain.unterminated ? "\n" : "";
     const records = entries.map((entry): AuditRecord => {
       const record = { v: 1 as const, seq: ++this.#seq, time, run: this.#runId, ...entry, prev };
       const line = entry.type === "end" ? seal(JSON.stringify(record)) : JSON.stringify(record);
@@ -66,6 +63,13 @@ export class AuditLog {
     return records;
   }
 
+  async flush(): Promise<void> {
+    await this.#target.flush().catch((error: unknown) => {
+      this.#failure = cannotWrite(this.file, error);
+      throw this.#failure;
+    });
+  }
+
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
@@ -75,9 +79,8 @@ export class AuditLog {
 
   #write(text: string): void {
     try {
-      this.#target.checkUntouched(this.#written);
-      this.#destination().write(text);
-      this.#written += Buffer.byteLength(text);
+      this.#target.write(text);
+      this.#isFirstWrite = false;
     } catch (error) {
       this.#failure = cannotWrite(this.file, error);
       throw this.#failure;

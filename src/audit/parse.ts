@@ -49,6 +49,8 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       optional(record.uploadLimits, isLimits),
   ],
   ["policy", (record) => [record.action, record.rule, record.by].every(isText)],
+  ["exec", (record) => isCount(record.exec) && isTexts(record.command)],
+  ["exec-end", (record) => isCount(record.exec) && Number.isInteger(record.exitCode)],
   ["end", (record) => Number.isInteger(record.exitCode) && optional(record.error, isText)],
 ]);
 

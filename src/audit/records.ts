@@ -27,6 +27,22 @@ export interface PolicyEntry {
   by: "cli" | "library" | "ask" | "setup";
 }
 
+/** A further program that `harness exec` starts in the sandbox. */
+export interface ExecEntry {
+  type: "exec";
+  /** Counts the run's further programs, from 1. */
+  exec: number;
+  command: string[];
+  cwd: string;
+  terminal: boolean;
+}
+
+export interface ExecEndEntry {
+  type: "exec-end";
+  exec: number;
+  exitCode: number;
+}
+
 export interface Totals {
   /** Connections and requests that went out. Name lookups and overturned verdicts do not count. */
   allowed: number;
@@ -42,7 +58,7 @@ export interface EndEntry {
   totals: Totals;
 }
 
-export type AuditEntry = GatewayEntry | StartEntry | PolicyEntry | EndEntry;
+export type AuditEntry = GatewayEntry | StartEntry | PolicyEntry | ExecEntry | ExecEndEntry | EndEntry;
 
 /** What the log adds to each entry. */
 export interface Stamp {

@@ -22,7 +22,17 @@ export interface RunInfo {
   workspace?: string;
   logFile: string;
   owner: Owner;
+  /** The agent, or the command without its arguments, which may hold secrets. */
+  program?: string;
+  /** Its owner is a background process that ends with it. */
+  detached?: true;
+  /** It is detached, and its program has a terminal. */
+  terminal?: true;
+  clusterCommands?: ClusterCommands;
 }
+
+/** For a run that left a Deployment: the line that does what each of these commands of harness would. */
+export type ClusterCommands = Record<"logs" | "exec" | "attach" | "wait" | "stop", string>;
 
 export type StoredRun = RunInfo & { live: boolean };
 
@@ -89,6 +99,9 @@ export function findRun(folders: Folders, prefixOrName?: string): StoredRun {
 
 /** As `findRun`, for a change: live runs come first, and a name that several of them share is refused. */
 export function findLiveRun(folders: Folders, prefixOrName: string): StoredRun {
+  // A whole id needs no look at the other runs, of which there may be thousands.
+  const exact = /^\w+$/.test(prefixOrName) && readRun(folders, prefixOrName);
+  if (exact) return exact;
   const runs = listRuns(folders);
   const prefix = prefixOrName.trim().toLowerCase();
   const byId = runs.filter((run) => run.id === prefix);
@@ -117,7 +130,7 @@ export function readRun(folders: Folders, id: string): StoredRun | undefined {
     const { v, ...info } = JSON.parse(readFileSync(join(folder, "run.json"), "utf8")) as RunInfo & { v: number };
     if (v !== 1 || info.id !== id || Number.isNaN(Date.parse(info.startedAt))) return undefined;
     // A program that uses the library outlives its runs, so a living owner is not enough.
-    const open = existsSync(join(folder, CONTROL_SOCKET)) || writerOf(info.logFile) === id;
+    const open = info.detached || existsSync(join(folder, CONTROL_SOCKET)) || writerOf(info.logFile) === id;
     return { ...info, live: open && !isGone(info.owner) };
   } catch {
     return undefined;

@@ -10,7 +10,7 @@ export interface CommandModule {
 
 export interface CommandEntry {
   name: string;
-  group: "Run:" | "Policy:" | "Records:" | "Workflow files:" | "This machine:";
+  group: "Run:" | "Live runs:" | "Policy:" | "Records:" | "Workflow files:" | "This machine:";
   summary: string;
   /** Only the command that is called gets loaded, which keeps start-up short. */
   load(): Promise<CommandModule>;
@@ -28,6 +28,42 @@ export const COMMANDS: readonly CommandEntry[] = [
     group: "Run:",
     summary: "run the gateway alone, as a proxy",
     load: () => import("./commands/gateway.js"),
+  },
+  {
+    name: "ps",
+    group: "Live runs:",
+    summary: "list the live runs",
+    load: async () => (await import("./commands/runs.js")).ps,
+  },
+  {
+    name: "attach",
+    group: "Live runs:",
+    summary: "work with a detached run's program; Ctrl-\\ leaves",
+    load: async () => (await import("./commands/runs.js")).attach,
+  },
+  {
+    name: "exec",
+    group: "Live runs:",
+    summary: "run a shell or a command in a live sandbox",
+    load: () => import("./commands/exec.js"),
+  },
+  {
+    name: "logs",
+    group: "Live runs:",
+    summary: "print a detached run's output",
+    load: async () => (await import("./commands/runs.js")).logs,
+  },
+  {
+    name: "wait",
+    group: "Live runs:",
+    summary: "wait for a run to end, and exit with its code",
+    load: async () => (await import("./commands/runs.js")).wait,
+  },
+  {
+    name: "stop",
+    group: "Live runs:",
+    summary: "end a live run",
+    load: async () => (await import("./commands/runs.js")).stop,
   },
   {
     name: "check",

@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import { closeSync } from "node:fs";
+import { isatty } from "node:tty";
 import { CommanderError } from "commander";
 import { causeOf, EXIT_FAILURE, errnoOf, HarnessError } from "../errors.js";
 import { prepareArguments } from "./arguments.js";
@@ -11,17 +13,23 @@ async function main(given: string[]): Promise<void> {
   await program.parseAsync(prepareArguments(args, command), { from: "user" });
 }
 
-// A reader that stops early, as `head` does, is no fault. A run notices it through its own listener.
+// A reader that stops early, as `head` does, is no fault, nor is a closed terminal. A run notices it through its own listener.
 process.stderr.on("error", () => {});
 process.stdout
   .on("error", () => {})
   .once("error", (error) => {
-    if (errnoOf(error) === "EPIPE") return;
+    if (errnoOf(error) === "EPIPE" || (errnoOf(error) === "EIO" && process.stdout.isTTY)) return;
     reportError(new Error(`Cannot write to stdout: ${causeOf(error)}.`));
     process.on("exit", () => {
       process.exitCode = EXIT_FAILURE;
     });
   });
+
+// At exit Node restores the modes of each terminal that it started with, and aborts if one has hung up. It skips a closed one.
+const terminals = [0, 1, 2].filter(isatty);
+process.on("exit", () => {
+  for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
+});
 
 /** Once nothing more can happen, Node exits with 0, even in the middle of a command. */
 async function stalled(): Promise<never> {

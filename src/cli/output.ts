@@ -37,14 +37,21 @@ export function notify(message: string): void {
 
 export function reportError(thrown: unknown): void {
   const error = explained(thrown);
-  const fix = error instanceof HarnessError && error.fix ? `\n${error.fix}` : "";
-  say("red", `${messageOf(error)}${fix}`);
+  say("red", formatError({ message: messageOf(error), fix: error instanceof HarnessError ? error.fix : undefined }));
   if (process.env.HARNESS_DEBUG && thrown instanceof Error) process.stderr.write(`${thrown.stack}\n`);
 }
 
+export function formatError({ message, fix }: { message: string; fix?: string }): string {
+  return fix ? `${message}\n${fix}` : message;
+}
+
+export function formatMessage(message: string, label = "harness:"): string {
+  return `${label} ${message.split("\n").map(printable).join("\n  ")}\n`;
+}
+
 function say(colour: "dim" | "red", message: string): void {
-  const label = process.stderr.isTTY && process.stderr.hasColors() ? styleText(colour, "harness:") : "harness:";
+  const label = process.stderr.isTTY && process.stderr.hasColors() ? styleText(colour, "harness:") : undefined;
   // A terminal that is lent to a program does not return the carriage by itself.
   const lineEnd = process.stderr.isTTY && isatty(0) && process.stdin.isRaw ? "\r\n" : "\n";
-  process.stderr.write(`${label} ${message.split("\n").map(printable).join(`${lineEnd}  `)}${lineEnd}`);
+  process.stderr.write(formatMessage(message, label).replaceAll("\n", lineEnd));
 }

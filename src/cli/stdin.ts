@@ -8,10 +8,23 @@ import { notify } from "./output.js";
 const SILENCE_MS = 3000;
 
 /** Settles what this process's stdin is to an agent: its terminal, its prompt, more input after a prompt, or nothing. */
-export async function agentInput(request: AgentRequest): Promise<{ request: AgentRequest; stdin?: Readable }> {
-  if (request.prompt !== undefined) return { request, stdin: isPiped() ? closedIfSilent(process.stdin) : undefined };
+export async function agentInput(
+  request: AgentRequest,
+  detach = false,
+): Promise<{ request: AgentRequest; stdin?: Readable }> {
+  if (request.prompt !== undefined && !isPiped()) return { request };
+  // A detached run takes the pipe itself over.
+  if (request.prompt !== undefined)
+    return { request, stdin: detach ? process.stdin : closedIfSilent(process.stdin, notify) };
   if (process.stdin.isTTY) return { request, stdin: process.stdin };
-  return { request: { ...request, prompt: await readPrompt() } };
+  const prompt = await readPrompt();
+  if (prompt.trim() !== "") return { request: { ...request, prompt } };
+  // It gets a terminal of its own, and waits for someone to attach.
+  if (detach) return { request };
+  throw invalidInput(
+    "There is no terminal, and no prompt on stdin.",
+    'Give one with -p "PROMPT", or see harness --help.',
+  );
 }
 
 function isPiped(): boolean {
@@ -19,7 +32,7 @@ function isPiped(): boolean {
 }
 
 /** Most agents wait for the end of a pipe before they begin, and some callers leave one open and never write to it. */
-function closedIfSilent(pipe: Readable): Readable {
+export function closedIfSilent(pipe: Readable, notify: (message: string) => void): Readable {
   const input = new PassThrough();
   const timer = setTimeout(() => {
     notify("Nothing came on stdin for 3 s, so it was closed. Add < /dev/null to skip the wait.");
@@ -30,14 +43,9 @@ function closedIfSilent(pipe: Readable): Readable {
   return pipe.on("error", () => input.end()).pipe(input);
 }
 
-async function readPrompt(): Promise<string> {
-  const prompt = await readStdin(MAX_PROMPT_BYTES, () =>
+function readPrompt(): Promise<string> {
+  return readStdin(MAX_PROMPT_BYTES, () =>
     invalidInput("The prompt on stdin is larger than 16 MB.", "Put the text in the workspace, and refer to it."),
-  );
-  if (prompt.trim() !== "") return prompt;
-  throw invalidInput(
-    "There is no terminal, and no prompt on stdin.",
-    'Give one with -p "PROMPT", or see harness --help.',
   );
 }
 

@@ -2,11 +2,11 @@
 import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js";
 import { runFolder } from "../audit/store.js";
 import type { ListContext } from "../egress/list.js";
-import { EXIT_FAILURE, explained } from "../errors.js";
+import { EXIT_FAILURE, explained, HarnessError } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { foldersOf } from "../host/environment.js";
 import { dialLoopback } from "../host/loopback.js";
-import { serveControl } from "./control/server.js";
+import { type ControlledRun, serveControl } from "./control/server.js";
 import { type LoggedRun, RunLog } from "./log.js";
 import type { SettledOptions } from "./options.js";
 import { Questions } from "./questions.js";
@@ -43,6 +43,7 @@ export class RunHost {
   readonly #questions: Questions;
   readonly #lost = deferred<unknown>();
   readonly #closers: (() => unknown)[] = [() => this.#questions.close()];
+  readonly #stopWatching: () => void;
   #gateway: GatewayControl | undefined;
 
   /** Registers the run. From here on the caller must call `close`, whatever happens. */
@@ -51,7 +52,11 @@ export class RunHost {
     this.options = options;
     this.stopper = stopper;
     this.#folder = runFolder(folders, run.info.id);
-    this.log = new RunLog(folders, run);
+    this.log = new RunLog(folders, run, options.onNotice);
+    this.#stopWatching = stopper.whenStalled(
+      () => this.log.backlog || undefined,
+      () => this.log.abandon(),
+    );
     if (options.onRecord) this.log.onRecord(options.onRecord);
     this.failed = Promise.race([this.log.failed, this.#lost.promise]);
     this.rules = new LiveRules(() => this.#gateway, run.gateway?.policy.rules ?? [], this.log, run.listContext);
@@ -66,14 +71,17 @@ export class RunHost {
   /** Acquires the resource, writes the `start` record, and opens the control socket. */
   async open<Acquired extends Resource>(acquire: (supervisor: Supervisor) => Promise<Acquired>): Promise<Acquired> {
     const resource = await acquire({
-      record: async (entries) => this.log.append(entries),
+      record: (entries) => this.log.append(entries),
       dialMachine: dialLoopback,
       ask: (host, port) => this.#questions.ask(host, port),
     });
     this.onClose(() => resource.close?.());
     void resource.failed?.then(this.#lost.resolve);
     this.#gateway = resource.gateway;
-    this.log.begin(resource.image);
+    const begun = this.log.begin(resource.image);
+    // A slow reader of the log holds up only the traffic. If it then fails, `failed` tells.
+    if (this.log.backlog > 0) begun.catch(() => {});
+    else await begun;
     this.onClose(await serveControl(this.#folder, this.#control(), this.#questions));
     return resource;
   }
@@ -87,23 +95,37 @@ export class RunHost {
   async close(outcome: Outcome): Promise<void> {
     this.stopper.settle();
     const closed = await Promise.allSettled(this.#closers.splice(0).map(async (close) => close()));
-    const failure = closed.find((one) => one.status === "rejected");
-    if ("error" in outcome) return this.log.end(EXIT_FAILURE, outcome.error);
-    if (!failure) return this.log.end(outcome.exitCode, undefined, outcome.limit);
-    const error = explained(failure.reason);
-    this.log.end(EXIT_FAILURE, error);
-    throw error;
+    const failure = "error" in outcome ? undefined : closed.find((one) => one.status === "rejected");
+    const ending = failure ? { error: explained(failure.reason) } : outcome;
+    const logged =
+      "error" in ending
+        ? this.log.end(EXIT_FAILURE, ending.error)
+        : this.log.end(ending.exitCode, undefined, ending.limit);
+    await logged.finally(this.#stopWatching);
+    if (failure && "error" in ending) throw ending.error;
+  }
+
+  /** Runs a further program for a client of the control socket, and resolves to its exit code. */
+  protected exec(..._: Parameters<ControlledRun["exec"]>): Promise<number> {
+    throw new HarnessError("unsupported", "This run is a gateway alone, so it has no sandbox to join.");
   }
 
   protected onClose(close: () => unknown): void {
     this.#closers.push(close);
   }
 
-  #control(): Parameters<typeof serveControl>[1] {
+  #control(): ControlledRun {
     return {
-      allow: (entries) => this.rules.allow(entries, "cli"),
-      revoke: (entries) => this.rules.revoke(entries, "cli"),
+      allow: ({ entries, by }) => this.rules.allow(entries, by),
+      revoke: ({ entries, by }) => this.rules.revoke(entries, by),
       cancel: this.stopper.cancel,
+      signal: (name) => this.stopper.forward(name),
+      exec: async (...request) => this.exec(...request),
+      attach: (viewer) => {
+        const leave = this.options.background?.attach?.(viewer);
+        if (!leave) throw new HarnessError("unsupported", "This run has no screen to attach to.");
+        return leave;
+      },
     };
   }
 }

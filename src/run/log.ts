@@ -16,19 +16,30 @@ export interface LoggedRun {
   gateway?: GatewayConfig;
 }
 
+const STALL_NOTICE_MS = 2000;
+
 /** One run's audit log, from its `start` record to its `end`. */
 export class RunLog {
   /** Resolves with the cause once a record could not be written. It never rejects. */
   readonly failed: Promise<unknown>;
+  /** Stores the run's description again, with more in it. */
+  readonly describe: (more: Partial<RunInfo>) => void;
   readonly #run: LoggedRun;
   readonly #log: AuditLog;
   readonly #listeners = new Set<(record: AuditRecord) => void>();
   readonly #failure = deferred<unknown>();
-  #begun = false;
+  readonly #notify: (message: string) => void;
 
-  constructor(folders: Folders, run: LoggedRun) {
+  #begun = false;
+  #toldOfStall = false;
+  #isAbandoned = false;
+
+  constructor(folders: Folders, run: LoggedRun, notify: (message: string) => void) {
     const { info } = run;
-    registerRun(folders, { ...info, startedAt: new Date().toISOString(), owner: currentOwner() });
+    const whole = { ...info, startedAt: new Date().toISOString(), owner: currentOwner() };
+    this.describe = (more) => registerRun(folders, { ...whole, ...more });
+    this.describe({});
+    this.#notify = notify;
     this.#run = run;
     try {
       this.#log = AuditLog.open({ file: info.logFile, runId: info.id });
@@ -48,6 +59,10 @@ export class RunLog {
     return this.#log.head;
   }
 
+  get backlog(): number {
+    return this.#log.backlog;
+  }
+
   get totals(): Totals {
     return { ...this.#log.tally.totals };
   }
@@ -61,12 +76,12 @@ export class RunLog {
   }
 
   /** Writes the `start` record, once. Any other record that comes first does it too, without the image. */
-  begin(image?: string): void {
+  async begin(image?: string): Promise<void> {
     if (this.#begun) return;
     this.#begun = true;
     const { info, network, gateway } = this.#run;
     const { policy, secrets = [], upstreamProxy, uploadLimits } = gateway ?? {};
-    this.append([
+    await this.append([
       {
         type: "start",
         version: VERSION,
@@ -83,13 +98,13 @@ export class RunLog {
     ]);
   }
 
-  /** The entries are in the file when this returns. A listener that throws ends the run as a failed write does. */
-  append(entries: AuditEntry[]): void {
-    this.begin();
+  /** Resolves once the entries are in the log. A listener that throws ends the run as a failed write does. */
+  async append(entries: AuditEntry[]): Promise<void> {
     try {
-      for (const record of this.#log.append(entries)) {
-        for (const listener of this.#listeners) listener(record);
-      }
+      if (!this.#begun) await this.begin();
+      const records = this.#log.append(entries);
+      if (this.backlog > 0) await this.#flush();
+      for (const record of records) for (const listener of this.#listeners) listener(record);
     } catch (error) {
       this.#failure.resolve(error);
       throw error;
@@ -97,15 +112,34 @@ export class RunLog {
   }
 
   /** `limit` says which one ended a run that had no fault. */
-  end(exitCode: number, error?: unknown, limit?: string): void {
+  async end(exitCode: number, error?: unknown, limit?: string): Promise<void> {
     try {
       const cause = error === undefined ? limit : messageOf(error);
-      this.append([{ type: "end", exitCode, error: cause, totals: this.totals }]);
+      await this.append([{ type: "end", exitCode, error: cause, totals: this.totals }]);
     } catch (failure) {
       // The first fault is the one to report.
-      if (error === undefined) throw failure;
+      if (error === undefined && !this.#isAbandoned) throw failure;
     } finally {
       this.#log.close();
     }
+  }
+
+  /** Stops waiting for a reader that has stalled. What waited for a record is refused. */
+  abandon(): void {
+    this.#isAbandoned = true;
+    this.#notify(
+      `Nothing reads the audit log ${this.file}, so its last records are lost. No traffic passed without one.`,
+    );
+    this.#log.close();
+  }
+
+  async #flush(): Promise<void> {
+    const tell = (): void => {
+      if (!this.#toldOfStall)
+        this.#notify(`Waiting for the audit log ${this.file} to be read. Until then, no new traffic passes.`);
+      this.#toldOfStall = true;
+    };
+    const timer = setTimeout(tell, STALL_NOTICE_MS);
+    await this.#log.flush().finally(() => clearTimeout(timer));
   }
 }

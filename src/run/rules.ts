@@ -83,13 +83,15 @@ export class LiveRules {
 
   async #change(action: PolicyEntry["action"], rules: string[], by: Author): Promise<void> {
     if (rules.length === 0) return;
-    this.#log.append(rules.map((rule) => ({ type: "policy", action, rule, by })));
+    const logged = this.#log.append(rules.map((rule) => ({ type: "policy", action, rule, by })));
     for (const rule of rules) {
       this.#inForce.delete(rule);
       this.#inDoubt.set(rule, rules);
     }
     // In the order of the log, however long each takes.
-    const change = this.#lastChange.then(() => this.#gateway()?.changeRules({ add: [], remove: [], [action]: rules }));
+    const change = Promise.all([logged, this.#lastChange]).then(() =>
+      this.#gateway()?.changeRules({ add: [], remove: [], [action]: rules }),
+    );
     this.#lastChange = change.catch(() => {});
     await change;
     for (const rule of rules.filter((one) => this.#inDoubt.get(one) === rules)) {

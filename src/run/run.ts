@@ -2,39 +2,35 @@
 import type { AgentPlan } from "../agents/plan.js";
 import type { AgentWatch } from "../agents/watch.js";
 import { newRunId } from "../audit/store.js";
-import { EXIT_FAILURE, EXIT_LIMIT, explained, HarnessError, messageOf } from "../errors.js";
+import { EXIT_FAILURE, EXIT_LIMIT, explained, HarnessError, invalidInput, messageOf } from "../errors.js";
+import { type Debug, debuggerFor } from "../host/debug.js";
 import { deferred } from "../host/deferred.js";
-import { locatorFor } from "../host/paths.js";
+import { once } from "../host/once.js";
+import { locatorFor, realPath } from "../host/paths.js";
+import type { ProgramIo } from "../runtimes/runtime.js";
 import { checkKeys } from "../spec/check-spec.js";
 import type { RunSpec } from "../spec/spec.js";
-import { checkOptions, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
+import type { Job } from "./detached/launch.js";
+import {
+  checkOptions,
+  type HostOptions,
+  type Run,
+  type RunOptions,
+  type SettledOptions,
+  withDefaults,
+} from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
 import { createResultFile, type ResultFile, type RunPhase, type RunResult, type RunStatus } from "./result-file.js";
 import { SandboxHost } from "./sandbox-host.js";
-import { requireWholeInput, Stopper, stopWhenClosed } from "./stopper.js";
-
-/** A run that has begun. */
-export interface Run {
-  readonly id: string;
-  /** Settles once the sandbox is gone. It rejects only if harness itself refused or failed. */
-  readonly result: Promise<RunResult>;
-  /** Sends the program a signal, as `docker kill` does. */
-  signal(name: NodeJS.Signals): void;
-  /** Ends the program: SIGTERM, and SIGKILL three seconds later. */
-  cancel(): void;
-  allow(...entries: string[]): Promise<void>;
-  revoke(...entries: string[]): Promise<void>;
-  /** What the gateway has allowed and refused so far, for people. Empty for a run without one. */
-  summary(): string;
-}
+import { cancellation, progressOf, requireWholeInput, Stopper, stopWhenClosed } from "./stopper.js";
 
 /** Where a run's spec comes from, for a front end whose own first steps belong in the result file. */
 export interface SpecSource {
-  resultFile?: string | Promise<string | undefined>;
+  resultFile?: string;
   load(progress: Progress, signal: AbortSignal): Promise<RunSpec>;
 }
 
-export type { Progress };
+export type { Progress, Run };
 
 export async function run(spec: RunSpec, options: RunOptions = {}): Promise<RunResult> {
   return startRun(spec, options).result;
@@ -42,6 +38,15 @@ export async function run(spec: RunSpec, options: RunOptions = {}): Promise<RunR
 
 export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
   checkOptions(options);
+  if (spec?.detach === true) {
+    const [id, settled] = [newRunId(), withDefaults(options)];
+    return pendingRun(
+      id,
+      Promise.resolve(spec)
+        .then(checkKeys)
+        .then(() => startDetached({ spec }, settled, id)),
+    );
+  }
   // A non-string resultFile is reported later, by checkKeys.
   const resultFile = typeof spec?.resultFile === "string" ? spec.resultFile : undefined;
   const load = async (progress: Progress): Promise<RunSpec> => {
@@ -52,15 +57,49 @@ export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
   return startRunFrom({ resultFile, load }, options);
 }
 
-export function startRunFrom(source: SpecSource, options: RunOptions): Run {
-  return new LocalRun(source, withDefaults(options));
+export function startRunFrom(source: SpecSource, options: HostOptions, id = newRunId()): Run {
+  return new LocalRun(id, source, withDefaults(options));
+}
+
+/** Its code is loaded only now, since most runs are not detached. */
+export async function startDetached(job: Job, options: SettledOptions, id: string): Promise<Run> {
+  return new (await import("./detached/launch.js")).DetachedRun(id, job, options);
+}
+
+/** Stands for a run that takes a moment to create. */
+export function pendingRun(id: string, starting: Promise<Run>): Run {
+  let run: Run | undefined;
+  const whenReady = (act: (run: Run) => unknown): void => void starting.then(act, () => {});
+  whenReady((ready) => {
+    run = ready;
+  });
+  const result = once(() => starting.then((ready) => ready.result));
+  return {
+    id,
+    get detached() {
+      return run?.detached ?? false;
+    },
+    get result() {
+      return result();
+    },
+    started: async () => (await starting).started(),
+    signal: (name) => whenReady((ready) => ready.signal(name)),
+    cancel: () => whenReady((ready) => ready.cancel()),
+    allow: async (...entries) => (await starting).allow(...entries),
+    revoke: async (...entries) => (await starting).revoke(...entries),
+    summary: () => run?.summary() ?? "",
+  };
 }
 
 class LocalRun implements Run {
-  readonly id = newRunId();
+  readonly id: string;
+  readonly detached = false;
   readonly result: Promise<RunResult>;
   readonly #options: SettledOptions;
-  readonly #progress: Progress = { runId: this.id, enter: (phase) => this.#enter(phase) };
+  readonly #progress: Progress;
+  readonly #debug: Debug;
+  /** Resolved when the run gives up on output that nobody reads. */
+  readonly #stalled = deferred();
   readonly #startedAt = new Date();
   readonly #stopper = new Stopper();
   readonly #opened = deferred<SandboxHost>();
@@ -71,13 +110,25 @@ class LocalRun implements Run {
   #phase: RunPhase = "load";
   #hasGateway = false;
   #ended = false;
+  #timer: NodeJS.Timeout | undefined;
+  /** Why the program failed, if harness knows. */
+  #cause: string | undefined;
 
-  constructor(source: SpecSource, options: SettledOptions) {
+  constructor(id: string, source: SpecSource, options: SettledOptions) {
+    this.id = id;
+    this.#progress = { runId: id, enter: (phase) => this.#enter(phase) };
+    this.#debug = debuggerFor(id, options);
     this.#options = options;
     this.result = this.#reportOn(source);
   }
 
+  started(): Promise<boolean> {
+    const running = this.#opened.promise.then((host) => host.started.promise);
+    return Promise.race([running.then(() => true), this.result.then(() => false)]);
+  }
+
   signal(name: NodeJS.Signals): void {
+    this.#debug("signal", { name });
     this.#stopper.forward(name);
   }
 
@@ -105,20 +156,37 @@ class LocalRun implements Run {
     this.#resultFile = path ? createResultFile(locatorFor(this.#options)(path)) : undefined;
     signal?.addEventListener("abort", this.cancel);
     if (signal?.aborted) this.cancel();
+    const stopWatching = this.#watchOutput();
     let exitCode = EXIT_FAILURE;
     try {
       this.#enter("load");
       exitCode = await this.#runAndClose(source);
-      await this.#watch?.conclude(exitCode, this.#stopper.stop?.message);
+      await Promise.race([
+        this.#watch?.conclude(exitCode, this.#stopper.stop?.message ?? this.#cause),
+        this.#stalled.promise,
+      ]);
       return this.#resultOf(exitCode);
     } catch (error) {
-      await this.#watch?.conclude(exitCode, messageOf(error));
+      await Promise.race([this.#watch?.conclude(exitCode, messageOf(error)), this.#stalled.promise]);
       throw error;
     } finally {
       this.#ended = true;
+      this.#debug("end", { exitCode });
+      clearTimeout(this.#timer);
+      stopWatching();
       signal?.removeEventListener("abort", this.cancel);
       this.#resultFile?.finish(this.#resultOf(exitCode));
     }
+  }
+
+  #watchOutput(): () => void {
+    const { stdout, stderr, onNotice } = this.#options;
+    const giveUp = (): void => {
+      onNotice("Nothing reads the program's output, so the rest of it is dropped.");
+      this.#stopper.end(cancellation("SIGTERM"), "SIGKILL");
+      this.#stalled.resolve();
+    };
+    return this.#stopper.whenStalled(() => progressOf(stdout, stderr), giveUp);
   }
 
   /** If this process is killed, the result file still says how far the run came, and that it did not succeed. */
@@ -126,6 +194,7 @@ class LocalRun implements Run {
     // After a stop, an abandoned step may still report progress. Ignore it.
     if (this.#stopper.stop) return;
     this.#phase = phase;
+    this.#debug(phase);
     this.#resultFile?.write(this.#resultOf(EXIT_FAILURE));
   }
 
@@ -142,7 +211,7 @@ class LocalRun implements Run {
         throw error;
       }
     }
-    const outcome = { exitCode: stopper.stop?.exitCode ?? exitCode, limit: stopper.stop?.message };
+    const outcome = { exitCode: stopper.stop?.exitCode ?? exitCode, limit: stopper.stop?.message ?? this.#cause };
     if (outcome.limit) this.#options.onNotice(outcome.limit);
     await this.#host?.close(outcome);
     return outcome.exitCode;
@@ -152,6 +221,7 @@ class LocalRun implements Run {
     const [options, stopper, progress] = [this.#options, this.#stopper, this.#progress];
     const ready = await stopper.unlessStopped(preflight(spec, options, progress));
     const { plan, runtime } = ready;
+    if (options.background) requireKeptLog(ready.facts.logFile);
     const agent = spec.entrypoint ? undefined : ready.agent;
     if (agent) await (await import("../agents/prepare.js")).prepareAgent(agent, plan);
     stopper.abortSignal.throwIfAborted();
@@ -159,32 +229,40 @@ class LocalRun implements Run {
     const host = new SandboxHost({ ...ready, name: spec.name }, options, stopper);
     this.#host = host;
     const deploy = plan.restart === "always" ? runtime.deploy : undefined;
-    await (deploy ? host.open(() => deploy(plan, host.context)) : host.openSandbox());
+    if (deploy) host.log.describe({ clusterCommands: (await host.open(() => deploy(plan, host.context))).commands });
+    else await host.openSandbox();
+    this.#debug("open", { runtime: plan.runtime, network: plan.network.kind, mounts: plan.mounts.length });
     this.#hasGateway = plan.network.kind === "gateway";
     this.#opened.resolve(host);
-    const exitCode = deploy ? 0 : await this.#runPrograms(host, agent, spec.timeoutMs);
+    const abandoned = this.#stalled.promise.then(() => EXIT_FAILURE);
+    const exitCode = deploy ? 0 : await Promise.race([this.#runPrograms(host, agent, spec.timeoutMs), abandoned]);
     if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
     return exitCode;
   }
 
   /** Set-up and the main program, which stop at the time limit, or when nobody reads the output any more. */
   async #runPrograms(host: SandboxHost, agent: AgentPlan | undefined, timeoutMs: number | undefined): Promise<number> {
-    const { stdin, stdout, stderr, onNotice: notify, onEvent } = this.#options;
+    const { stdin, stdout, stderr, onNotice: notify, onEvent, onSuspend, background } = this.#options;
     const message = `The run reached its time limit of ${Number(timeoutMs) / 1000} s.`;
-    const timer =
-      timeoutMs &&
-      setTimeout(() => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message }), timeoutMs);
+    const stop = (): void => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message });
+    // It outlasts the program, because a stalled reader of the log could hold up the clean-up too.
+    if (timeoutMs) this.#timer = setTimeout(stop, timeoutMs);
     const releaseOutput = stopWhenClosed(stdout, host.stopper);
     try {
       await host.setUp();
       this.#enter("execute");
-      const io = { stdin, stdout, stderr };
+      const io = background?.io ?? {
+        stdin,
+        stdout,
+        stderr,
+        onSuspend: onSuspend && (() => host.whileFrozen(onSuspend)),
+      };
       this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, { notify, onEvent });
-      const exitCode = await (this.#watch ? runAgent(host, this.#watch) : host.spawn("main", io));
+      const exitCode = await (this.#watch ? runAgent(host, this.#watch, io) : host.spawn("main", io));
       requireWholeInput(stdin);
+      if (!host.stopper.stop && !host.stopper.signalled) this.#cause = await host.explainExit(exitCode);
       return exitCode;
     } finally {
-      clearTimeout(timer);
       releaseOutput();
     }
   }
@@ -212,12 +290,21 @@ class LocalRun implements Run {
   }
 }
 
-async function runAgent(host: SandboxHost, watch: AgentWatch): Promise<number> {
+async function runAgent(host: SandboxHost, watch: AgentWatch, io: ProgramIo): Promise<number> {
   host.log.onRecord((record) => record.type === "decision" && watch.decided(record));
   void watch.stopped.then((stop) => host.stopper.end({ ...stop, status: "failed" }, "SIGKILL"));
-  const exitCode = await host.spawn("main", watch.io).catch(async (error: unknown) => {
+  const exitCode = await host.spawn("main", { ...io, ...watch.io }).catch(async (error: unknown) => {
     await watch.finish(EXIT_FAILURE);
     throw error;
   });
   return watch.finish(exitCode);
+}
+
+/** A background process has no standard streams, so a log sent to one would be lost. */
+function requireKeptLog(file: string): void {
+  if (file === "/dev/null" || !["/dev/null", "/dev/tty"].includes(realPath(file))) return;
+  throw invalidInput(
+    `A detached run cannot write its audit log to ${file}.`,
+    "Name a file, or use `harness audit follow`.",
+  );
 }

@@ -1,41 +1,67 @@
-import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { createServer, type Socket } from "node:net";
-import type { Duplex } from "node:stream";
-import { EXIT_FAILURE, HarnessError, messageOf } from "../errors.js";
+import { EXIT_FAILURE, EXIT_KILLED, HarnessError, messageOf } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
-import { join } from "../host/loopback.js";
+import { deferred } from "../host/deferred.js";
 import { realPath } from "../host/paths.js";
-import type { Plan, Program, PublishedPort } from "../runtimes/plan.js";
-import type { ProgramIo, RunContext, Sandbox } from "../runtimes/runtime.js";
+import type { Program } from "../runtimes/plan.js";
+import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtimes/runtime.js";
+import { terminalSize } from "../runtimes/terminal.js";
+import type { ExecRequest } from "./control/protocol.js";
+import { furtherProgram } from "./exec.js";
 import { type Outcome, RunHost } from "./host.js";
 import type { SettledOptions } from "./options.js";
 import type { ReadyRun } from "./preflight.js";
+import { publishPort } from "./published-ports.js";
 import type { Stopper } from "./stopper.js";
 
-const LINGER_MS = 2000;
+/** How long further programs have to report their own end, once the run is closing. */
+const EXEC_GRACE_MS = 1000;
 
-/** A `ReadyRun` whose plan may have no main program, as a session's has none. */
-type SandboxRun = Omit<ReadyRun, "plan"> & { plan: Plan; name?: string };
+interface SandboxRun extends ReadyRun {
+  name?: string;
+  /** A session has no main program: its sandbox idles, and takes commands. */
+  isSession?: boolean;
+}
 
 /** The host of a run that has a sandbox, and so programs. */
 export class SandboxHost extends RunHost {
   readonly #run: SandboxRun;
+  /** Resolved once the main program runs, or a session is set up. Until then no further program may start. */
+  readonly started = deferred();
+  readonly #execs = new Set<Promise<unknown>>();
+  readonly #closing = deferred();
   #sandbox: Sandbox | undefined;
+  #hasStarted = false;
+  #isClosing = false;
+  #execCount = 0;
 
   constructor(run: SandboxRun, options: SettledOptions, stopper?: Stopper) {
-    const { name, facts, plan } = run;
+    const { name, facts, plan, agent, isSession } = run;
+    const { background } = options;
     const { network, runtime } = plan;
-    const info = { id: plan.runId, name, runtime, workspace: facts.workspace.mount.source, logFile: facts.logFile };
+    const info = {
+      id: plan.runId,
+      name,
+      runtime,
+      workspace: facts.workspace.mount.source,
+      logFile: facts.logFile,
+      program: isSession ? undefined : (agent?.agent ?? plan.main.argv[0]),
+      detached: background && (true as const),
+      terminal: background?.attach && (true as const),
+    };
     const gateway = network.kind === "gateway" ? network.gateway : undefined;
     const listFile = facts.egress.list.listFiles[0];
     super({ info, network: network.kind, gateway, listFile, listContext: facts }, options, stopper);
     this.#run = run;
+    void this.started.promise.then(() => {
+      this.#hasStarted = true;
+    });
   }
 
   /** Builds the sandbox and publishes its ports. It starts no program. */
   async openSandbox(): Promise<void> {
-    const { plan, facts, runtime } = this.#run;
+    const { facts, runtime, isSession } = this.#run;
+    const plan = isSession ? { ...this.#run.plan, main: undefined } : this.#run.plan;
     // A folder that is not there cannot be made read-only, and the sandbox could then create it.
     const isMounted = (folder: string): boolean =>
       plan.mounts.some((mount) => mount.kind === "bind" && mount.source === realPath(folder));
@@ -50,8 +76,20 @@ export class SandboxHost extends RunHost {
 
   /** What a runtime is told of the caller. */
   get context(): Omit<RunContext, "supervisor"> {
-    const { env, onNotice: notify, stderr: progress, waitForRemoval } = this.options;
-    return { env, notify, progress, waitForRemoval, signal: this.stopper.abortSignal };
+    const { env, onNotice: notify, stderr: progress, waitForRemoval, background } = this.options;
+    const screen = {
+      terminalSize: terminalSize((background?.io ?? this.options).stdout),
+      virtualTerminal: background?.attach !== undefined,
+    };
+    return {
+      env,
+      notify,
+      progress,
+      waitForRemoval,
+      ...screen,
+      expectsExec: background !== undefined,
+      signal: this.stopper.abortSignal,
+    };
   }
 
   /**
@@ -65,10 +103,31 @@ export class SandboxHost extends RunHost {
     lost = this.failed,
   ): Promise<number> {
     const sandbox = this.#sandbox as Sandbox;
-    return stopper.attend(
-      () => (typeof program === "string" ? sandbox.start(program, io) : sandbox.exec(program, io)),
-      lost,
-    );
+    const start = async (): Promise<RunningProgram> => {
+      if (typeof program !== "string") return sandbox.exec(program, io);
+      const running = await sandbox.start(program, io);
+      if (program === "main") this.#mainStarted(running);
+      return running;
+    };
+    return stopper.attend(start, lost);
+  }
+
+  /** What to tell the user of a program that has failed, if the sandbox reached its memory limit. */
+  async explainExit(exitCode: number): Promise<string | undefined> {
+    const limit = this.#run.plan.resources?.memoryBytes;
+    if (exitCode === 0 || limit === undefined) return undefined;
+    if (!(await this.#sandbox?.ranOutOfMemory?.().catch(() => false))) return undefined;
+    const victim = exitCode === EXIT_KILLED ? "The program" : "A process of the sandbox";
+    return `${victim} was killed at the memory limit of ${Number((limit / 2 ** 20).toFixed(1))} MiB. Raise it with --memory.`;
+  }
+
+  /** While `work` stops this process, nothing could enforce a limit, so the sandbox is frozen too. */
+  async whileFrozen(work: () => Promise<void>): Promise<void> {
+    const thaw = await this.#sandbox?.freeze?.().catch((error: unknown) => {
+      this.options.onNotice(`The sandbox goes on while harness is stopped: ${messageOf(error)}`);
+      return undefined;
+    });
+    await work().finally(thaw);
   }
 
   /** Runs the plan's set-up, if it has one. Its output goes to stderr, because stdout belongs to the main program. */
@@ -85,7 +144,13 @@ export class SandboxHost extends RunHost {
     });
   }
 
-  override close(outcome: Outcome): Promise<void> {
+  override async close(outcome: Outcome): Promise<void> {
+    this.stopper.settle();
+    this.#isClosing = true;
+    // The log must hold the end of each further program before its own.
+    const timer = setTimeout(this.#closing.resolve, EXEC_GRACE_MS);
+    await Promise.allSettled(this.#execs);
+    clearTimeout(timer);
     return super.close(outcome).finally(() => {
       for (const file of this.#run.facts.git.absentRedirects.filter((path) => existsSync(path))) {
         this.options.onNotice(
@@ -94,33 +159,45 @@ export class SandboxHost extends RunHost {
       }
     });
   }
-}
 
-/**
- * An engine publishes no port of a sealed network, so the run listens itself. Connections only ever go inward.
- * Resolves to the function that stops listening.
- */
-async function publishPort(port: PublishedPort, dial: (port: number) => Promise<Duplex>): Promise<() => void> {
-  const clients = new Set<Socket>();
-  const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
-    clients.add(client);
-    client.on("close", () => clients.delete(client)).on("error", () => {});
-    dial(port.sandboxPort).then(
-      (inner) => (client.destroyed ? inner.destroy() : join(client, inner)),
-      () => client.destroy(),
-    );
-  });
-  try {
-    await once(server.listen({ host: port.hostAddress, port: port.hostPort }), "listening");
-  } catch (error) {
-    throw new HarnessError("unavailable", `Cannot publish port ${port.hostPort}: ${messageOf(error)}.`, {
-      fix: "Choose another port of this machine with --port.",
-      cause: error,
-    });
+  protected override exec(
+    request: ExecRequest,
+    io: ProgramIo,
+    stopper: Stopper,
+    notify: (message: string) => void,
+  ): Promise<number> {
+    if (this.#isClosing || !this.#hasStarted) {
+      const [state, fix] = this.#isClosing ? ["ending"] : ["still starting", "Try again once its set-up is done."];
+      throw new HarnessError("unavailable", `Run ${this.#run.plan.runId} is ${state}.`, { fix });
+    }
+    const running = this.#recordedExec(furtherProgram(request, this.#run.plan.main), io, stopper, notify);
+    this.#execs.add(running);
+    return running.finally(() => this.#execs.delete(running));
   }
-  return () => {
-    server.close();
-    // A client that has stopped reading must not keep this process alive.
-    for (const client of clients) client.setTimeout(LINGER_MS, () => client.destroy()).destroySoon();
-  };
+
+  async #recordedExec(
+    program: Program,
+    io: ProgramIo,
+    stopper: Stopper,
+    notify: (message: string) => void,
+  ): Promise<number> {
+    const exec = ++this.#execCount;
+    await this.log.append([
+      { type: "exec", exec, command: program.argv, cwd: program.cwd, terminal: program.terminal },
+    ]);
+    let exitCode = EXIT_FAILURE;
+    try {
+      exitCode = await Promise.race([this.spawn(program, io, stopper), this.#closing.promise.then(() => EXIT_KILLED)]);
+    } finally {
+      await this.log.append([{ type: "exec-end", exec, exitCode }]);
+    }
+    const cause = exitCode === EXIT_KILLED && !stopper.signalled && (await this.explainExit(exitCode));
+    if (cause) notify(cause);
+    return exitCode;
+  }
+
+  #mainStarted({ exited }: RunningProgram): void {
+    this.started.resolve();
+    this.options.background?.onStart(exited);
+  }
 }

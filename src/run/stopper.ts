@@ -1,6 +1,9 @@
 import { once } from "node:events";
+import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
+import { setInterval } from "node:timers/promises";
 import { causeOf, HarnessError } from "../errors.js";
+import { deferred } from "../host/deferred.js";
 import { isClosed, whenGone } from "../host/outlet.js";
 import { exitCodeAfter } from "../host/signals.js";
 import type { RunningProgram } from "../runtimes/runtime.js";
@@ -16,6 +19,9 @@ export interface Stop {
 
 /** How long a program has between SIGTERM and SIGKILL. */
 const GRACE_MS = 3000;
+const HANG_UP_MS = 2000;
+/** A reader that takes nothing for this long has stalled. */
+const STALL_MS = 1500;
 
 export function cancellation(signal: NodeJS.Signals): Stop {
   return { status: "cancelled", exitCode: exitCodeAfter(signal) };
@@ -28,6 +34,7 @@ export class Stopper {
   #program: RunningProgram | undefined;
   #signalled = false;
   #settled = false;
+  readonly #hurried = deferred();
 
   get stop(): Stop | undefined {
     return this.#stop;
@@ -42,7 +49,8 @@ export class Stopper {
     return this.#opening.signal;
   }
 
-  end(stop: Stop, signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): void {
+  end(stop: Stop, signal: NodeJS.Signals = "SIGTERM"): void {
+    this.#hurried.resolve();
     if (this.#settled) return;
     this.#stop ??= stop;
     if (this.#program) terminate(this.#program, signal);
@@ -55,8 +63,35 @@ export class Stopper {
   forward(signal: NodeJS.Signals): void {
     const asksForEnd = /^SIG(INT|TERM|HUP|QUIT|KILL)$/.test(signal);
     this.#signalled ||= asksForEnd;
+    // SIGINT also goes to a pager that reads the output, where it does not ask for an end.
+    if (/^SIG(TERM|HUP|KILL)$/.test(signal)) this.#hurried.resolve();
     if (this.#program) send(this.#program, signal);
     else if (asksForEnd) this.end(cancellation(signal));
+  }
+
+  /** The program's terminal or client is gone, so nobody is left to insist if it ignores SIGHUP. */
+  hangUp(): void {
+    this.forward("SIGHUP");
+    setTimeout(this.cancel, HANG_UP_MS).unref();
+  }
+
+  /**
+   * Once the run has been asked to end, a reader that has stalled must not hold it up. `progress` is undefined while
+   * nothing waits to be read, and otherwise changes as the reader reads. Returns the function that stops watching.
+   */
+  whenStalled(progress: () => unknown, giveUp: () => void): () => void {
+    const over = new AbortController();
+    const watch = async (): Promise<void> => {
+      await this.#hurried.promise;
+      let before = progress();
+      for await (const _ of setInterval(STALL_MS, undefined, { signal: over.signal })) {
+        const now = progress();
+        if (now !== undefined && now === before) return giveUp();
+        before = now;
+      }
+    };
+    watch().catch(() => {});
+    return () => over.abort();
   }
 
   /** The outcome is known: a stop that comes during clean-up changes nothing. */
@@ -86,7 +121,7 @@ export class Stopper {
   }
 }
 
-function terminate(program: RunningProgram, signal: "SIGTERM" | "SIGKILL"): void {
+function terminate(program: RunningProgram, signal: NodeJS.Signals): void {
   send(program, signal);
   const timer = setTimeout(() => send(program, "SIGKILL"), GRACE_MS).unref();
   const forget = (): void => clearTimeout(timer);
@@ -98,9 +133,18 @@ function send(program: RunningProgram, signal: NodeJS.Signals): void {
   program.signal(signal).catch(() => {});
 }
 
+/** For `Stopper.whenStalled`. */
+export function progressOf(...outputs: Writable[]): string | undefined {
+  const waiting = outputs.filter((output) => output.writableLength > 0 && !isClosed(output));
+  return waiting.map((output) => `${output.writableLength} of ${(output as Socket).bytesWritten}`).join() || undefined;
+}
+
 /** Kills the program when nobody reads its output any more. Returns the function to call once it has ended. */
 export function stopWhenClosed(stdout: Writable, stopper: Stopper): () => void {
-  const stop = (): void => stopper.end(cancellation("SIGPIPE"), "SIGKILL");
+  const isTerminal = "isTTY" in stdout && stdout.isTTY === true;
+  // When a terminal closes, its program gets SIGHUP and time to save its work.
+  const stop = (): void =>
+    isTerminal ? stopper.end(cancellation("SIGHUP"), "SIGHUP") : stopper.end(cancellation("SIGPIPE"), "SIGKILL");
   const release = whenGone(stdout, stop);
   if (isClosed(stdout)) stop();
   return () => {

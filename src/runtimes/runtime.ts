@@ -10,13 +10,19 @@ export interface Runtime {
   /** Builds the sandbox and its gateway, and starts no program. If it fails or is aborted, nothing is left. */
   open(plan: Plan, context: RunContext): Promise<Sandbox>;
   /** Hands a plan with `restart: always` over, and resolves once its program runs. Absent where none can be. */
-  readonly deploy?: (plan: Plan, context: Omit<RunContext, "supervisor">) => Promise<{ image: string }>;
+  readonly deploy?: (plan: Plan, context: Omit<RunContext, "supervisor">) => Promise<Deployed>;
   /** Removes what runs that have died left behind, and resolves to each thing removed. `notify` hears of what stays. */
   prune(notify: RunContext["notify"]): Promise<Leftover[]>;
   /** The stopped sandboxes of plans with `keepAs`. Absent where none can be kept. */
   readonly kept?: KeptSandboxes;
   /** Absent on a runtime that has no images and networks to ask about. */
   readonly survey?: EngineSurvey;
+}
+
+export interface Deployed {
+  image: string;
+  /** The line that does what each of these commands of harness would. */
+  commands: Record<"logs" | "exec" | "attach" | "wait" | "stop", string>;
 }
 
 export interface Leftover {

@@ -4,6 +4,8 @@ import type { Writable } from "node:stream";
 import type { ReadStream, WriteStream } from "node:tty";
 import type { ProgramIo, TerminalSize } from "./runtime.js";
 
+export const DEFAULT_TERMINAL_SIZE: TerminalSize = { rows: 24, columns: 80 };
+
 /** Undefined when `output` is no terminal, or one that was never given a size. */
 export function terminalSize(output: Writable): TerminalSize | undefined {
   const { rows, columns } = output as Partial<WriteStream>;

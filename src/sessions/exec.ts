@@ -1,12 +1,11 @@
-import { posix } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { isClosed } from "../host/outlet.js";
-import { checkSize } from "../plan/programs.js";
+import { furtherProgram } from "../run/exec.js";
 import type { SandboxHost } from "../run/sandbox-host.js";
 import { cancellation, requireWholeInput, Stopper, stopWhenClosed } from "../run/stopper.js";
 import type { Program } from "../runtimes/plan.js";
-import { checkTimeout, checkVariables } from "../spec/check-spec.js";
+import { checkTimeout } from "../spec/check-spec.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 
 const DEFAULT_MAX_OUTPUT_BYTES = 10_000_000;
@@ -51,7 +50,10 @@ export async function exec(
 ): Promise<ExecResult> {
   checkShapes("A command", options, SHAPES);
   const { stdin, timeoutMs, signal, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = options;
-  const program = checkSize(programFor(command, options, base));
+  const program = furtherProgram(
+    { command, cwd: options.cwd, env: options.env, terminal: false, stdin: stdin !== undefined },
+    base,
+  );
   checkTimeout(timeoutMs);
   for (const reason of [ended, signal]) reason?.throwIfAborted();
   const [stdout, stderr] = [new Collector(maxOutputBytes), new Collector(maxOutputBytes)];
@@ -86,26 +88,6 @@ export async function exec(
     signal?.removeEventListener("abort", abort);
     ended.removeEventListener("abort", lose);
   }
-}
-
-function programFor(
-  command: string | readonly string[],
-  { cwd = ".", env, stdin }: ExecOptions,
-  base: Program,
-): Program {
-  const argv = typeof command === "string" ? ["sh", "-c", command] : Array.from(command ?? []);
-  if (argv.length === 0 || argv.some((word) => typeof word !== "string" || word.includes("\0"))) {
-    throw invalidInput("That is not a command.", "Give a line of shell, or an array of strings without NUL.");
-  }
-  checkVariables(env);
-  return {
-    argv,
-    replacesEntrypoint: true,
-    env: { ...base.env, ...env },
-    cwd: posix.resolve(base.cwd, cwd),
-    terminal: false,
-    stdin: stdin !== undefined,
-  };
 }
 
 class Collector extends Writable {

@@ -42,7 +42,7 @@ export interface SessionRequest {
 export async function openSession(request: SessionRequest): Promise<Session> {
   const { spec, options, name, defaultTimeoutMs } = request;
   const ready = await preflight(spec, options, { runId: newRunId(), enter: () => {} }, true);
-  const host = new SandboxHost({ ...ready, name, plan: { ...ready.plan, main: undefined } }, options);
+  const host = new SandboxHost({ ...ready, name, isSession: true }, options);
   try {
     await host.openSandbox();
     const stop = (): void => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT }, "SIGKILL");
@@ -53,6 +53,7 @@ export async function openSession(request: SessionRequest): Promise<Session> {
     await host.close({ error });
     throw error;
   }
+  host.started.resolve();
   return new OpenSession(request, ready, host);
 }
 

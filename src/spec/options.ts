@@ -158,6 +158,9 @@ export const OPTIONS = {
   target: option(mappingOf<ClusterTarget>("A target", { context: is.word, namespace: is.word }), { needs: "cluster" })
     .noFlag("Only a workflow file runs in a cluster.")
     .key("spec.target", "Where a Kubernetes run goes."),
+  detach: option(is.toggle)
+    .flag("-d, --detach", "run in the background, and print the run's id once the program has started")
+    .key("spec.detach", "Run in a background process, which outlives the terminal."),
   timeoutMs: option(is.timeLimit, { heading: "Limits:" })
     .flag("--timeout <duration>", "end the run after this long, as in 90s or 2h")
     .key("spec.timeout", "End the run after this long, as in 90s or 2h."),

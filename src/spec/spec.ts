@@ -58,6 +58,8 @@ export interface RunSpec extends EgressSpec {
   maxProcesses?: number;
   /** Ends the run with exit code 124. It counts from when the sandbox is ready. */
   timeoutMs?: number;
+  /** Run in a background process, which outlives this one. See `Run.started` and `findRun`. */
+  detach?: boolean;
   auditLog?: string;
   resultFile?: string;
 }

@@ -1,27 +1,63 @@
+import { newRunId } from "../audit/store.js";
 import { invalidInput } from "../errors.js";
-import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
+import { type HostOptions, OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import type { RunResult } from "../run/result-file.js";
-import { type Progress, type Run, startRunFrom } from "../run/run.js";
+import { type Progress, pendingRun, type Run, startDetached, startRunFrom } from "../run/run.js";
 import { checkKeys } from "../spec/check-spec.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
-import type { LoadOptions } from "./load.js";
+import type { LoadOptions, Workflow } from "./load.js";
 import type { Overrides } from "./overrides.js";
 import { layOutSource } from "./source/layout.js";
 import { type PreparedSource, prepareSource } from "./source/prepare.js";
 import { VariableMask } from "./variables.js";
 
+/** What the background process of a detached run needs of a workflow, so that the file is read only once. */
+interface LoadedWorkflow extends Workflow {
+  labels: VariableMask["labels"];
+}
+
 export function startRunFromFile(file: string, given: RunOptions & Partial<LoadOptions>): Run {
-  const settled = withDefaults(given);
-  const mask = new VariableMask();
+  const options = withDefaults(given);
+  const [id, mask] = [newRunId(), new VariableMask()];
   // Programs that read no workflow files do not pay for loading the parsers.
-  const loading = import("./load.js").then(({ WorkflowLoader }) => new WorkflowLoader(file, settled, mask));
+  const starting = import("./load.js").then(({ WorkflowLoader }) => {
+    const loader = new WorkflowLoader(file, options, mask);
+    let workflow: Workflow;
+    try {
+      workflow = loader.load();
+    } catch (error) {
+      // The run reports it, so that the result file says how far it came.
+      return runWorkflow(id, { resultFile: loader.resultFile(), load: () => Promise.reject(error) }, mask, options);
+    }
+    if (workflow.spec.detach) {
+      const loaded: LoadedWorkflow = { ...workflow, labels: mask.labels };
+      return startDetached({ spec: workflow.spec, workflow: loaded }, options, id);
+    }
+    return runWorkflow(id, { resultFile: workflow.spec.resultFile, load: async () => workflow }, mask, options);
+  });
+  return pendingRun(id, starting);
+}
+
+/** In the background process, runs what `startRunFromFile` has loaded. */
+export function resumeWorkflow(id: string, loaded: unknown, options: HostOptions): Run {
+  const { labels, ...workflow } = loaded as LoadedWorkflow;
+  const source = { resultFile: workflow.spec.resultFile, load: async () => workflow };
+  return runWorkflow(id, source, new VariableMask(labels), withDefaults(options));
+}
+
+function runWorkflow(
+  id: string,
+  { resultFile, load: loadWorkflow }: { resultFile?: string; load(): Promise<Workflow> },
+  mask: VariableMask,
+  settled: SettledOptions,
+): Run {
   const options = { ...settled, onNotice: (message: string) => settled.onNotice(mask.text(message)) };
   let prepared: PreparedSource | undefined;
   let quiet = false;
 
   async function load(progress: Progress, signal: AbortSignal): Promise<RunSpec> {
-    const workflow = (await loading).load();
+    const workflow = await loadWorkflow();
     const { spec, source } = workflow;
     quiet = workflow.quiet;
     progress.enter("plan");
@@ -46,10 +82,14 @@ export function startRunFromFile(file: string, given: RunOptions & Partial<LoadO
     }
   }
 
-  const run = startRunFrom({ resultFile: loading.then((loader) => loader.resultFile()), load }, options);
+  const run = startRunFrom({ resultFile, load }, options, id);
+  const result = settle(run.result);
   return {
-    id: run.id,
-    result: settle(run.result),
+    id,
+    detached: false,
+    result,
+    // A fault is reported as `result` reports it, with the variables masked.
+    started: () => Promise.race([run.started().catch(() => result.then(() => false)), result.then(() => false)]),
     signal: (name) => run.signal(name),
     cancel: () => run.cancel(),
     allow: (...entries) => run.allow(...entries),

@@ -1,14 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { readRun } from "../audit/store.js";
 import { HarnessError } from "../errors.js";
-import type { Folders } from "../host/environment.js";
-import { callRun } from "../run/control/client.js";
+import { stopRun } from "../run/control/client.js";
 import { can } from "../runtimes/catalog.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
 import { Checkout } from "./source/checkouts.js";
-
-const END_TIMEOUT_MS = 60_000;
-const POLL_MS = 50;
 
 /** What deleting `reference` means, in order: a kept sandbox goes after the run that is using it. */
 export function chooseToDelete(inventory: Inventory, reference: string, force: boolean): Item[] {
@@ -30,7 +24,7 @@ export function chooseToDelete(inventory: Inventory, reference: string, force: b
 
 /** Ending a run does not remove its clone here: the run does that itself, unless the clone holds work. */
 export async function deleteItem({ folders, kept }: Inventory, { kind, id, runtime }: Item): Promise<void> {
-  if (kind === "run") return endRun(folders, id);
+  if (kind === "run") return stopRun(folders, id);
   if (kind === "sandbox" && !(await kept?.remove(id))) {
     throw new HarnessError("not-found", `The sandbox ${id} was not removed: it can no longer be found.`, {
       fix: `Check that its runtime answers. \`harness get --runtime ${runtime}\` lists what is there.`,
@@ -42,22 +36,4 @@ export async function deleteItem({ folders, kept }: Inventory, { kind, id, runti
   Checkout.list(folders)
     .find((checkout) => checkout.id === id)
     ?.remove();
-}
-
-async function endRun(folders: Folders, id: string): Promise<void> {
-  const deadline = Date.now() + END_TIMEOUT_MS;
-  const waitFor = async (isDone: () => boolean | Promise<boolean>): Promise<void> => {
-    while (!(await isDone())) {
-      if (Date.now() > deadline) {
-        throw new HarnessError("unavailable", `Run ${id} has not ended after a minute.`, {
-          fix: "If it is suspended, resume it. If it is building an image, interrupt it where it was started.",
-        });
-      }
-      await sleep(POLL_MS);
-    }
-  };
-  const hasEnded = (): boolean => !readRun(folders, id)?.live;
-  // A run that is still starting takes no requests yet.
-  await waitFor(() => callRun(folders, id, "cancel", null).then(Boolean, hasEnded));
-  await waitFor(hasEnded);
 }

@@ -12,11 +12,15 @@ const ESCAPE = "To keep it as text, double the dollar sign.";
 
 export class VariableMask {
   /** By lower-case value, because host names are shown that way. */
-  readonly #labels = new Map<string, string>();
+  readonly labels: Map<string, string>;
+
+  constructor(labels = new Map<string, string>()) {
+    this.labels = labels;
+  }
 
   hide(value: string, label: string): void {
     const key = fold(value.trim());
-    if (key !== "" && !this.#labels.has(key)) this.#labels.set(key, label.trim().replace(/(?<=:\/\/)\S*@/g, "***@"));
+    if (key !== "" && !this.labels.has(key)) this.labels.set(key, label.trim().replace(/(?<=:\/\/)\S*@/g, "***@"));
   }
 
   /** Parts are hidden too: a list is shown entry by entry, and a URL as its host. */
@@ -27,7 +31,7 @@ export class VariableMask {
 
   text(text: string): string {
     const lower = fold(text);
-    const values = [...this.#labels.keys()]
+    const values = [...this.labels.keys()]
       .filter((value) => lower.includes(value.slice(0, START_LENGTH)))
       .sort((one, other) => other.length - one.length);
     let shown = "";
@@ -35,7 +39,7 @@ export class VariableMask {
       const [best] = values
         .map((value) => ({ value, length: matchLength(lower, at, value) }))
         .sort((one, other) => other.length - one.length);
-      shown += best?.length ? this.#labels.get(best.value) : text[at];
+      shown += best?.length ? this.labels.get(best.value) : text[at];
       at += best?.length || 1;
     }
     return shown;

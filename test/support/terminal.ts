@@ -1,5 +1,7 @@
 // A real terminal, by way of a tmux server of the test's own.
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
 import type { Machine } from "./machine.js";
 import { outputOf } from "./process.js";
 import { scratchFolder } from "./scratch.js";
@@ -16,4 +18,14 @@ export async function openTerminal(machine: Machine, argv: string[]) {
     resize: (columns: number, rows: number) => tmux("resize-window", "-x", `${columns}`, "-y", `${rows}`),
     [Symbol.asyncDispose]: async () => void (await tmux("kill-server")),
   };
+}
+
+/** An interactive shell with job control, in which `harness` is the CLI. */
+export async function openShell(machine: Machine) {
+  const rc = join(machine.home, "shell.rc");
+  writeFileSync(rc, `PS1='outside$ '; alias harness='${machine.cli.join(" ")}'\n`);
+  const terminal = await openTerminal(machine, ["bash", "--rcfile", rc]);
+  const shows = (text: string | RegExp) => expect.poll(terminal.screen).toMatch(text);
+  await shows("outside$");
+  return { ...terminal, shows, type: (line: string) => terminal.press(line, "Enter") };
 }

@@ -59,6 +59,7 @@ hideKeys: true
 payloads: [{path: /tmp/run.sh, file: run.sh, mode: 0700}]
 setup: {command: make deps, egress: [preset:npm]}
 timeout: 1h30m
+detach: yes
 output: {auditLog: out/audit.jsonl, resultFile: out/result.json, quiet: true}
 target: {context: lab, namespace: agents}`);
 
@@ -74,6 +75,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   };
   const expected: Required<Omit<LoadedSpec, "seed">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
+    detach: true,
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
     ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"] },

@@ -25,7 +25,7 @@ export function configure(program: Command, args: string[]): void {
     .action(async (agentArgs: string[], flags: OptionValues) => {
       const [first] = agentArgs;
       if (first !== undefined && args.at(-agentArgs.length - 1) !== "--") throw strayWord(first);
-      const { request, stdin } = await agentInput(agentRequestOf(flags, agentArgs));
+      const { request, stdin } = await agentInput(agentRequestOf(flags, agentArgs), flags.detach);
       const { startRun } = await import("../../run/run.js");
       await attend(startRun({ ...runSpecOf(flags), agent: request }, processOptions(stdin)), flags);
     });

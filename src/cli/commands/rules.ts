@@ -30,7 +30,7 @@ function configureChange(command: Command, change: "allow" | "revoke", done: str
         );
       }
       for (const warning of warnings) notify(warning);
-      const run = await callRun(foldersOf(env), runRef, change, rules);
+      const run = await callRun(foldersOf(env), runRef, change, { entries: rules, by: "cli" });
       notify(`${done} run ${run.id}: ${rules.length > 5 ? `${rules.length} entries` : rules.join(", ")}`);
     });
 }

@@ -2,14 +2,15 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { findLiveRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
+import { type ClusterCommands, findLiveRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
 import { type ErrorCode, HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
 import type { Answerer } from "../questions.js";
 import { type ClientCalls, channelOn, type RunCalls, withSocketPath } from "./protocol.js";
 
 const REPLY_TIMEOUT_MS = 30_000;
-const RETRY_MS = 100;
+const STOP_TIMEOUT_MS = 60_000;
+const RETRY_MS = 50;
 
 /** Makes one call on a live run. `reference` is its id, a prefix of that, or its name. */
 export async function callRun<Name extends keyof RunCalls>(
@@ -32,6 +33,24 @@ export async function callRun<Name extends keyof RunCalls>(
   return run;
 }
 
+/** Asks a run to end, and resolves once it has. */
+export async function stopRun(folders: Folders, id: string): Promise<void> {
+  const deadline = Date.now() + STOP_TIMEOUT_MS;
+  let isAsked = false;
+  for (; isLive(folders, id); await sleep(RETRY_MS)) {
+    // A run that is still starting has no socket yet.
+    if (!isAsked) isAsked = await callRun(folders, id, "cancel", null).then(Boolean, () => false);
+    if (Date.now() < deadline) continue;
+    throw new HarnessError("unavailable", `Run ${id} has not ended after a minute.`, {
+      fix: "If it is suspended, resume it. If it is building an image, interrupt it where it was started.",
+    });
+  }
+}
+
+export function isLive(folders: Folders, id: string): boolean {
+  return readRun(folders, id)?.live === true;
+}
+
 /** Answers the questions of a run that has no answerer of its own, until the run ends or `signal` aborts. */
 export async function attendRun(folders: Folders, id: string, answerer: Answerer, signal: AbortSignal): Promise<void> {
   // A run that is still starting has no socket yet.
@@ -50,33 +69,51 @@ async function attend(socket: Socket, run: StoredRun, answerer: Answerer): Promi
     // The question then goes to the next client.
     return answer.catch((error: unknown) => Promise.reject(error).finally(() => socket.destroy()));
   };
-  const channel = channelOn<ClientCalls, RunCalls>(socket.on("close", withdraw), { ask, withdraw }, () =>
-    hasEnded(run),
+  const channel = channelOn<Pick<ClientCalls, "ask" | "withdraw">, RunCalls>(
+    socket.on("close", withdraw),
+    { ask, withdraw },
+    () => hasEnded(run),
   );
   await channel.call("attend", null).catch(() => {});
 }
 
-async function reach(folders: Folders, run: StoredRun): Promise<Socket> {
+export async function reach(folders: Folders, run: StoredRun): Promise<Socket> {
   return withSocketPath(runFolder(folders, run.id), async (path) => {
     const socket = connect(path);
     await once(socket, "connect");
     return socket;
   }).catch((cause: unknown) => {
     if (!run.live) throw hasEnded(run);
-    throw new HarnessError("unavailable", `Run ${run.id} takes no changes at present.`, {
+    throw new HarnessError("unavailable", `Run ${run.id} cannot be reached at present.`, {
       fix: "If it is still starting, try again in a moment.",
       cause,
     });
   });
 }
 
+/** A Deployment's run ends once the cluster has taken over, and from then on only kubectl reaches the program. */
+export function refuseIfDeployed({ id, clusterCommands }: StoredRun, verb: keyof ClusterCommands): void {
+  if (!clusterCommands) return;
+  throw new HarnessError("unsupported", `Run ${id} left its program to the cluster.`, {
+    fix: `Use: ${clusterCommands[verb]}`,
+  });
+}
+
 /** An error that crossed a channel has lost its class. */
-export function rethrow({ code = "gateway-failed", message, fix }: Error & { code?: ErrorCode; fix?: string }): never {
+export function rethrow({
+  code = "gateway-failed",
+  message,
+  fix,
+}: {
+  code?: ErrorCode;
+  message: string;
+  fix?: string;
+}): never {
   throw new HarnessError(code, message, { fix });
 }
 
-function hasEnded(run: StoredRun): HarnessError {
+export function hasEnded(run: StoredRun): HarnessError {
   return new HarnessError("unavailable", `Run ${run.id} has ended.`, {
-    fix: "`harness audit list` shows which runs are live.",
+    fix: "`harness ps` shows which runs are live.",
   });
 }

@@ -3,10 +3,9 @@ import { HarnessError } from "../../errors.js";
 import { shellWord } from "../../host/shell-word.js";
 import type { Plan, Program } from "../plan.js";
 import type { TerminalSize } from "../runtime.js";
+import { DEFAULT_TERMINAL_SIZE } from "../terminal.js";
 import { findSystemProgram } from "./machine.js";
 import { JOB_FD, JOINED_PID_FD, JOINED_USER_FD, SANDBOX_ROOT, type StartRequest } from "./protocol.js";
-
-const DEFAULT_SIZE: TerminalSize = { rows: 24, columns: 80 };
 
 /**
  * A joining process is visible to the sandbox before bubblewrap has loaded its seccomp filter. The kernel refuses
@@ -23,7 +22,7 @@ export function innerCommand(
   program: Program,
   user: Plan["user"],
   joins: boolean,
-  size: TerminalSize = DEFAULT_SIZE,
+  size: TerminalSize = DEFAULT_TERMINAL_SIZE,
 ): Pick<StartRequest, "options" | "argv"> {
   const given = { env: program.env, argv: program.argv.length > 0 ? program.argv : [loginShell()] };
   const { env, argv } = program.terminal ? onTerminal(given, size) : given;

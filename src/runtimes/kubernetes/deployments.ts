@@ -1,7 +1,7 @@
 /** `restart: always`: what `apply` leaves running, and `get`, `describe` and `delete` find again. */
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import type { KeptSandbox, KeptSandboxes, RunContext } from "../runtime.js";
+import type { Deployed, KeptSandbox, KeptSandboxes, RunContext } from "../runtime.js";
 import { checkAdmission } from "./admission.js";
 import type { Inventory } from "./inventory.js";
 import { Kubectl, listOf } from "./kubectl.js";
@@ -33,7 +33,7 @@ export class Deployments implements KeptSandboxes {
     kubectl: Kubectl,
     workload: Workload,
     { signal, notify }: Omit<RunContext, "supervisor">,
-  ): Promise<{ image: string }> {
+  ): Promise<Deployed> {
     const { name } = workload.plan.pod;
     await checkAdmission(kubectl, workload, signal);
     const find = ["get", KINDS, `--selector=${selectorOf(workload.labels)}`, "--output=name"];
@@ -50,7 +50,7 @@ export class Deployments implements KeptSandboxes {
         `Its output: ${kubectl.commandLine(`logs deployment/${workload.name}`)} (for its audit records, add -c gateway)\n` +
         `To remove it, with its volume: harness delete --runtime kubernetes --force ${name}`,
     );
-    return { image: workload.images.sandbox };
+    return { image: workload.images.sandbox, commands: commandsFor(kubectl, workload) };
   }
 
   async list(): Promise<KeptSandbox[]> {
@@ -138,4 +138,15 @@ async function deploymentsIn(kubectl: Kubectl): Promise<KeptSandbox[]> {
     createdAt: new Date(metadata.creationTimestamp).toISOString(),
     running: Boolean(status?.readyReplicas),
   }));
+}
+
+function commandsFor(kubectl: Kubectl, { name }: Workload): Deployed["commands"] {
+  const object = `deployment/${name}`;
+  return {
+    logs: kubectl.commandLine(`logs -f ${object} -c ${CONTAINER.sandbox}`),
+    exec: kubectl.shellCommand(object),
+    attach: kubectl.commandLine(`attach ${object} -c ${CONTAINER.sandbox}`),
+    wait: kubectl.commandLine(`wait --for=delete ${object} --timeout=-1s`),
+    stop: kubectl.commandLine(`scale --replicas=0 ${object}`),
+  };
 }

@@ -10,6 +10,8 @@ import { Questions } from "../../../src/run/questions.js";
 import { storeRun } from "../../audit/logs.js";
 import { scratchFolder } from "../../support/scratch.js";
 
+const byCli = (entries: string[]) => ({ entries, by: "cli" });
+
 async function serve(state = "state") {
   const env = { XDG_STATE_HOME: join(scratchFolder(), state) };
   const folders = foldersOf(env);
@@ -25,26 +27,26 @@ async function serve(state = "state") {
 describe("a live run's socket", () => {
   it.each(["short", "long".repeat(50)])("carries changes from within its private folder: %#", async (state) => {
     const { folders, folder, run, close } = await serve(state);
-    await callRun(folders, "ru", "allow", ["a.test"]);
-    await callRun(folders, "run1", "revoke", ["b.test"]);
+    await callRun(folders, "ru", "allow", byCli(["a.test"]));
+    await callRun(folders, "run1", "revoke", byCli(["b.test"]));
     await callRun(folders, "run1", "cancel", null);
-    expect(run.allow).toHaveBeenCalledWith(["a.test"]);
-    expect(run.revoke).toHaveBeenCalledWith(["b.test"]);
+    expect(run.allow).toHaveBeenCalledWith(byCli(["a.test"]));
+    expect(run.revoke).toHaveBeenCalledWith(byCli(["b.test"]));
     expect(run.cancel).toHaveBeenCalledOnce();
     expect(statSync(folder).mode & 0o777).toBe(0o700);
     expect(readdirSync(folder)).toEqual(["control.sock", "run.json"]);
 
     await close();
     expect(readdirSync(folder)).toEqual(["run.json"]);
-    await expect(callRun(folders, "run1", "allow", ["a.test"])).rejects.toThrow("Run run1 has ended");
+    await expect(callRun(folders, "run1", "allow", byCli(["a.test"]))).rejects.toThrow("Run run1 has ended");
   });
 
   it("is found by name or prefix past a newer run that has ended", async () => {
     const { env, folders } = await serve();
     storeRun(env, "run2", { name: "job" });
-    expect(await callRun(folders, "job", "allow", ["a.test"])).toMatchObject({ id: "run1" });
-    expect(await callRun(folders, "ru", "revoke", ["a.test"])).toMatchObject({ id: "run1" });
-    await expect(callRun(folders, "run2", "allow", ["a.test"])).rejects.toThrow("Run run2 has ended");
+    expect(await callRun(folders, "job", "allow", byCli(["a.test"]))).toMatchObject({ id: "run1" });
+    expect(await callRun(folders, "ru", "revoke", byCli(["a.test"]))).toMatchObject({ id: "run1" });
+    await expect(callRun(folders, "run2", "allow", byCli(["a.test"]))).rejects.toThrow("Run run2 has ended");
   });
 
   it("is not chosen from two live runs of one name", async () => {
@@ -52,14 +54,16 @@ describe("a live run's socket", () => {
     storeRun(env, "run2", { name: "job" });
     const second = await serveControl(runFolder(folders, "run2"), run);
     onTestFinished(() => second());
-    await expect(callRun(folders, "job", "allow", ["a.test"])).rejects.toThrow("fits 2 live runs, such as run2, run1");
+    await expect(callRun(folders, "job", "allow", byCli(["a.test"]))).rejects.toThrow(
+      "fits 2 live runs, such as run2, run1",
+    );
     expect(run.allow).not.toHaveBeenCalled();
   });
 
   it("brings back the run's own error", async () => {
     const { folders, run } = await serve();
     run.allow.mockRejectedValue(new HarnessError("unsupported", "No gateway.", { fix: "Use --egress." }));
-    await expect(callRun(folders, "run1", "allow", ["a.test"])).rejects.toMatchObject({
+    await expect(callRun(folders, "run1", "allow", byCli(["a.test"]))).rejects.toMatchObject({
       code: "unsupported",
       message: "No gateway.",
       fix: "Use --egress.",

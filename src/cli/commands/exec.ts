@@ -1,0 +1,43 @@
+import type { Command, OptionValues } from "commander";
+import { findLiveRun } from "../../audit/store.js";
+import { invalidInput } from "../../errors.js";
+import { foldersOf } from "../../host/environment.js";
+import { execIn } from "../../run/control/join.js";
+import { forwardSignals, processOptions } from "../attend.js";
+import { notify } from "../output.js";
+
+/** The best shell that the sandbox has. */
+const SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"];
+
+export const EXAMPLES = ["harness exec k7w", "harness exec reviewer -- git status"];
+
+export function configure(command: Command, args: string[]): void {
+  command
+    .usage("[options] RUN [-- COMMAND...]")
+    .argument("<run>", "a live run's id, a prefix of it, or its name")
+    .argument("[command...]", "the program and its arguments (default: a shell)")
+    .option("--workdir <path>", "start there; a relative path starts at the run's own folder")
+    .showHelpAfterError("  A command's own flags go after --, as in: harness exec RUN -- ls -l")
+    .action(async (reference: string, argv: string[], { workdir: cwd }: OptionValues) => {
+      if (argv.some((word, index) => word !== args.at(index - argv.length))) {
+        throw invalidInput(
+          `The command "${argv[0]}" is mixed with harness's own flags.`,
+          "Put all of the command after --.",
+        );
+      }
+      const folders = foldersOf(process.env);
+      const { terminal = false, onSuspend } = processOptions(process.stdin);
+      const { stdin, stdout, stderr } = process;
+      const request = { command: argv.length > 0 ? argv : SHELL, cwd, terminal, stdin: true };
+      const program = await execIn(folders, findLiveRun(folders, reference), request, {
+        stdin,
+        stdout,
+        stderr,
+        onSuspend,
+        onNotice: notify,
+      });
+      forwardSignals((name) => void program.signal(name));
+      // An input that is still open would keep this process alive.
+      process.exitCode = await program.exited.finally(() => stdin.destroy());
+    });
+}

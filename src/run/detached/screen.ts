@@ -1,0 +1,108 @@
+/**
+ * The terminal of a detached run. The program draws on an emulated one, so that whoever attaches later can be shown
+ * the screen as it is. A viewer never holds the program up: one that falls behind is skipped, and then redrawn.
+ */
+import { PassThrough, Writable } from "node:stream";
+import { SerializeAddon } from "@xterm/addon-serialize";
+import { Terminal } from "@xterm/headless";
+import { deferred } from "../../host/deferred.js";
+import type { ProgramIo, TerminalSize } from "../../runtimes/runtime.js";
+import { terminalSize } from "../../runtimes/terminal.js";
+import type { OutputWriter } from "./kept.js";
+
+const SCROLLBACK_LINES = 500;
+/** Leaves the alternate screen, resets the colours and the scrolling region, and clears the screen. */
+const CLEAR = "\x1b[?1049l\x1b[m\x1b[r\x1b[H\x1b[2J";
+/** Private modes that xterm.js does not serialize: the cursor's visibility, and how mouse events are encoded. */
+const UNSERIALIZED_MODES = [25, 1005, 1006, 1015];
+
+export class Screen {
+  /** What the program is given. */
+  readonly io: ProgramIo;
+  readonly #terminal: Terminal;
+  readonly #serializer = new SerializeAddon();
+  readonly #keyboard = new PassThrough();
+  readonly #display: Writable & TerminalSize;
+  readonly #kept: OutputWriter;
+  readonly #modes = new Map<number, string>();
+  /** Each viewer, with the promise that it has left. The one that typed most recently comes last. */
+  readonly #viewers = new Map<ProgramIo, Promise<void>>();
+
+  constructor(size: TerminalSize, kept: OutputWriter) {
+    this.#kept = kept;
+    this.#terminal = newTerminal(size, SCROLLBACK_LINES);
+    this.#terminal.loadAddon(this.#serializer);
+    // Programs ask their terminal questions, such as where the cursor is. A viewer's own terminal answers them.
+    this.#terminal.onData((answer) => this.#viewers.size === 0 && this.#keyboard.write(answer));
+    for (const final of ["h", "l"]) this.#noteModes(final);
+    const write = (bytes: Buffer, _encoding: string, done: () => void): void => this.#show(bytes, done);
+    this.#display = Object.assign(new Writable({ write }), size);
+    this.io = { stdin: this.#keyboard, stdout: this.#display, stderr: this.#display, onSuspend: () => this.#suspend() };
+    kept.resize(size);
+  }
+
+  /** Shows the screen on `viewer`, and passes its keys and its size on. Returns the function that ends that. */
+  attach(viewer: ProgramIo): () => void {
+    const left = deferred();
+    const redraw = (): void => this.#redraw(viewer);
+    const resize = (): void => this.#resize(terminalSize(viewer.stdout));
+    const type = (keys: Buffer): void => {
+      this.#viewers.delete(viewer);
+      this.#viewers.set(viewer, left.promise);
+      resize();
+      if (this.#keyboard.write(keys)) return;
+      viewer.stdin?.pause();
+      this.#keyboard.once("drain", () => viewer.stdin?.resume());
+    };
+    resize();
+    redraw();
+    this.#viewers.set(viewer, left.promise);
+    viewer.stdout.on("resize", resize).on("drain", redraw);
+    viewer.stdin?.on("data", type);
+    return () => {
+      this.#viewers.delete(viewer);
+      viewer.stdout.off("resize", resize).off("drain", redraw);
+      viewer.stdin?.off("data", type);
+      left.resolve();
+    };
+  }
+
+  #show(bytes: Buffer, done: () => void): void {
+    this.#kept.write("stdout", bytes);
+    // Viewers get the bytes only once they are on the emulated screen, so that a redraw neither lacks nor repeats them.
+    this.#terminal.write(bytes, () => {
+      for (const { stdout } of this.#viewers.keys()) if (!stdout.writableNeedDrain) stdout.write(bytes);
+      done();
+    });
+  }
+
+  #resize(size: TerminalSize | undefined): void {
+    if (!size || (size.rows === this.#display.rows && size.columns === this.#display.columns)) return;
+    this.#terminal.resize(size.columns, size.rows);
+    this.#kept.resize(size);
+    Object.assign(this.#display, size).emit("resize");
+  }
+
+  /** Ctrl-Z suspends the viewer that typed it. With no viewer, the program goes on at once. */
+  async #suspend(): Promise<void> {
+    const [viewer, left] = [...this.#viewers].at(-1) ?? [];
+    await Promise.race([viewer?.onSuspend?.(), left]);
+    if (viewer) this.#redraw(viewer);
+  }
+
+  #redraw({ stdout }: ProgramIo): void {
+    stdout.write(CLEAR + this.#serializer.serialize() + [...this.#modes.values()].join(""));
+  }
+
+  #noteModes(final: string): void {
+    this.#terminal.parser.registerCsiHandler({ prefix: "?", final }, (modes) => {
+      for (const mode of UNSERIALIZED_MODES) if (modes.includes(mode)) this.#modes.set(mode, `\x1b[?${mode}${final}`);
+      // The emulator handles the sequence too.
+      return false;
+    });
+  }
+}
+
+export function newTerminal({ rows, columns }: TerminalSize, scrollback: number): Terminal {
+  return new Terminal({ rows, cols: columns, scrollback, allowProposedApi: true, logLevel: "off" });
+}
