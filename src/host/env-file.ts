@@ -17,7 +17,7 @@ function assignmentsIn(path: string, env: Environment): [string, string][] {
     // Docker's -e takes NAME=value, and the value may be a key.
     throw invalidInput(
       "An env file's name looks like NAME=value, and there is no such file.",
-      "Put the line in a file, and name that with -e.",
+      "-e takes a file. To set one variable, use --env NAME=VALUE.",
     );
   }
   return readTextFile(path, "env file")

@@ -16,7 +16,7 @@ import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { findGitControls, type GitControls } from "./input/git-controls.js";
 import { type GuardedPath, guarded } from "./input/guarded-paths.js";
-import { checkMountPoints, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
+import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -40,6 +40,8 @@ export interface HostFacts extends Caller {
   invoker: { uid: number; gid: number };
   workspace: Workspace;
   volumes: BindMount[];
+  /** Whether the working folder lies in a mount, and does not exist there. */
+  workdirIsMissing: boolean;
   ports: PublishedPort[];
   /** From the env files and the spec, with the real values of secrets. */
   variables: Record<string, string>;
@@ -58,7 +60,8 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const isFuture = (path: string): boolean => !!caller.futureFolder && isWithin(caller.futureFolder, path);
   const workspace = readWorkspace(spec, folders.home, locate, isFuture);
   const volumes = (spec.volumes ?? []).map((volume) => readVolume(volume, locate, isFuture));
-  checkMountPoints([workspace.mount, ...volumes]);
+  const mounts = [workspace.mount, ...volumes];
+  checkMountPoints(mounts);
   const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
   const context: ListContext = { ...caller, variables };
   const facts = {
@@ -68,11 +71,12 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
     workspace,
     volumes,
+    workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, mounts, isFuture),
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
     egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
-    git: findGitControls(isLocked(spec) ? writableSources([workspace.mount, ...volumes]) : []),
+    git: findGitControls(isLocked(spec) ? writableSources(mounts) : []),
     agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),
   };
   return { ...facts, guardedPaths: pathsToGuard(spec, facts) };

@@ -1,9 +1,8 @@
-import { posix } from "node:path";
+import { join, posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
-import { isWithin } from "../host/paths.js";
 import { can } from "../runtimes/catalog.js";
 import type { Mount, Plan, Program, SandboxFile } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
@@ -13,6 +12,7 @@ import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { refuseUnsupported } from "./choose-runtime.js";
 import type { HostFacts } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
+import { mountHolding } from "./input/volumes.js";
 import { planMounts } from "./mounts.js";
 import { planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
@@ -21,6 +21,8 @@ import { checkSize, planMain, planSetup } from "./programs.js";
 export interface PlannedRun {
   plan: Plan & { main: Program };
   agent?: AgentPlan;
+  /** The working folder on this machine, if it must be created before the sandbox. */
+  newFolder?: string;
   /** What the user is told before the sandbox starts. */
   notices: string[];
 }
@@ -38,6 +40,9 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
   const wanted = [facts.workspace.mount, ...(agent?.mounts ?? []), ...facts.volumes];
   const { mounts, notices: mountNotices } = planMounts(wanted, facts.guardedPaths);
+  // A pod fills its own folders, and its container runtime creates a missing one.
+  const newFolder = facts.workdirIsMissing && !inCluster ? hostPathOf(spec.workdir ?? "", mounts) : undefined;
+  if (newFolder) mountNotices.push(`The working folder ${spec.workdir} does not exist, so it is created.`);
   // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
   const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
     (warning) => !lacksKey || warning !== EMPTY_AUTO,
@@ -53,7 +58,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       mounts,
       files: [
         // A file that the user mounts wins over one that is generated for the agent.
-        ...(agent?.files ?? []).filter((file) => !mountHolding(file, facts.volumes)),
+        ...(agent?.files ?? []).filter((file) => !mountHolding(file.path, facts.volumes)),
         ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
       ],
       network,
@@ -66,6 +71,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       pod,
     },
     agent,
+    newFolder,
     notices: [...new Set([...warnings, ...networkNotices, ...mountNotices, ...(agent?.notices ?? [])])],
   };
 }
@@ -91,19 +97,25 @@ function userOf({ invoker, workspace }: HostFacts, runtime: RuntimeFacts): Plan[
   return invoker.uid === 0 ? workspace.owner : invoker;
 }
 
+/** Docker would create a missing working folder as root, and bubblewrap would fail. So harness creates it, as the user. */
+function hostPathOf(workdir: string, mounts: Mount[]): string {
+  const mount = mountHolding(workdir, mounts);
+  if (mount?.kind === "bind" && !mount.readOnly) return join(mount.source, posix.relative(mount.target, workdir));
+  throw invalidInput(
+    `The working folder ${workdir} does not exist, and its mount is read-only.`,
+    "Create it, or check the path.",
+  );
+}
+
 function checkPayload(payload: SandboxFile, mounts: Mount[]): SandboxFile {
   if (!posix.isAbsolute(payload.path)) {
     throw invalidInput(`A payload cannot go to "${payload.path}".`, "Give an absolute path, such as /tmp/input.txt.");
   }
   const file = { ...payload, path: posix.normalize(payload.path) };
-  const mount = mountHolding(file, mounts);
+  const mount = mountHolding(file.path, mounts);
   if (!mount) return file;
   throw invalidInput(
     `The payload ${file.path} would be written to your own files, through the mount at ${mount.target}.`,
     "Choose a path outside the mounts.",
   );
-}
-
-function mountHolding(file: SandboxFile, mounts: Mount[]): Mount | undefined {
-  return mounts.find(({ target }) => isWithin(target, file.path));
 }

@@ -66,6 +66,7 @@ export class SandboxHost extends RunHost {
     const isMounted = (folder: string): boolean =>
       plan.mounts.some((mount) => mount.kind === "bind" && mount.source === realPath(folder));
     for (const folder of facts.git.hookFolders.filter(isMounted)) createFolder(folder);
+    if (this.#run.newFolder) createFolder(this.#run.newFolder);
     const sandbox = await this.open((supervisor) => runtime.open(plan, { ...this.context, supervisor }));
     this.#sandbox = sandbox;
     const { network } = plan;

@@ -11,7 +11,7 @@ import { checkShapes, type Shapes } from "../spec/shapes.js";
 const DEFAULT_MAX_OUTPUT_BYTES = 10_000_000;
 
 export interface ExecOptions {
-  /** In the sandbox. A relative path starts at /workspace. */
+  /** In the sandbox. A relative path starts at the session's `workdir`, by default /workspace. */
   cwd?: string;
   /** Laid over the session's variables. */
   env?: Record<string, string>;

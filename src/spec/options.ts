@@ -85,19 +85,19 @@ export const OPTIONS = {
     .flag("--network <name>", "attach to an existing network, with no gateway")
     .key("spec.sandbox.network", "An existing network to attach to, with no gateway."),
   ports: option(listOf(is.word), { takenBy: ["sessions"], needs: "ports" })
-    .flag("--port <[ip:]host:sandbox>", "publish a port; repeatable")
-    .key("spec.sandbox.ports", "Ports to publish, as [IP:]HOST:SANDBOX[/PROTOCOL]."),
+    .flag("--port <[ip:]host:sandbox>", "publish a port; N alone is 127.0.0.1:N:N; repeatable")
+    .key("spec.sandbox.ports", "Ports to publish, as [IP:]HOST:SANDBOX[/PROTOCOL]. N alone is 127.0.0.1:N:N."),
   envFiles: option(listOf(is.hostPath), { heading: "Variables and keys:", takenBy: ["sessions"], addsToFile: true })
     .flag("-e, --env-file <file>", "variables for the sandbox; repeatable, later wins")
     .key("spec.envFiles", "Files of variables. A later one wins."),
   env: option(is.variables, { takenBy: ["sessions"] })
-    .noFlag("An env file gives them.")
+    .flag("--env <name[=value]>", "set one variable; a bare name takes your own value; repeatable")
     .key("spec.env", "Variables. They win over the env files."),
   secrets: option(listOf(is.word), { locks: true, takenBy: ["sessions"], addsToFile: true })
     .flag("--secret <name@hosts>", "keep a variable's value outside, and send it to these hosts only; repeatable")
     .key("spec.secrets", "NAME@HOST[,HOST]: the sandbox gets a placeholder, and only those hosts get the value."),
   hideKeys: option(is.toggle, { locks: true, takenBy: ["sessions"] })
-    .flag("--hide-keys", "make a secret of each provider key and GitHub token in the env files")
+    .flag("--hide-keys", "make a secret of each provider key and GitHub token in -e and --env")
     .key("spec.hideKeys", "Treat every known provider key and GitHub token among the variables as a secret."),
   image: option(is.word, { heading: "Sandbox:", takenBy: ["sessions"], needs: "images" })
     .flag("--image <image>", "run in this image")
@@ -126,8 +126,8 @@ export const OPTIONS = {
   file: option(is.hostPath, { forWorkflow: false, needs: "mounts" })
     .flag("-f, --file <file>", "mount only this file, not the current folder")
     .key("spec.sandbox.file", "Mount only this file, at /workspace/NAME."),
-  workdir: option(is.sandboxFolder)
-    .noFlag("A command can change its folder itself.")
+  workdir: option(is.sandboxFolder, { takenBy: ["sessions"] })
+    .flag("--workdir <path>", "start the program in this folder of the sandbox (default: /workspace)")
     .key("spec.sandbox.workdir", "Where the program starts. The default is the source's clone, or else /workspace."),
   volumes: option(listOf(is.volume), { takenBy: ["sessions"], needs: "mounts", addsToFile: true })
     .flag("-v, --volumes <host:sandbox>", "mount one more file or folder, read-only with :ro; repeatable")
@@ -142,7 +142,7 @@ export const OPTIONS = {
     .flag("--no-verify", "skip the signature and provenance checks of a published image")
     .key("spec.sandbox.verify", "Check the signature and provenance of a published image. The default is true."),
   setup: option(is.text, { once: "Join the commands with &&.", takenBy: ["sessions"], needs: "setup" })
-    .flag("--setup <command>", "run this shell command first, without the env files' variables")
+    .flag("--setup <command>", "run this shell command first, without the variables of -e and --env")
     .key("spec.setup.command", "A shell command that runs first, without the sandbox's variables."),
   setupEgress: option(is.allowlist, { locks: true, takenBy: ["sessions"] })
     .flag("--setup-egress <list>", "hosts that only the set-up command may reach; repeatable")

@@ -42,7 +42,7 @@ export interface RunSpec extends EgressSpec {
 
   /** An existing network to attach to, in place of a gateway. */
   network?: string;
-  /** `[IP:]HOST:SANDBOX[/PROTOCOL]`. */
+  /** `[IP:]HOST:SANDBOX[/PROTOCOL]`, or `N` for `127.0.0.1:N:N`. */
   ports?: string[];
 
   /** A shell command that runs first, without the sandbox's variables. */

@@ -137,6 +137,7 @@ export const variables: Shape<Record<string, string>> = {
   noun: "an object",
   fits: isMapping,
   check: checkVariables,
+  parse: (given, _flag, earlier) => ({ ...earlier, ...variableOf(given) }),
   schema: {
     type: "object",
     propertyNames: { type: "string", pattern: VARIABLE_NAME.source },
@@ -194,6 +195,20 @@ export function volumeOf(given: string | Volume): Volume {
   return { source, target, readOnly: options.includes("ro"), options: options.filter((name) => !/^r[ow]$/.test(name)) };
 }
 
+/** No message repeats the text, not even a bare name: it may be a key that a shell has filled in. */
+function variableOf(given: string): Record<string, string> {
+  const [, name = "", written] = /^([^=]*)(?:=(.*))?$/s.exec(given) ?? [];
+  if (!VARIABLE_NAME.test(name)) {
+    throw invalidInput(
+      "--env is not NAME=VALUE or NAME.",
+      "Start with a variable's name, without a $, as in LEVEL=debug.",
+    );
+  }
+  const value = written ?? process.env[name];
+  if (typeof value === "string") return { [name]: value };
+  throw invalidInput("--env names a variable that is not set in your environment.", "Export it, or write NAME=VALUE.");
+}
+
 /** Other flags read `-` as a standard stream, so here it must not quietly name a file. */
 function outputFile(value: string): string {
   if (value !== "-") return value;
@@ -209,7 +224,7 @@ export function checkVariables(given: Record<string, string> = {}): void {
   for (const [name, value] of Object.entries(given)) {
     if (/^[^=\0]+$/.test(name) && typeof value === "string" && !value.includes("\0")) continue;
     throw invalidInput(
-      `The variable "${name}" cannot be set.`,
+      `The variable "${name.replace(/=.+/s, "=...")}" cannot be set.`,
       "A name has no =, and a value is a string without NUL.",
     );
   }

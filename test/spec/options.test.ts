@@ -19,7 +19,7 @@ const ROWS = [
 
 /** What to write for an option, where "7" will not do. */
 const WRITTEN = {
-  ...{ memory: "512m", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
+  ...{ memory: "512m", env: "A=b", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
   ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a" },
 };
 
@@ -29,7 +29,7 @@ function fromFlags(args: string[], forWorkflow: boolean) {
   return { ...runSpecOf(flags), agent: agentRequestOf(flags, []) };
 }
 
-function fromFile(path: string, value: string) {
+function fromFile(path: string, value: unknown) {
   const file = {
     apiVersion: "harness/v1",
     kind: "Harness",
@@ -58,7 +58,7 @@ async function planned(name, spec, session = false) {
 describe("the table of options", () => {
   it("gives a flag to all but these, which say why they have none", () => {
     expect(ROWS.filter(({ row }) => typeof row.flag === "string").map(({ name }) => name)).toEqual([
-      ...["env", "agent", "command", "workspace", "workdir", "payloads", "keepAs", "restart", "target", "agent.args"],
+      ...["agent", "command", "workspace", "payloads", "keepAs", "restart", "target", "agent.args"],
     ]);
   });
 
@@ -69,7 +69,7 @@ describe("the table of options", () => {
       const written = takesValue ? (WRITTEN[name] ?? "7") : String(!row.flag[0].includes("--no-"));
       const pick = (spec) => (ofAgent ? spec.agent : spec)[key];
       const flagged = fromFlags([nameOf(row), ...(takesValue ? [written] : [])], row.forWorkflow ?? false);
-      const filed = pick(fromFile(row.key[0], written));
+      const filed = pick(fromFile(row.key[0], key === "env" ? { A: "b" } : written));
       expect(filed).toBeDefined();
       // A file's volumes are parsed at once, because their paths start at its folder.
       if (key === "volumes")
@@ -89,7 +89,7 @@ describe("the table of options", () => {
 
   it("says which options sessions and the standalone gateway do not take", () => {
     expect(Object.keys(OPTIONS).filter((key) => !keysTakenBy("sessions").includes(key))).toEqual([
-      ...["agent", "command", "entrypoint", "workspace", "file", "workdir", "keepAs", "restart", "target"],
+      ...["agent", "command", "entrypoint", "workspace", "file", "keepAs", "restart", "target"],
       ...["timeoutMs", "name", "auditLog", "resultFile"],
     ]);
     expect(keysTakenBy("gateway")).toEqual([

@@ -54,7 +54,7 @@ describe("harness plan", () => {
   it("gives mounts, ports and upload limits in their documented shapes", async () => {
     const machine = machineWith(
       {
-        ...{ command: "x", sandbox: { ports: "127.0.0.1:8080:80" }, envFiles: ".env", secrets: "KEY@a.test" },
+        ...{ command: "x", sandbox: { ports: ["127.0.0.1:8080:80", 3000] }, envFiles: ".env", secrets: "KEY@a.test" },
         egress: { allow: ["a.test", ref("HOST")], maxUpload: ["2kB", "a.test=1kB", `${ref("HOST")}=3`] },
       },
       { ".env": "KEY=value-of-key" },
@@ -63,7 +63,10 @@ describe("harness plan", () => {
     const { mounts, network } = JSON.parse((await machine.harness([...PLAN, "--json"], { env })).stdout);
     expect(mounts).toContainEqual({ kind: "bind", source: machine.workspace, target: "/workspace", readOnly: false });
     expect(mounts).toContainEqual({ kind: "hide", target: "/workspace/.env" });
-    expect(network.ports).toEqual([{ hostAddress: "127.0.0.1", hostPort: 8080, sandboxPort: 80, protocol: "tcp" }]);
+    expect(network.ports).toEqual([
+      { hostAddress: "127.0.0.1", hostPort: 8080, sandboxPort: 80, protocol: "tcp" },
+      { hostAddress: "127.0.0.1", hostPort: 3000, sandboxPort: 3000, protocol: "tcp" },
+    ]);
     expect(network.uploadLimits).toEqual({ total: 2000, perHost: { "a.test": 1000, [ref("HOST")]: 3 } });
     expect((await machine.harness(PLAN, { env })).stdout).toMatch(/Upload caps: +2\.0 kB in all\n +1\.0 kB to a\.test/);
   });
@@ -110,7 +113,10 @@ describe("harness plan", () => {
     const spec = { command: "x", sandbox: { image: "box" }, env: { OPEN: "spelled-out", BOTH: "file" } };
     const machine = machineWith(spec, { ".env": "KEY=hunter2-key\nBOTH=hunter2-both" });
     const env = { HARNESS_POD_IMAGE: "pod" };
-    const { stdout, stderr } = await machine.harness([...PLAN, "-o", "kubernetes", "-e", ".env"], { env });
+    const { stdout, stderr } = await machine.harness(
+      [...PLAN, "-o", "kubernetes", "-e", ".env", "--env", "KEY=hunter2-flag"],
+      { env },
+    );
     expect(stdout, stderr).toContain("spelled-out");
     expect(stdout).toMatch(/^# Create the Secret .*: (KEY, BOTH|BOTH, KEY)$/m);
     expect(stdout).not.toContain("hunter2");

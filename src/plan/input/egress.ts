@@ -139,13 +139,17 @@ function isProxyUrl(text: string): boolean {
 }
 
 export function parsePublishedPort(text: string): PublishedPort {
-  const [, v6, v4, host = "", sandbox = "", protocol] = PUBLISHED.exec(text.trim().toLowerCase()) ?? [];
+  const written = text
+    .trim()
+    .toLowerCase()
+    .replace(/^\d+(?=$|\/)/, "127.0.0.1:$&:$&");
+  const [, v6, v4, host = "", sandbox = "", protocol] = PUBLISHED.exec(written) ?? [];
   const hostAddress = v6 ?? v4;
   const [hostPort, sandboxPort] = [parsePort(host), parsePort(sandbox)];
   if (hostPort === undefined || sandboxPort === undefined || (hostAddress !== undefined && !isIP(hostAddress))) {
     throw invalidInput(
-      `--port ${text} is not [IP:]HOST:SANDBOX[/PROTO].`,
-      "Use ports from 1 to 65535, as in 8080:80, 127.0.0.1:8080:80 or [::1]:5353:53/udp.",
+      `--port ${text} is not [IP:]HOST:SANDBOX[/PROTO], or one port.`,
+      "Use ports from 1 to 65535, as in 3000, 8080:80, 127.0.0.1:8080:80 or [::1]:5353:53/udp.",
     );
   }
   return { hostAddress, hostPort, sandboxPort, protocol: protocol === "udp" ? "udp" : "tcp" };

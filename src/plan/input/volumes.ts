@@ -2,7 +2,7 @@ import { existsSync, lstatSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, relative } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { isWithin, realPath } from "../../host/paths.js";
-import { type BindMount, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
+import { type BindMount, type Mount, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
 import type { RunSpec, Volume } from "../../spec/spec.js";
 import { volumeOf } from "../../spec/values.js";
 
@@ -34,10 +34,10 @@ export function readVolume(
 /** A file cannot be mounted over a folder, nor a folder over a file, and an engine may not say so. */
 export function checkMountPoints(mounts: readonly BindMount[]): void {
   for (const { source, target } of mounts) {
-    const [outer] = mounts
-      .filter((other) => other.target !== target && isWithin(other.target, target))
-      .reverse()
-      .sort((one, other) => other.target.length - one.target.length);
+    const outer = mountHolding(
+      target,
+      mounts.filter((other) => other.target !== target),
+    );
     const below = outer && kindOf(join(outer.source, relative(outer.target, target)));
     const [kind, needed] = [kindOf(source), target === SANDBOX_WORKSPACE ? "folder" : below];
     if (kind && needed && kind !== needed) {
@@ -47,6 +47,33 @@ export function checkMountPoints(mounts: readonly BindMount[]): void {
       );
     }
   }
+}
+
+/** The mount that shows `path` in the sandbox: the innermost, and of two at one place the later. */
+export function mountHolding<Kind extends Mount>(path: string, mounts: readonly Kind[]): Kind | undefined {
+  const holding = mounts.filter(({ target }) => isWithin(target, path));
+  return holding.sort((one, other) => one.target.length - other.target.length).at(-1);
+}
+
+/** Whether `workdir` lies in a mount that lacks it. False where only the sandbox can tell: in an image, or past a link. */
+export function isMissingWorkdir(
+  workdir: string,
+  mounts: readonly BindMount[],
+  isFuture: (path: string) => boolean,
+): boolean {
+  const mount = mountHolding(workdir, mounts);
+  if (!mount || isFuture(mount.source)) return false;
+  // The folders above a mount point are made with it.
+  if (mounts.some(({ target }) => target !== mount.target && isWithin(workdir, target))) return false;
+  let path = mount.source;
+  for (const name of [".", ...relative(mount.target, workdir).split("/")]) {
+    path = join(path, name);
+    const kind = kindOf(path);
+    if (kind === "file")
+      throw invalidInput(`The working folder ${workdir} is not a folder: ${path} is a file.`, "Check the path.");
+    if (!kind) return !lstatSync(path, { throwIfNoEntry: false });
+  }
+  return false;
 }
 
 /** Undefined where that is not known, as for a link: in the sandbox it may lead elsewhere. */
