@@ -23,17 +23,21 @@ export function chooseToDelete(inventory: Inventory, reference: string, force: b
 }
 
 /** Ending a run does not remove its clone here: the run does that itself, unless the clone holds work. */
-export async function deleteItem({ folders, kept }: Inventory, { kind, id, runtime }: Item): Promise<void> {
+export async function deleteItem(inventory: Inventory, item: Item): Promise<void> {
+  const [{ folders, kept }, { kind, id, runtime }] = [inventory, item];
   if (kind === "run") return stopRun(folders, id);
   if (kind === "sandbox" && !(await kept?.remove(id))) {
     throw new HarnessError("not-found", `The sandbox ${id} was not removed: it can no longer be found.`, {
       fix: `Check that its runtime answers. \`harness get --runtime ${runtime}\` lists what is there.`,
     });
   }
+  checkoutOf(inventory, item)?.remove();
+}
+
+/** The checkout that is removed with an item. */
+export function checkoutOf({ folders }: Inventory, { kind, id, runtime }: Item): Checkout | undefined {
   // A Deployment's clone is on its volume. A local clone of the same name belongs to another sandbox.
-  if (kind === "sandbox" && !can(runtime, "keep")) return;
+  if (kind === "run" || (kind === "sandbox" && !can(runtime, "keep"))) return undefined;
   // The id of a sandbox comes from the engine, so it is looked up and never joined to a path.
-  Checkout.list(folders)
-    .find((checkout) => checkout.id === id)
-    ?.remove();
+  return Checkout.list(folders).find((checkout) => checkout.id === id);
 }

@@ -43,7 +43,9 @@ describeOnOneRuntime("harness apply", (runtime) => {
     expect(clone).toMatchObject({ kind: "clone", id: machine.lastRunId(), source: { commit } });
     expect(worked.stderr).toContain(`kept in ${clone.source.folder}`);
     expect(readFileSync(join(clone.source.folder, "version"), "utf8")).toBe("two\n");
-    expect(await json(machine, "delete", clone.id)).toEqual([{ kind: "clone", id: clone.id, name: "demo" }]);
+    const deleted = await machine.harness(["delete", clone.id, "--json"]);
+    expect(JSON.parse(deleted.stdout)).toEqual([{ kind: "clone", id: clone.id, name: "demo" }]);
+    expect(deleted).toMatchObject({ code: 0, stderr: expect.stringMatching(/Lost with .*: 2 uncommitted changes/) });
     expect(checkouts(machine)).toEqual([]);
   });
 });
@@ -157,8 +159,31 @@ describeInLab("sandbox.keep", () => {
     await using running = machine.start([...APPLY, "--", "sh", "-c", `${command}; exec sleep 100`]);
     await running.waitFor("x\nx\ny\ny\n");
     expect((await machine.harness(APPLY)).stderr).toContain("is in use by run");
-    expect(await json(machine, "delete", name)).toMatchObject([{ kind: "run" }, { kind: "sandbox" }]);
+    const deleted = await machine.harness(["delete", name, "--json"]);
+    expect(JSON.parse(deleted.stdout)).toMatchObject([{ kind: "run" }, { kind: "sandbox" }]);
+    expect(deleted.stderr).toContain(`Lost with the clone of ${name}: 1 uncommitted change.`);
     expect(await docker("ps", "--all", "--quiet", "--filter", `label=harness.kept=${name}`)).toBe("");
     expect(checkouts(machine)).toEqual([]);
+  });
+});
+
+describeUnless(lacksBubblewrap() ?? lacksProgram("tmux"), "harness delete on a terminal", () => {
+  it("asks before it loses a commit, and removes the clone only on a yes", async () => {
+    const repository = new Repository();
+    repository.commit({});
+    const command = "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m work";
+    const machine = machineWith("bubblewrap", { source: { repo: repository.folder }, egress: {}, command });
+    await machine.harness(APPLY);
+    for (const [keys, outcome, left] of [
+      [["Enter"], /Nothing was removed.\nexited 1/, 1],
+      [["C-d"], /Nothing was removed.\nexited 1/, 1],
+      [["y", "Enter"], /Removed the clone.*exited 0/s, 0],
+    ] as const) {
+      await using terminal = await openTerminal(machine, [...machine.cli, "delete", "demo"]);
+      await expect.poll(terminal.screen, { timeout: 20_000 }).toMatch(/1\s+commit\s+that.*Delete anyway\? \[y\/N\]/s);
+      await terminal.press(...keys);
+      await expect.poll(terminal.screen, { timeout: 20_000 }).toMatch(outcome);
+      expect(checkouts(machine)).toHaveLength(left);
+    }
   });
 });
