@@ -5,7 +5,7 @@ import { join, posix } from "node:path";
 const contracts = ["gateway/policy/", "gateway/protocol/"];
 const base = ["src/errors.", "src/host/", ...contracts];
 const parts = ["src/runtimes/", "src/images/", "src/agents/", "src/audit/", "src/egress/", ...base];
-const core = ["src/run/", "src/plan/", "src/spec/", ...parts];
+const core = ["src/run/", "src/workspace/", "src/plan/", "src/spec/", ...parts];
 const frontEnds = ["src/workflow/", "src/sessions/", "src/doctor/", ...core];
 
 /** What each place may import besides itself. The first prefix that fits a file applies. */
@@ -21,7 +21,8 @@ const mayImport = {
   "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
   "src/runtimes/": ["gateway/index.", "src/images/", ...base],
   "src/spec/": ["src/runtimes/plan.", "src/runtimes/catalog.", "src/agents/", "src/egress/", ...base],
-  "src/plan/": ["src/spec/", ...parts],
+  "src/workspace/": ["src/runtimes/plan.", "src/runtimes/tool.", "src/audit/store.", "src/audit/wording.", ...base],
+  "src/plan/": ["src/spec/", "src/workspace/", ...parts],
   "src/run/": ["gateway/index.", ...core],
   "src/doctor/": core,
   "src/workflow/": ["src/doctor/", ...core],
