@@ -12,10 +12,10 @@ import { checkSpec } from "../spec/check-spec.js";
 import { isLocked } from "../spec/options.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { volumeOf } from "../spec/values.js";
+import { findGitControls, type GitControls } from "../workspace/direct/git-controls.js";
+import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
-import { findGitControls, type GitControls } from "./input/git-controls.js";
-import { type GuardedPath, guarded } from "./input/guarded-paths.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
 
 /** Who is asking for a run, and from where. */

@@ -3,10 +3,10 @@
  * above it, so each of those folders is mounted onto itself: a mount point cannot be renamed or removed.
  */
 import { dirname, posix, relative } from "node:path";
-import { invalidInput } from "../errors.js";
-import { isWithin } from "../host/paths.js";
-import type { BindMount, Mount } from "../runtimes/plan.js";
-import type { GuardedPath } from "./input/guarded-paths.js";
+import { invalidInput } from "../../errors.js";
+import { isWithin } from "../../host/paths.js";
+import type { BindMount, Mount } from "../../runtimes/plan.js";
+import type { GuardedPath } from "./guarded-paths.js";
 
 export function planMounts(wanted: Mount[], paths: GuardedPath[]): { mounts: Mount[]; notices: string[] } {
   const byTarget = new Map<string, Mount>();
