@@ -14,6 +14,7 @@ import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { volumeOf } from "../spec/values.js";
 import { findGitControls, type GitControls } from "../workspace/direct/git-controls.js";
 import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js";
+import { readUserGit, type UserGit } from "../workspace/git-settings.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
@@ -48,6 +49,7 @@ export interface HostFacts extends Caller {
   egress: EgressFacts;
   setupList: EgressList;
   git: GitControls;
+  userGit: UserGit;
   guardedPaths: GuardedPath[];
   agent?: AgentFacts;
 }
@@ -64,6 +66,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   checkMountPoints(mounts);
   const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
   const context: ListContext = { ...caller, variables };
+  const userGit = readUserGit({ workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env });
   const facts = {
     ...caller,
     folders,
@@ -77,6 +80,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
     git: findGitControls(isLocked(spec) ? writableSources(mounts) : []),
+    userGit: await userGit,
     agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),
   };
   return { ...facts, guardedPaths: pathsToGuard(spec, facts) };

@@ -10,6 +10,7 @@ import { isLocked } from "../spec/options.js";
 import { memoryBytes } from "../spec/quantities.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { planMounts } from "../workspace/direct/mounts.js";
+import { credentialHelpers, type GitSetting, seedGit } from "../workspace/git-settings.js";
 import { refuseUnsupported } from "./choose-runtime.js";
 import type { HostFacts } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
@@ -43,6 +44,8 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   // A pod fills its own folders, and its container runtime creates a missing one.
   const newFolder = facts.workdirIsMissing && !inCluster ? hostPathOf(spec.workdir ?? "", mounts) : undefined;
   if (newFolder) mountNotices.push(`The working folder ${spec.workdir} does not exist, so it is created.`);
+  const git = seedGit(facts.userGit, gitSettingsOf(facts));
+  const finished = (program: Program): Program => checkSize({ ...program, env: { ...git.env, ...program.env } });
   // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
   const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
     (warning) => !lacksKey || warning !== EMPTY_AUTO,
@@ -58,13 +61,13 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       mounts,
       files: [
         // A file that the user mounts wins over one that is generated for the agent.
-        ...(agent?.files ?? []).filter((file) => !mountHolding(file.path, facts.volumes)),
+        ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),
         ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
       ],
       network,
       resources: resourcesOf(spec),
-      setup: spec.setup === undefined ? undefined : checkSize(planSetup(spec.setup, spec.workdir)),
-      main: checkSize(planMain(spec, facts, variables, agent)),
+      setup: spec.setup === undefined ? undefined : finished(planSetup(spec.setup, spec.workdir)),
+      main: finished(planMain(spec, facts, variables, agent)),
       keepAs: spec.keepAs,
       target: spec.target,
       restart: spec.restart,
@@ -74,6 +77,11 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
     newFolder,
     notices: [...new Set([...warnings, ...networkNotices, ...mountNotices, ...(agent?.notices ?? [])])],
   };
+}
+
+/** All that git in the sandbox is told, beside the user's identity and ignore list. */
+function gitSettingsOf({ egress }: HostFacts): GitSetting[] {
+  return [...credentialHelpers(egress.config.secrets)];
 }
 
 function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, string>): AgentPlan | undefined {

@@ -5,13 +5,16 @@ import { imageNotices } from "../images/obtain.js";
 import { checkUnattendedPod } from "../plan/pod.js";
 import { RUNTIME_MODULES } from "../runtimes/modules.js";
 import type { Manifests } from "../runtimes/runtime.js";
+import { PERSONAL_GIT_FILES } from "../workspace/git-settings.js";
 import type { Preview } from "./preview.js";
 
 /** A shorter value turns up inside other text by chance. */
 const DISTINCT_LENGTH = 8;
 
 export async function manifestsOf(preview: Preview, env: Environment): Promise<Manifests & { notices: string[] }> {
-  const { plan, spec, facts, notices } = preview;
+  const { spec, facts, notices } = preview;
+  const personal = Object.values(PERSONAL_GIT_FILES);
+  const plan = { ...preview.plan, files: preview.plan.files.filter(({ path }) => !personal.includes(path)) };
   checkUnattendedPod(spec, facts);
   const manifests = (await RUNTIME_MODULES[plan.runtime]()).render?.(plan, env, secretVariablesOf(preview));
   if (!manifests) throw invalidInput(`The ${plan.runtime} runtime has no manifests.`);

@@ -1,0 +1,124 @@
+/**
+ * The one place that hands settings to git in the sandbox. They stand in for git's system file, so `git config`, the
+ * repository's own settings and a mounted `~/.gitconfig` all win over them.
+ */
+import { existsSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import { parseRule } from "../../gateway/policy/index.js";
+import type { Secret } from "../../gateway/protocol/config.js";
+import { type Environment, foldersOf } from "../host/environment.js";
+import { expandHome } from "../host/paths.js";
+import type { SandboxFile } from "../runtimes/plan.js";
+import { askGit, type GitPlace } from "./ask-git.js";
+import { type Config, readConfig, readSmallFile } from "./git-config.js";
+
+/** A key may repeat. */
+export type GitSetting = [key: string, value: string];
+
+/** What is taken from the user's own settings. A repository's are not, as a sandbox may have written them. */
+export interface UserGit {
+  config: Config;
+  identity: GitSetting[];
+  ignoreFile: string;
+  ignores: string;
+}
+
+export interface GitSeed {
+  files: SandboxFile[];
+  /** For every program of the sandbox. */
+  env: Record<string, string>;
+}
+
+const FOLDER = "/etc/harness/git";
+const SETTINGS = `${FOLDER}/config`;
+/** What is personal lies apart, so that a manifest for others can go without it. */
+export const PERSONAL_GIT_FILES = { identity: `${FOLDER}/identity`, ignores: `${FOLDER}/ignore` };
+
+const IDENTITY_KEY = /^(user|author|committer)\.(name|email)$/;
+const IDENTITY_VARIABLES = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+
+export async function readUserGit(place: GitPlace): Promise<UserGit> {
+  const { env } = place;
+  const { home } = foldersOf(env);
+  const folder = join(env.XDG_CONFIG_HOME || join(home, ".config"), "git");
+  const global = env.GIT_CONFIG_GLOBAL ? [env.GIT_CONFIG_GLOBAL] : [join(folder, "config"), join(home, ".gitconfig")];
+  const system = env.GIT_CONFIG_NOSYSTEM ? [] : [env.GIT_CONFIG_SYSTEM ?? "/etc/gitconfig"];
+  const config = readConfig([...system, ...global], home);
+  const conditionAt = config.entries.findIndex(({ key }) => key.startsWith("includeif."));
+  // Only git can tell which conditions hold. Without its answer, what follows the first one is left out.
+  const certain = config.entries.slice(0, conditionAt < 0 ? undefined : conditionAt);
+  const asked = conditionAt < 0 ? undefined : await askUserSettings(place);
+  const settings = new Map(asked ?? certain.map(({ key, value }) => [key, value]));
+  const ignoreFile = expandHome(settings.get("core.excludesfile") ?? join(folder, "ignore"), home);
+  return {
+    config,
+    identity: identityOf(settings, env),
+    ignoreFile,
+    ignores: (isAbsolute(ignoreFile) && readSmallFile(ignoreFile)?.toString()) || "",
+  };
+}
+
+async function askUserSettings(place: GitPlace): Promise<GitSetting[] | undefined> {
+  const cwd = existsSync(place.workspace) ? place.workspace : "/";
+  const fields = await askGit(place, ["config", "--list", "--show-scope", "-z"], cwd);
+  return fields?.flatMap((field, index): GitSetting[] => {
+    const [key = "", ...lines] = field.split("\n");
+    return index % 2 === 1 && /^(system|global)$/.test(fields[index - 1] ?? "") ? [[key, lines.join("\n")]] : [];
+  });
+}
+
+function identityOf(settings: Map<string, string>, env: Environment): GitSetting[] {
+  const all: GitSetting[] = [
+    ["user.email", env.EMAIL ?? ""],
+    ...settings,
+    ...IDENTITY_VARIABLES.map((name): GitSetting => [name.slice(4).toLowerCase().replace("_", "."), env[name] ?? ""]),
+  ];
+  return [...new Map(all.filter(([key, value]) => IDENTITY_KEY.test(key) && value !== ""))];
+}
+
+/** Git asks the helper for a password, and gets the placeholder. Set-up has no such variable, and so gets nothing. */
+export function credentialHelpers(secrets: readonly Secret[]): GitSetting[] {
+  return secrets.flatMap(({ name, hosts }) =>
+    hosts.flatMap(urlsOf).flatMap((url): GitSetting[] => [
+      // A name in the remote's URL wins over this one. GitHub and GitLab take any.
+      [`credential.${url}.username`, "x-access-token"],
+      [`credential.${url}.helper`, `!f() { test "$1" != get || printf '%s\\n' \${${name}:+"password=$${name}"}; }; f`],
+    ]),
+  );
+}
+
+/** In git's patterns a `*` stands for one whole label, and nothing stands for a range of addresses. */
+function urlsOf(entry: string): string[] {
+  const { kind, host, port } = parseRule(entry);
+  if (host.includes("/")) return [];
+  const name = host.includes(":") ? `[${host}]` : host.replace(/^\./, "").replace(/[^.]*\*[^.]*/g, "*");
+  const prefixes = kind === "suffix" || host.startsWith(".") ? ["", "*.", "*.*.", "*.*.*."] : [""];
+  return prefixes.map((prefix) => `https://${prefix}${name}:${port}`);
+}
+
+/** Pure. With nothing to say, it adds neither a file nor a variable. */
+export function seedGit({ identity, ignores }: UserGit, settings: GitSetting[]): GitSeed {
+  if (identity.length + settings.length === 0 && ignores === "") return { files: [], env: {} };
+  const all: GitSetting[] = [
+    ["include.path", "/etc/gitconfig"],
+    ["include.path", PERSONAL_GIT_FILES.identity],
+    ...(ignores === "" ? [] : [["core.excludesFile", PERSONAL_GIT_FILES.ignores] satisfies GitSetting]),
+    ...settings,
+  ];
+  const files = [
+    { path: SETTINGS, content: formatSettings(all) },
+    { path: PERSONAL_GIT_FILES.identity, content: formatSettings(identity) },
+    { path: PERSONAL_GIT_FILES.ignores, content: ignores },
+  ];
+  return { files: files.filter(({ content }) => content !== ""), env: { GIT_CONFIG_SYSTEM: SETTINGS } };
+}
+
+function formatSettings(settings: GitSetting[]): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+  const lines = settings.map(([key, value]) => {
+    const [section, ...rest] = key.split(".");
+    const name = rest.pop();
+    return `[${section}${rest.length > 0 ? ` ${quoted(rest.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
+  });
+  return lines.join("");
+}
