@@ -90,7 +90,7 @@ describe("the table of options", () => {
   it("says which options sessions and the standalone gateway do not take", () => {
     expect(Object.keys(OPTIONS).filter((key) => !keysTakenBy("sessions").includes(key))).toEqual([
       ...["agent", "command", "entrypoint", "workspace", "file", "keepAs", "restart", "target"],
-      ...["timeoutMs", "name", "auditLog", "resultFile"],
+      ...["detach", "timeoutMs", "name", "auditLog", "resultFile"],
     ]);
     expect(keysTakenBy("gateway")).toEqual([
       "egress",
