@@ -8,8 +8,15 @@ export interface FilterScope {
   grants?: string[];
 }
 
+export interface GitConfig extends FilterScope {
+  /** In canonical form, such as `github.com/acme/app:agent/*`. */
+  rules: string[];
+}
+
 /** One optional key for each filter. Its value extends `FilterScope`. */
-export type FilterConfigs = Record<never, FilterScope>;
+export type FilterConfigs = {
+  git?: GitConfig;
+};
 
 export function scopesOf(filters: FilterConfigs = {}): FilterScope[] {
   return Object.values<FilterScope | undefined>(filters).filter((scope) => scope !== undefined);

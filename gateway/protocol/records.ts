@@ -9,6 +9,19 @@ export interface RequestDetails {
   rule?: string;
   /** Present if a filter made the request, and not the sandbox. */
   by?: "gateway";
+  /** The repository of `--git` that the request is about, as in `github.com/acme/app`. */
+  repository?: string;
+  /** What a push asks for. The server may still reject it. */
+  refs?: RefUpdate[];
+  /** The names of the mutations in a request to GitHub's GraphQL API. */
+  mutations?: string[];
+}
+
+/** `from` is all zeros for a new ref, and `to` for a deletion. */
+export interface RefUpdate {
+  ref: string;
+  from: string;
+  to: string;
 }
 
 /**

@@ -43,6 +43,8 @@ export interface LaunchOptions {
   /** The id, a UUID, of a conversation that has a folder of its own. */
   conversationId?: string;
   budgetUsd?: number;
+  /** Text to add to its system prompt. */
+  instructions?: string;
   args: readonly string[];
 }
 

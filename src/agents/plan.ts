@@ -35,6 +35,8 @@ export interface AgentInput {
   pipedStdin: boolean;
   /** Whether the sandbox's network is restricted by an allowlist. */
   locked: boolean;
+  /** What it is told about this sandbox. */
+  instructions?: string;
 }
 
 export interface AgentPlan {
@@ -71,7 +73,7 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const prompt = text === undefined ? undefined : { text, fitsArgument: fitsArgument(text) };
   const events = output !== "direct";
   const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, args };
-  const launch = agent.launch({ ...options, conversationId: home.conversation?.id });
+  const launch = agent.launch({ ...options, conversationId: home.conversation?.id, instructions: input.instructions });
   return {
     agent: agent.name,
     program: {

@@ -83,5 +83,7 @@ export class RecordFormatter {
 }
 
 function subjectOf(entry: DecisionEntry): string {
-  return entry.method ? `${entry.method} ${formatDestination(entry)}${entry.path ?? ""}` : formatDestination(entry);
+  if (!entry.method) return formatDestination(entry);
+  const changes = entry.refs?.map(({ ref }) => ref) ?? entry.mutations;
+  return `${entry.method} ${formatDestination(entry)}${entry.path ?? ""}${changes ? ` (${changes.join(", ")})` : ""}`;
 }

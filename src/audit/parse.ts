@@ -13,6 +13,8 @@ const optional = (value: unknown, fits: (value: unknown) => boolean): boolean =>
 
 const isSecrets = (value: unknown): boolean =>
   Array.isArray(value) && value.every((secret) => isObject(secret) && isText(secret.name) && isTexts(secret.hosts));
+const isRefs = (value: unknown): boolean =>
+  Array.isArray(value) && value.every((update) => isObject(update) && isText(update.ref));
 const isLimits = (value: unknown): boolean =>
   isObject(value) &&
   optional(value.total, isCount) &&
@@ -31,6 +33,8 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       isName(record.reason) &&
       optional(record.port, isCount) &&
       optional(record.count, isCount) &&
+      optional(record.refs, isRefs) &&
+      optional(record.mutations, isTexts) &&
       [record.rule, record.address, record.method, record.path, record.why].every((value) => optional(value, isText)),
   ],
   [
@@ -45,6 +49,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       [record.image, record.mode, record.upstreamProxy].every((value) => optional(value, isText)) &&
       isTexts(record.rules) &&
       optional(record.requestRules, isTexts) &&
+      optional(record.git, isTexts) &&
       optional(record.secrets, isSecrets) &&
       optional(record.uploadLimits, isLimits),
   ],

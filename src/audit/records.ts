@@ -14,6 +14,7 @@ export interface StartEntry {
   mode?: EgressMode;
   rules: string[];
   requestRules?: string[];
+  git?: string[];
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
   /** Without credentials. */

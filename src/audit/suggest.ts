@@ -1,3 +1,5 @@
+import { gitScopeOf } from "../../gateway/policy/git-request.js";
+import { parseGitRule, repositoriesOf } from "../../gateway/policy/git-rule.js";
 import {
   compilePolicy,
   EntryError,
@@ -5,6 +7,7 @@ import {
   parseRequestRule,
   parseRule,
   parseTarget,
+  TLS_PORT,
 } from "../../gateway/policy/index.js";
 import { type PresetFinder, presetFinder } from "../egress/presets.js";
 import { HarnessError } from "../errors.js";
@@ -29,6 +32,8 @@ export interface Suggestion {
   denials: string[];
   /** Reached under request rules. An entry would open all of such a host. */
   limited: Pick<Destination, "host" | "port">[];
+  /** The rules of `--git`. Their hosts get no entry, which would open every repository there. */
+  git: string[];
   /** Entries for what was only refused. */
   refused: { entry: string; count: number }[];
   /** The traffic of destinations beyond the cap. */
@@ -65,19 +70,27 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
 
   const reached = reachedOf(tally.destinations).sort((one, other) => one.host.localeCompare(other.host));
   const limited = rules.limitedAmong(reached);
-  const open = reached.filter((destination) => !limited.has(destination));
+  const gitHosts = gitScopeOf(repositoriesOf(rules.git)).hosts;
+  const open = reached.filter(
+    (each) => !limited.has(each) && !gitHosts.includes(exactEntry(each.host, each.port) ?? ""),
+  );
   const ordinary = new Set(reachedOf(withoutSetup.destinations).map(formatDestination));
   const forMain = open.filter((destination) => ordinary.has(formatDestination(destination)));
   const forSetup = open.filter((destination) => !ordinary.has(formatDestination(destination)));
   const presetFor: PresetFinder = presets ? presetFinder() : () => undefined;
   // These presets would give the main program a host that only set-up needed.
   const tooWide = new Set(forSetup.map(({ host, port }) => presetFor(host, port)));
+  // So would these, if the list were used without --git.
+  for (const target of gitHosts.flatMap((entry) => parseTarget(entry, TLS_PORT) ?? [])) {
+    tooWide.add(presetFor(target.host, target.port));
+  }
   return {
     entries: entriesFor(forMain, (host, port) => [presetFor(host, port)].find((preset) => !tooWide.has(preset))),
     setupEntries: entriesFor(forSetup, presetFor),
     denials: rules.denials,
     limited: [...limited].map(({ host, port }) => ({ host, port })),
-    refused: onlyRefused(tally.destinations),
+    git: rules.git,
+    refused: onlyRefused(tally.destinations).filter(({ entry }) => !gitHosts.includes(entry)),
     others: tally.others,
     unwatchedRuns,
   };
@@ -114,6 +127,7 @@ function onlyRefused(destinations: Destination[]): Suggestion["refused"] {
 class LoggedRestrictions {
   readonly #denials = new Set<string>();
   readonly #requestRules = new Set<string>();
+  readonly #git = new Set<string>();
   /** The current run's set-up entries. They are kept, since a last decision may be logged after their removal. */
   readonly #setupRules = new Set<string>();
 
@@ -121,11 +135,16 @@ class LoggedRestrictions {
     return [...this.#denials].flatMap((text) => ifValid(() => parseRule(text).text));
   }
 
+  get git(): string[] {
+    return [...this.#git].flatMap((text) => ifValid(() => parseGitRule(text).text));
+  }
+
   add(record: AuditRecord): void {
     if (record.type === "start") {
       this.#setupRules.clear();
       for (const text of record.rules) if (text.startsWith("!")) this.#denials.add(text);
       for (const text of record.requestRules ?? []) this.#requestRules.add(text);
+      for (const text of record.git ?? []) this.#git.add(text);
     } else if (record.type === "policy" && record.rule.startsWith("!")) {
       this.#denials[record.action === "add" ? "add" : "delete"](record.rule);
     } else if (record.type === "policy" && record.action === "add") {

@@ -1,4 +1,5 @@
 import { printable } from "../host/printable.js";
+import { shellWord } from "../host/shell-word.js";
 import type { LogSource } from "./source.js";
 import type { SuggestedEntry, Suggestion } from "./suggest.js";
 import { formatBytes, formatDestination, formatOthers, plural } from "./wording.js";
@@ -13,6 +14,7 @@ export function formatSuggestion(suggestion: Suggestion, sources: LogSource[]): 
   const entries = suggestion.entries.map((each) => annotate(each.entry, usageOf(each)));
   const setupEntries = suggestion.setupEntries.map((each) => annotate(`# ${each.entry}`, usageOf(each)));
   const limited = suggestion.limited.map((destination) => comment(formatDestination(destination)));
+  const git = suggestion.git.map((rule) => comment(`--git ${shellWord(rule)}`));
   const refused = suggestion.refused.map(({ entry, count }) => annotate(`# ${entry}`, plural(count, "attempt")));
   return [
     [comment(`Suggested from ${from}.`), comment("The sandbox chose these hosts: read each line before you use it.")],
@@ -23,6 +25,7 @@ export function formatSuggestion(suggestion: Suggestion, sources: LogSource[]): 
       setupEntries,
     ),
     section("Reached under --allow-request rules. Give those again: they are not entries.", limited),
+    section("Limited to repositories. Give these flags again: an entry would open all of such a host.", git),
     section("Only refused. Remove the # to allow one.", refused),
     others ? [comment(`Too many to list: ${others}.`)] : [],
   ]

@@ -39,6 +39,7 @@ export function formatPlan(view: PlanView): string {
       .join(", "),
     Rules: network.rules?.length === 0 ? "(none)" : network.rules,
     Requests: network.requestRules,
+    Git: network.git?.map(gitLine),
     "Set-up rules": network.setupRules,
     Secrets: network.secrets?.map(({ name, hosts }) => `${name} -> ${hosts.join(", ")}`),
     "Upload caps": capLines(network),
@@ -60,6 +61,12 @@ function quoted(word: string): string {
 function mountLine(mount: MountView): string {
   if (mount.kind === "hide") return `${mount.target} (hidden)`;
   return `${mount.source} -> ${mount.target}${mount.readOnly ? " (read-only)" : ""}`;
+}
+
+/** A rule may be masked in part, so it is not parsed again. */
+function gitLine(rule: string): string {
+  const [, repository, branches] = /^(.*?\/[^:]*):(.*)$/.exec(rule) ?? [];
+  return branches ? `${repository}: fetch, and push to ${branches}` : `${rule}: fetch`;
 }
 
 function capLines({ uploadLimits }: NetworkView): string[] {

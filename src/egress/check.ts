@@ -8,6 +8,7 @@ import {
   hasRequestRules,
   MACHINE_HOST,
   type Policy,
+  type PolicySpec,
   parseHost,
   parseTarget,
   type Reason,
@@ -16,7 +17,10 @@ import {
 } from "../../gateway/policy/index.js";
 import { SCHEME_PORTS } from "../../gateway/policy/rule.js";
 import { isLoopback, TLS_PORT } from "../../gateway/policy/target.js";
+import { type GitConfig, policyWithFilters } from "../../gateway/protocol/filters.js";
 import { isWildcardAllow, shown } from "./entries.js";
+import { describeGitRules, gitWarnings, readGitRules } from "./git.js";
+import { judgeGit } from "./git-check.js";
 import { type ListContext, readEgress, readRequestRules } from "./list.js";
 import { machineAddresses, refuseUnenforceableRequests } from "./machine.js";
 import { subnetPool } from "./pool.js";
@@ -25,6 +29,7 @@ import { presetFinder } from "./presets.js";
 export interface CheckRequest {
   egress: string[];
   allowRequest: string[];
+  git?: string[];
   /** Each is a host, `host:port` or a URL, which may follow a method and a space. */
   targets: string[];
 }
@@ -48,9 +53,16 @@ export interface TargetVerdict {
 export interface CheckResult {
   rules: string[];
   requestRules: string[];
+  git?: string[];
   localOnly: boolean;
   findings: Finding[];
   targets: TargetVerdict[];
+}
+
+interface WrittenRequest {
+  method?: string;
+  scheme?: string;
+  path: string;
 }
 
 const TARGET = /^(?:([a-z]+)\s+)?(?:([a-z]+):\/\/(?:[^/?#@\\]*@)?)?([^/?#]*)([^#]*)/i;
@@ -59,26 +71,34 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
   const { rules, localOnly, warnings } = await readEgress(request.egress, context);
   const requestRules = await readRequestRules(request.allowRequest);
   refuseUnenforceableRequests({ rules, localOnly }, requestRules);
-  const policy = compilePolicy({
+  const git = readGitRules(request.git ?? [], { rules, localOnly });
+  const spec: PolicySpec = {
     mode: "enforce",
     rules: localOnly ? [...rules, MACHINE_HOST] : rules,
     requestRules,
     pool: subnetPool(context.env).ranges,
     machineAddresses: machineAddresses(),
-  });
+  };
+  const policy = compilePolicy(policyWithFilters({ policy: spec, filters: { git } }));
   const findings: Finding[] = [
-    ...warnings.map((message): Finding => ({ level: "warning", message })),
+    ...[...warnings, ...gitWarnings(git, rules)].map((message): Finding => ({ level: "warning", message })),
+    ...describeGitRules(git?.rules).map((message): Finding => ({ level: "note", message: `${message}.` })),
     ...(await reviewPolicy(policy)),
   ];
-  const targets = withPresets(request.targets.map((text) => judge(policy, text)));
-  return { rules, requestRules, localOnly, findings, targets };
+  const targets = withPresets(request.targets.map((text) => judge(policy, text, git)));
+  return { rules, requestRules, git: git?.rules, localOnly, findings, targets };
 }
 
-function judge(policy: Policy, text: string): TargetVerdict {
+function judge(policy: Policy, text: string, git?: GitConfig): TargetVerdict {
   const [, method, scheme, authority = "", path = ""] = TARGET.exec(text.trim()) ?? [];
   const target = readTarget(authority, scheme ? SCHEME_PORTS.get(scheme.toLowerCase()) : TLS_PORT);
   if (!target) return refusal({ host: shown(text), reason: "malformed" });
+  const verdict = judgeTarget(policy, target, { method, scheme, path });
+  return verdict.decision === "allow" && git ? { ...verdict, ...judgeGit(git, target, method, path) } : verdict;
+}
 
+function judgeTarget(policy: Policy, target: Target, written: WrittenRequest): TargetVerdict {
+  const { method, scheme, path } = written;
   const { host, port } = target;
   const isLimited = hasRequestRules(policy, target);
   if (isLimited && (method || scheme || path)) {

@@ -36,6 +36,16 @@ export function refuseUnenforceableRequests(
   if (onMachine && opensWholeMachine(list)) throw bypassed(`--allow-request '${onMachine}'`);
 }
 
+/** `coversMachine` says whether the filter that `flag` turns on covers a port of the user's machine. */
+export function refuseUnenforceableFilter(
+  list: { rules: string[]; localOnly: boolean },
+  flag: string,
+  coversMachine: boolean,
+): void {
+  if (list.localOnly) throw withoutGateway(flag);
+  if (coversMachine && opensWholeMachine(list)) throw bypassed(flag);
+}
+
 function withoutGateway(rule: string): HarnessError {
   return invalidInput(
     `none starts no gateway, so it cannot go with ${rule}.`,

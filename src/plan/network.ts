@@ -2,6 +2,7 @@ import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../.
 
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
+import { gitWarnings } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { opensWholeMachine } from "../egress/machine.js";
 import { HarnessError, invalidInput } from "../errors.js";
@@ -141,6 +142,7 @@ function tcpPorts({ ports }: HostFacts): HostFacts["ports"] {
 function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: GatewayConfig): string[] {
   const { policy, secrets } = gateway;
   const notices = idleCapNotices(gateway, facts.setupList.rules);
+  notices.push(...gitWarnings(gateway.filters?.git, [...policy.rules, ...facts.setupList.rules]));
   if (policy.mode === "learn") notices.push(LEARN_NOTICE);
   // The agent has already asked for a key, and with one the notices below would not apply.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;

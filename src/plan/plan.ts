@@ -1,5 +1,6 @@
 import { join, posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
+import { gitInstructions } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
@@ -91,7 +92,7 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const namesKey = PROVIDERS.flatMap(credentialsOf).some((name) => named.includes(name));
   const offersKeys = Boolean(spec.envFiles?.length) || namesKey;
   const input = { request: spec.agent, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
-  return planAgent(input, facts.agent);
+  return planAgent({ ...input, instructions: gitInstructions(facts.egress.config.filters?.git) }, facts.agent);
 }
 
 function resourcesOf({ memory, cpus, maxProcesses }: RunSpec): Plan["resources"] {

@@ -48,7 +48,7 @@ export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | u
     );
   }
   const { list, config } = facts.egress;
-  const rules = [...config.policy.rules, ...config.policy.requestRules];
+  const rules = [...config.policy.rules, ...config.policy.requestRules, ...(config.filters?.git?.hosts ?? [])];
   refuse("on Kubernetes", {
     "The egress entry none": [list.localOnly, "To allow nothing, write allow: []."],
     [MACHINE_HOST]: [rules.some((rule) => !rule.startsWith("!") && rule.includes(MACHINE_HOST)), IN_CLUSTER],

@@ -91,6 +91,7 @@ export class RunLog {
         mode: policy?.mode,
         rules: policy?.rules ?? [],
         requestRules: policy?.requestRules.length ? policy.requestRules : undefined,
+        git: gateway?.filters?.git?.rules,
         secrets: secrets.length > 0 ? secrets.map(({ name, hosts }) => ({ name, hosts })) : undefined,
         uploadLimits,
         upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),

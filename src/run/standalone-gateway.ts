@@ -16,7 +16,8 @@ import type { EgressSpec } from "../spec/spec.js";
 import { RunHost } from "./host.js";
 import { type RunOptions, withDefaults } from "./options.js";
 
-export interface GatewaySpec extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "gatewayNetwork"> {
+export interface GatewaySpec
+  extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "git" | "gatewayNetwork"> {
   egress: string[];
   /** `HOST:PORT`. Port 0 takes a free one. */
   listen: string;

@@ -81,6 +81,9 @@ export const OPTIONS = {
   allowRequests: option(listOf(is.word), { locks: true, takenBy: ["sessions"] })
     .flag("--allow-request <rule>", "allow a host for these requests only: 'GET host/path/**'; repeatable")
     .key("spec.egress.requests", "Hosts allowed for some requests only, as in GET api.github.com/repos/acme/**."),
+  git: option(listOf(is.word), { locks: true, takenBy: ["sessions"] })
+    .flag("--git <repo[:branches]>", "allow one repository, and pushes to these branches only; repeatable")
+    .key("spec.egress.git", "Repositories to fetch, and the branches to push to, as in github.com/acme/app:agent/*."),
   network: option(is.word, { takenBy: ["sessions"], needs: (name) => (name === "host" ? "hostNetwork" : "networks") })
     .flag("--network <name>", "attach to an existing network, with no gateway")
     .key("spec.sandbox.network", "An existing network to attach to, with no gateway."),

@@ -72,13 +72,15 @@ export interface LoadedSpec extends RunSpec {
   seed?: Seed;
 }
 
-/** What the gateway lets out. Any of the first five locks the run, even as an empty list. */
+/** What the gateway lets out. Any key before `maxUpload` locks the run, even as an empty list. */
 export interface EgressSpec {
   /** Allowlist entries, `@file`s and presets. An empty array allows nothing. */
   egress?: string[];
   egressMode?: "enforce" | "learn" | "ask";
   /** Rules such as `GET,HEAD api.github.com/repos/acme/**`. */
   allowRequests?: string[];
+  /** `HOST/OWNER/REPO[:BRANCH-GLOB]`: a repository to fetch, and the branches that may be pushed to. */
+  git?: string[];
   /** `NAME@HOST[,HOST]`: the sandbox gets a placeholder, and only those hosts get the value. */
   secrets?: string[];
   /** Treat every known provider key and GitHub token among the variables as a secret. */

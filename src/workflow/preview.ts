@@ -92,6 +92,7 @@ export interface NetworkView {
   rules?: string[];
   setupRules?: string[];
   requestRules?: string[];
+  git?: string[];
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
   upstreamProxy?: string;
@@ -165,6 +166,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
     rules: policy.rules,
     setupRules: facts.setupList.rules,
     requestRules: policy.requestRules,
+    git: network.gateway.filters?.git?.rules,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     uploadLimits: uploadLimits && limitsView(uploadLimits, mask),
     upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),

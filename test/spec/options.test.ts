@@ -82,7 +82,7 @@ describe("the table of options", () => {
   );
 
   it("locks a run by each locking option, even by an empty list", () => {
-    const lists = [{ egress: [] }, { allowRequests: [] }, { secrets: [] }, { setupEgress: [] }];
+    const lists = [{ egress: [] }, { allowRequests: [] }, { git: [] }, { secrets: [] }, { setupEgress: [] }];
     expect([...lists, { egressMode: "learn" }, { hideKeys: true }].filter((spec) => !isLocked(spec))).toEqual([]);
     expect([{}, { hideKeys: false }, { egress: undefined }, { maxUpload: ["1MB"] }].filter(isLocked)).toEqual([]);
   });

@@ -48,6 +48,7 @@ egress:
   allow: [a.example.com, "@lists/team.txt"]
   mode: ask
   requests: [GET b.example.com/**]
+  git: [github.com/acme/app:agent/*]
   maxUpload: [1MB]
   upstreamProxy: none
   gatewayNetwork: outer
@@ -81,7 +82,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"] },
     ...{ envFiles: [`${folder}/.env`], env: { LEVEL: "1" }, secrets: ["TOKEN@a.example.com"], hideKeys: true },
     ...{ egress: ["a.example.com", `@${folder}/lists/team.txt`], egressMode: "ask", maxUpload: ["1MB"] },
-    ...{ allowRequests: ["GET b.example.com/**"], upstreamProxy: "none" },
+    ...{ allowRequests: ["GET b.example.com/**"], git: ["github.com/acme/app:agent/*"], upstreamProxy: "none" },
     ...{ gatewayNetwork: "outer", gatewayCa: `${folder}/ca.pem`, setup: "make deps", setupEgress: ["preset:npm"] },
     ...{ auditLog: `${folder}/out/audit.jsonl`, resultFile: `${folder}/out/result.json` },
     ...{ memory: 2 ** 31, cpus: 1.5, maxProcesses: 200 },

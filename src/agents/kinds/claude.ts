@@ -29,7 +29,7 @@ export const claude: Agent = {
   context: { folder: ".claude", reads: "CLAUDE.md" },
   limits: ["maxTokens", "budgetUsd"],
   reader: claudeReader,
-  launch({ prompt, model, variables, events, resume, conversationId, budgetUsd, args }) {
+  launch({ prompt, model, variables, events, resume, conversationId, budgetUsd, instructions, args }) {
     const helperKey = prompt || model.local ? undefined : variables.ANTHROPIC_API_KEY;
     return {
       ...withPrompt(
@@ -43,6 +43,7 @@ export const claude: Agent = {
           // Interactively, --continue skips one-shot conversations, so the id is always given.
           ...option(resume ? "--resume" : "--session-id", resume?.id ?? conversationId),
           ...(helperKey ? ["--settings", KEY_HELPER] : []),
+          ...option("--append-system-prompt", instructions),
           ...args,
         ],
         prompt,

@@ -48,7 +48,7 @@ export const codex: Agent = {
   },
 };
 
-function configFor({ prompt, model, variables }: LaunchOptions): string {
+function configFor({ prompt, model, variables, instructions }: LaunchOptions): string {
   const key = model.local ? MODEL_KEY_VARIABLE : KEYS.find((name) => variables[name]);
   const url = model.local ? model.url : variables.OPENAI_BASE_URL || "https://api.openai.com/v1";
   // The built-in provider calls chatgpt.com and is slowed by WebSockets, so it is used only when there is no key.
@@ -69,6 +69,7 @@ function configFor({ prompt, model, variables }: LaunchOptions): string {
     "feedback.enabled": false,
     "features.plugins": false,
     "features.unbounded_connection_retries": false,
+    ...(instructions && { developer_instructions: instructions }),
     ...provider,
   };
   return Object.entries(settings)

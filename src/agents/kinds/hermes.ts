@@ -14,7 +14,7 @@ export const hermes: Agent = {
   context: { folder: ".hermes" },
   limits: [],
   reader: hermesReader,
-  launch({ prompt, pipedStdin, model, events, resume, args }) {
+  launch({ prompt, pipedStdin, model, events, resume, instructions, args }) {
     // With -q it would not read what is piped in.
     const input = prompt?.fitsArgument && !pipedStdin ? undefined : prompt?.text;
     const query = input === undefined ? option("-q", prompt?.text) : ["--query-file", "-"];
@@ -29,7 +29,10 @@ export const hermes: Agent = {
         ...args,
       ],
       input,
-      defaults: { HERMES_DISABLE_LAZY_INSTALLS: "1" },
+      defaults: {
+        HERMES_DISABLE_LAZY_INSTALLS: "1",
+        ...(instructions && { HERMES_EPHEMERAL_SYSTEM_PROMPT: instructions }),
+      },
       ...(model.local ? localServer(model) : {}),
     };
   },

@@ -4,6 +4,7 @@ import { keysAs, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const CONFIG = `${GENERATED_FOLDER}/opencode.json`;
 const PLUGIN = `${GENERATED_FOLDER}/opencode-plugin.mjs`;
+const INSTRUCTIONS = `${GENERATED_FOLDER}/instructions.md`;
 
 export const opencode: Agent = {
   name: "opencode",
@@ -15,7 +16,7 @@ export const opencode: Agent = {
   context: { folder: ".config/opencode", reads: "AGENTS.md" },
   limits: ["maxTokens", "budgetUsd"],
   reader: () => readOpencode,
-  launch({ prompt, model, variables, events, locked, resume, args }) {
+  launch({ prompt, model, variables, events, locked, resume, instructions, args }) {
     const name = qualifiedName(model);
     const usesPlugin = locked || prompt !== undefined;
     const argv = [
@@ -27,7 +28,11 @@ export const opencode: Agent = {
       ...resuming("--session", resume),
       ...args,
     ];
-    const config = { ...providerConfig(model), plugin: usesPlugin ? [`file://${PLUGIN}`] : [] };
+    const config = {
+      ...providerConfig(model),
+      plugin: usesPlugin ? [`file://${PLUGIN}`] : [],
+      instructions: instructions && [INSTRUCTIONS],
+    };
     return {
       // It would put quotes round a prompt given as an argument.
       ...withPrompt(argv, prompt, true),
@@ -42,6 +47,7 @@ export const opencode: Agent = {
       files: [
         { path: CONFIG, content: JSON.stringify(config) },
         { path: PLUGIN, content: pluginSource(prompt !== undefined) },
+        ...(instructions ? [{ path: INSTRUCTIONS, content: instructions }] : []),
       ],
     };
   },

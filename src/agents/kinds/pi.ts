@@ -4,6 +4,7 @@ import { amountAt, contentAt, type Reader, textAt, valueAt } from "../events.js"
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const EXTENSION = `${GENERATED_FOLDER}/local-model.mjs`;
+const INSTRUCTIONS = `${GENERATED_FOLDER}/instructions.mjs`;
 
 export const pi: Agent = {
   name: "pi",
@@ -14,13 +15,14 @@ export const pi: Agent = {
   context: { folder: ".pi/agent" },
   limits: ["maxTokens", "budgetUsd"],
   reader: () => readPi,
-  launch: ({ prompt, pipedStdin, model, variables, events, resume, args }) => ({
+  launch: ({ prompt, pipedStdin, model, variables, events, resume, instructions, args }) => ({
     ...withPrompt(
       [
         "pi",
         ...(prompt ? ["-p"] : []),
         ...(events ? ["--mode", "json"] : []),
         ...modelArguments(model),
+        ...option("--extension", instructions && INSTRUCTIONS),
         ...resuming("--session", resume),
         ...args,
       ],
@@ -33,7 +35,7 @@ export const pi: Agent = {
       PI_TELEMETRY: "0",
       ...keysAs({ GEMINI_API_KEY: "google", ZAI_API_KEY: "zai" }, variables),
     },
-    files: model.local ? [localProvider(model)] : [],
+    files: [...(model.local ? [localProvider(model)] : []), ...(instructions ? [promptExtension(instructions)] : [])],
   }),
 };
 
@@ -55,6 +57,12 @@ function localProvider({ name, url }: LocalModel): SandboxFile {
     path: EXTENSION,
     content: `export default (pi) => pi.registerProvider("local", ${JSON.stringify(provider)});\n`,
   };
+}
+
+/** With `--append-system-prompt`, pi would skip the user's own `APPEND_SYSTEM.md`. */
+function promptExtension(instructions: string): SandboxFile {
+  const append = `({ systemPrompt }) => ({ systemPrompt: systemPrompt + ${JSON.stringify(`\n\n${instructions}`)} })`;
+  return { path: INSTRUCTIONS, content: `export default (pi) => pi.on("before_agent_start", ${append});\n` };
 }
 
 const readPi: Reader = (event) => {

@@ -82,6 +82,7 @@ export function policySection({ start, changes }: Digest): Markup | false {
     ${rules.length === 0 && html`<p class="faint">The list had no entries.</p>`}
     <div class="groups">${group("Entries at the start", rules)}
     ${group("Request rules", requestRules)}${group("Secrets", sentTo)}${group("Upload limits", limits)}
+    ${group("Repositories", start.git ?? [])}
     ${group("Upstream proxy", upstreamProxy ? [upstreamProxy] : [])}</div>
     ${changed.length > 0 && html`<h3>Changes during the run</h3>${changed}`}</section>`;
 }

@@ -11,6 +11,7 @@ import { print, printJson, table } from "../output.js";
 interface Flags {
   egress?: string[];
   allowRequest?: string[];
+  git?: string[];
   envFile?: string[];
   json?: boolean;
 }
@@ -19,6 +20,7 @@ export const EXAMPLES = [
   "harness check --egress @allowlist.txt",
   "harness check --egress preset:github,.example.com github.com:22 https://api.example.com",
   "harness check --allow-request 'GET api.github.com/repos/**' 'POST https://api.github.com/gists'",
+  "harness check --git 'github.com/acme/app:agent/*' github.com/acme/app:main github.com/acme/other",
 ];
 
 export function configure(command: Command): void {
@@ -26,13 +28,15 @@ export function configure(command: Command): void {
     .argument("[targets...]", "a host, host:port, URL or 'METHOD URL'; the exit code is 1 if any is refused")
     .option("--egress <list>", "the list: entries, @file, preset:NAME, auto or none; repeatable", collect)
     .option("--allow-request <rule>", "allow a host for some methods and paths only; repeatable", collect)
+    .option("--git <repo[:branches]>", "allow one repository; a target may then be REPO or REPO:BRANCH", collect)
     .option("-e, --env-file <file>", "an env file, whose keys decide what auto allows; repeatable", collect)
     .option("--json", "print JSON")
     .action(check);
 }
 
-async function check(targets: string[], { egress = [], allowRequest = [], envFile = [], json }: Flags): Promise<void> {
-  if (egress.length + allowRequest.length === 0) {
+async function check(targets: string[], flags: Flags): Promise<void> {
+  const { egress = [], allowRequest = [], git = [], envFile = [], json } = flags;
+  if (egress.length + allowRequest.length + git.length === 0) {
     throw invalidInput(
       "There is no list to check.",
       "Name one, as in: harness check --egress @allowlist.txt api.example.com",
@@ -40,7 +44,7 @@ async function check(targets: string[], { egress = [], allowRequest = [], envFil
   }
   const { env } = process;
   const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env) };
-  const result = await checkEgress({ egress, allowRequest, targets }, context);
+  const result = await checkEgress({ egress, allowRequest, git, targets }, context);
   if (json) printJson(result);
   else print(format(result));
   if (result.targets.some(({ decision }) => decision === "deny")) process.exitCode = 1;
@@ -53,11 +57,12 @@ function format(result: CheckResult): string {
   return [...findings, result.targets.length > 0 ? table(result.targets.map(rowOf)) : summaryOf(result)].join("\n");
 }
 
-function summaryOf({ rules, requestRules, localOnly }: CheckResult): string {
+function summaryOf({ rules, requestRules, git, localOnly }: CheckResult): string {
   if (localOnly) return "The list is valid: your machine only.";
   const entries = plural(rules.length, "entry", "entries");
   const requests = ` and ${plural(requestRules.length, "request rule")}`;
-  return `The list is valid: ${entries}${requestRules.length > 0 ? requests : ""}.`;
+  const repositories = git ? ` and ${plural(git.length, "--git rule")}` : "";
+  return `The list is valid: ${entries}${requestRules.length > 0 ? requests : ""}${repositories}.`;
 }
 
 function rowOf({ host, port, method, path, decision, reason, why, entry, preset }: TargetVerdict): string[] {

@@ -37,6 +37,7 @@ function format({ source, network, ...item }: Description): string {
     Network: network && [network.kind, network.mode ?? []].flat().join(", mode "),
     Rules: network?.rules,
     Requests: network?.requestRules,
+    Git: network?.git,
     Traffic: network && formatTotals(network.totals),
     Log: item.logFile,
   });

@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { compilePolicy, decide, parseHost } from "../../../gateway/policy/index.js";
 import { isAddress, parsePort, TLS_PORT } from "../../../gateway/policy/target.js";
 import type { GatewayConfig, UploadLimits, UpstreamProxy } from "../../../gateway/protocol/config.js";
+import { readGitRules } from "../../egress/git.js";
 import { type EgressList, type ListContext, readEgress, readRequestRules } from "../../egress/list.js";
 import { machineAddresses, refuseUnenforceableRequests } from "../../egress/machine.js";
 import { subnetPool } from "../../egress/pool.js";
@@ -35,6 +36,7 @@ export async function readEgressFacts(
 ): Promise<EgressFacts> {
   const list = await readEgress(spec.egress ?? [], context);
   const secrets = await readSecrets(spec, context);
+  const git = readGitRules(spec.git ?? [], list);
   const pool = subnetPool(context.env);
   const caFile = spec.gatewayCa && locatorFor(context)(spec.gatewayCa);
   const config: GatewayConfig = {
@@ -46,6 +48,7 @@ export async function readEgressFacts(
       machineAddresses: machineAddresses(),
     },
     secrets,
+    filters: git && { git },
     upstreamProxy: readUpstreamProxy(spec.upstreamProxy, gatewayEnv),
     uploadLimits: parseUploadLimits(spec.maxUpload ?? []),
     extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(gatewayEnv),
