@@ -4,6 +4,7 @@ import { docker } from "../test/support/engine.js";
 import openScratch from "../test/support/scratch-root.js";
 import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
+import { drafts } from "./sections/drafts.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
 import { startup } from "./sections/startup.js";
@@ -14,6 +15,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   startup,
   memory,
   audit,
+  drafts,
 };
 /** `relay` has every row of `gateway`. */
 const BY_DEFAULT = Object.keys(SECTIONS).filter((name) => name !== "gateway");

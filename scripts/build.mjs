@@ -28,7 +28,13 @@ const common = {
 };
 
 /** What these files import on demand becomes a part. Only plain data, interfaces and HarnessError cross there. */
-const SEAMS = ["src/cli/", "src/run/detached/", "src/runtimes/modules.ts", "src/runtimes/bubblewrap/open.ts"];
+const SEAMS = [
+  "src/cli/",
+  "src/run/detached/",
+  "src/workspace/modules.ts",
+  "src/runtimes/modules.ts",
+  "src/runtimes/bubblewrap/open.ts",
+];
 
 const fromRoot = (path) => relative(".", path).replaceAll(sep, "/");
 

@@ -21,6 +21,7 @@ const mayImport = {
   "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
   "src/runtimes/": ["gateway/index.", "src/images/", ...base],
   "src/spec/": ["src/runtimes/plan.", "src/runtimes/catalog.", "src/agents/", "src/egress/", ...base],
+  "src/workspace/library.": ["src/workspace/", "src/spec/", ...base],
   "src/workspace/": ["src/runtimes/plan.", "src/runtimes/tool.", "src/audit/store.", "src/audit/wording.", ...base],
   "src/plan/": ["src/spec/", "src/workspace/", ...parts],
   "src/run/": ["gateway/index.", ...core],

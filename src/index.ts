@@ -26,3 +26,8 @@ export { Sandboxes, type SandboxesOptions, type SandboxesSpec, type SessionConte
 export type { Session } from "./sessions/session.js";
 export type { RunSpec, Volume } from "./spec/spec.js";
 export { applyWorkflow, startWorkflow, type WorkflowOptions } from "./workflow/apply.js";
+export type { DraftOutcome } from "./workspace/draft/use.js";
+export type { Draft } from "./workspace/handle.js";
+export { type DraftOptions, listDrafts, openDraft } from "./workspace/library.js";
+export type { AcceptOptions, AcceptResult } from "./workspace/review/accept.js";
+export type { DraftChanges, FileChange } from "./workspace/review/diff.js";

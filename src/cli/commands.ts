@@ -10,7 +10,7 @@ export interface CommandModule {
 
 export interface CommandEntry {
   name: string;
-  group: "Run:" | "Live runs:" | "Policy:" | "Records:" | "Workflow files:" | "This machine:";
+  group: "Run:" | "Live runs:" | "Drafts:" | "Policy:" | "Records:" | "Workflow files:" | "This machine:";
   summary: string;
   /** Only the command that is called gets loaded, which keeps start-up short. */
   load(): Promise<CommandModule>;
@@ -66,6 +66,24 @@ export const COMMANDS: readonly CommandEntry[] = [
     load: async () => (await import("./commands/runs.js")).stop,
   },
   {
+    name: "diff",
+    group: "Drafts:",
+    summary: "show what a run changed in its draft",
+    load: () => import("./commands/diff.js"),
+  },
+  {
+    name: "accept",
+    group: "Drafts:",
+    summary: "take a draft's changes into the working tree, or as a branch",
+    load: () => import("./commands/accept.js"),
+  },
+  {
+    name: "discard",
+    group: "Drafts:",
+    summary: "remove a draft",
+    load: () => import("./commands/discard.js"),
+  },
+  {
     name: "check",
     group: "Policy:",
     summary: "lint an allowlist, and explain its verdict on each target",
@@ -116,7 +134,7 @@ export const COMMANDS: readonly CommandEntry[] = [
   {
     name: "get",
     group: "Workflow files:",
-    summary: "list live runs, kept sandboxes and clones",
+    summary: "list live runs, kept sandboxes, drafts and clones",
     load: () => import("./commands/get.js"),
   },
   {

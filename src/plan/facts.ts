@@ -14,7 +14,9 @@ import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { volumeOf } from "../spec/values.js";
 import { findGitControls, type GitControls } from "../workspace/direct/git-controls.js";
 import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js";
+import type { DraftFacts } from "../workspace/draft/facts.js";
 import { readUserGit, type UserGit } from "../workspace/git-settings.js";
+import { WORKSPACE_MODULES } from "../workspace/modules.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
@@ -40,6 +42,8 @@ export interface HostFacts extends Caller {
   logFile: string;
   invoker: { uid: number; gid: number };
   workspace: Workspace;
+  /** Present if the sandbox gets a copy in place of `workspace.mount`. */
+  draft?: DraftFacts;
   volumes: BindMount[];
   /** Whether the working folder lies in a mount, and does not exist there. */
   workdirIsMissing: boolean;
@@ -67,21 +71,26 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
   const context: ListContext = { ...caller, variables };
   const userGit = readUserGit({ workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env });
+  const agent = await agentFacts(spec, folders, realPath(locate(spec.workspace ?? ".")));
+  const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
+  // A kept draft may have a link where the user has a folder.
+  const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
   const facts = {
     ...caller,
     folders,
     logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
     invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
     workspace,
+    draft,
     volumes,
-    workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, mounts, isFuture),
+    workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, present, isFuture),
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
     egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
-    git: findGitControls(isLocked(spec) ? writableSources(mounts) : []),
+    git: findGitControls(isLocked(spec) ? writableSources(draft ? volumes : mounts) : []),
     userGit: await userGit,
-    agent: await agentFacts(spec, folders, realPath(locate(spec.workspace ?? "."))),
+    agent,
   };
   return { ...facts, guardedPaths: pathsToGuard(spec, facts) };
 }
@@ -94,6 +103,30 @@ async function agentFacts(spec: RunSpec, folders: Folders, workspace: string): P
   if (!spec.agent) return undefined;
   const { gatherAgentFacts } = await import("../agents/facts.js");
   return gatherAgentFacts(spec.agent, { folders, workspace, singleFile: spec.file !== undefined });
+}
+
+async function draftFacts(
+  spec: RunSpec,
+  { runId, env, session }: Caller,
+  workspace: string,
+  facts: AgentFacts | undefined,
+): Promise<DraftFacts | undefined> {
+  const { draft, from, agent, keepAs, name } = spec;
+  const resumed = agent?.resume === undefined ? undefined : facts?.conversation;
+  if (!draft && from === undefined && !resumed) return undefined;
+  // A kept sandbox and a session come back under their name, and go on in the same draft.
+  const id = keepAs ?? (session ? name : undefined) ?? runId;
+  const query = {
+    draft,
+    from,
+    resumed,
+    id,
+    workspace,
+    folders: foldersOf(env),
+    env,
+    inCluster: runsInCluster(spec, env),
+  };
+  return (await WORKSPACE_MODULES.facts()).findDraftFacts(query);
 }
 
 /** An agent must be able neither to edit its record nor to widen its next run. */

@@ -40,7 +40,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const lacksKey = agent?.lacksKey ?? false;
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
-  const wanted = [facts.workspace.mount, ...(agent?.mounts ?? []), ...facts.volumes];
+  const wanted = [...(facts.draft?.mounts ?? [facts.workspace.mount]), ...(agent?.mounts ?? []), ...facts.volumes];
   const { mounts, notices: mountNotices } = planMounts(wanted, facts.guardedPaths);
   // A pod fills its own folders, and its container runtime creates a missing one.
   const newFolder = facts.workdirIsMissing && !inCluster ? hostPathOf(spec.workdir ?? "", mounts) : undefined;
@@ -67,7 +67,8 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       ],
       network,
       resources: resourcesOf(spec),
-      setup: spec.setup === undefined ? undefined : finished(planSetup(spec.setup, spec.workdir)),
+      setup:
+        spec.setup === undefined ? undefined : finished(planSetup(spec.setup, spec.workdir ?? facts.draft?.workdir)),
       main: finished(planMain(spec, facts, variables, agent)),
       keepAs: spec.keepAs,
       target: spec.target,

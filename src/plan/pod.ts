@@ -35,7 +35,7 @@ export function checkUnattendedPod(
 }
 
 export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | undefined): PodPlan {
-  const { name, seed, timeoutMs } = spec;
+  const { name, seed = facts.draft && { files: [] }, timeoutMs } = spec;
   if (!name || !seed) {
     throw new HarnessError("unsupported", "Kubernetes runs only what a workflow file describes.", {
       fix: "Use `harness apply -f harness.yaml`. `harness init` writes such a file.",

@@ -26,7 +26,7 @@ export function planMain(
     argv: spec.entrypoint ? [spec.entrypoint, ...(spec.command ?? [])] : (agent?.program.argv ?? spec.command ?? []),
     replacesEntrypoint: spec.entrypoint !== undefined || agent !== undefined,
     env: { ...IDENTITY, ...display, ...variables, ...agent?.program.env },
-    cwd: spec.workdir ?? SANDBOX_WORKSPACE,
+    cwd: spec.workdir ?? facts.draft?.workdir ?? SANDBOX_WORKSPACE,
     terminal,
     stdin,
   };

@@ -3,6 +3,7 @@ import { gatherFacts, type HostFacts } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
+import type { DraftInUse } from "../workspace/draft/use.js";
 import type { SettledOptions } from "./options.js";
 import type { RunPhase } from "./result-file.js";
 
@@ -11,6 +12,8 @@ export interface Progress {
   readonly runId: string;
   enter(phase: RunPhase): void;
   sourceCommit?: string;
+  /** The draft or clone that the run works in. */
+  draft?: DraftInUse;
 }
 
 export interface ReadyRun extends PlannedRun {

@@ -1,6 +1,7 @@
 import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
 import type { Totals } from "../audit/records.js";
 import { causeOf, HarnessError, invalidInput } from "../errors.js";
+import type { DraftOutcome } from "../workspace/draft/use.js";
 
 export type RunStatus = "succeeded" | "failed" | "cancelled" | "timed_out";
 
@@ -18,6 +19,8 @@ export interface RunResult {
   phase: RunPhase;
   exitCode: number;
   sourceCommit?: string;
+  /** What the run's draft or clone holds at its end. */
+  draft?: DraftOutcome;
   egress: Totals;
   /** The hash of the audit log's last line, once the run has a log. */
   auditHead?: string;

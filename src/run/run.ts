@@ -10,7 +10,9 @@ import { locatorFor, realPath } from "../host/paths.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { checkKeys } from "../spec/check-spec.js";
 import type { RunSpec } from "../spec/spec.js";
+import type { DraftInUse } from "../workspace/draft/use.js";
 import type { Job } from "./detached/launch.js";
+import { prepareDraft } from "./draft.js";
 import {
   checkOptions,
   type HostOptions,
@@ -107,6 +109,7 @@ class LocalRun implements Run {
   #host: SandboxHost | undefined;
   #watch: AgentWatch | undefined;
   #resultFile: ResultFile | undefined;
+  #changes: Awaited<ReturnType<DraftInUse["finish"]>> | undefined;
   #phase: RunPhase = "load";
   #hasGateway = false;
   #ended = false;
@@ -141,7 +144,7 @@ class LocalRun implements Run {
   }
 
   summary(): string {
-    return (this.#hasGateway && this.#host?.log.summary()) || "";
+    return [this.#hasGateway && this.#host?.log.summary(), this.#changes?.summary].filter(Boolean).join("\n");
   }
 
   async #whileOpen(): Promise<SandboxHost> {
@@ -160,7 +163,9 @@ class LocalRun implements Run {
     let exitCode = EXIT_FAILURE;
     try {
       this.#enter("load");
-      exitCode = await this.#runAndClose(source);
+      exitCode = await this.#runAndClose(source).finally(async () => {
+        this.#changes = await this.#progress.draft?.finish();
+      });
       await Promise.race([
         this.#watch?.conclude(exitCode, this.#stopper.stop?.message ?? this.#cause),
         this.#stalled.promise,
@@ -226,6 +231,7 @@ class LocalRun implements Run {
     if (agent) await (await import("../agents/prepare.js")).prepareAgent(agent, plan);
     stopper.abortSignal.throwIfAborted();
     progress.enter("prepare");
+    progress.draft ??= await prepareDraft(ready, spec, options, stopper.abortSignal);
     const host = new SandboxHost({ ...ready, name: spec.name }, options, stopper);
     this.#host = host;
     const deploy = plan.restart === "always" ? runtime.deploy : undefined;
@@ -269,6 +275,7 @@ class LocalRun implements Run {
 
   #resultOf(exitCode: number): RunResult {
     const finishedAt = new Date();
+    const { draft } = this.#progress;
     return {
       version: 1,
       runId: this.id,
@@ -279,6 +286,7 @@ class LocalRun implements Run {
       phase: this.#phase,
       exitCode,
       sourceCommit: this.#progress.sourceCommit,
+      draft: this.#changes?.outcome ?? (draft && { id: draft.id, kept: true }),
       egress: this.#host?.log.totals ?? { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 },
       auditHead: this.#host?.log.head,
     };

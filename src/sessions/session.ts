@@ -2,11 +2,14 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
 import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
+import { prepareDraft } from "../run/draft.js";
 import type { SettledOptions } from "../run/options.js";
 import { preflight, type ReadyRun } from "../run/preflight.js";
 import { SandboxHost } from "../run/sandbox-host.js";
 import type { Stop } from "../run/stopper.js";
 import type { RunSpec } from "../spec/spec.js";
+import type { Draft } from "../workspace/handle.js";
+import { openDraft } from "../workspace/library.js";
 import { type ExecOptions, type ExecResult, exec } from "./exec.js";
 
 /** An open sandbox. `await using` closes it. */
@@ -16,6 +19,8 @@ export interface Session extends AsyncDisposable {
   readonly name: string;
   /** Each opening is a run of its own, with its own audit log. */
   readonly runId: string;
+  /** With `draft: true`, the session's copy of the workspace. It is kept after `close` if it holds changes. */
+  readonly draft: Draft | undefined;
   /** Runs a line of shell, or a program with its arguments. A failing command is a result, not a rejection. */
   exec(command: string | readonly string[], options?: ExecOptions): Promise<ExecResult>;
   allow(...entries: string[]): Promise<void>;
@@ -39,9 +44,27 @@ export interface SessionRequest {
   removeSandbox(): Promise<unknown>;
 }
 
+interface SessionDraft {
+  draft: Draft | undefined;
+  release(): Promise<void>;
+}
+
 export async function openSession(request: SessionRequest): Promise<Session> {
-  const { spec, options, name, defaultTimeoutMs } = request;
+  const { spec, options } = request;
   const ready = await preflight(spec, options, { runId: newRunId(), enter: () => {} }, true);
+  const inUse = await prepareDraft(ready, spec, options, new AbortController().signal);
+  try {
+    const draft = inUse && (await openDraft(inUse.id, { cwd: options.cwd, env: options.env }));
+    const host = await openHost(request, ready);
+    return new OpenSession(request, ready, host, { draft, release: async () => void (await inUse?.finish()) });
+  } catch (error) {
+    await inUse?.finish();
+    throw error;
+  }
+}
+
+async function openHost(request: SessionRequest, ready: ReadyRun): Promise<SandboxHost> {
+  const { options, name, defaultTimeoutMs } = request;
   const host = new SandboxHost({ ...ready, name, isSession: true }, options);
   try {
     await host.openSandbox();
@@ -54,7 +77,7 @@ export async function openSession(request: SessionRequest): Promise<Session> {
     throw error;
   }
   host.started.resolve();
-  return new OpenSession(request, ready, host);
+  return host;
 }
 
 function stopError({ status }: Stop, { name, defaultTimeoutMs }: SessionRequest): HarnessError {
@@ -69,14 +92,18 @@ class OpenSession extends EventEmitter implements Session {
   readonly id: string;
   readonly name: string;
   readonly runId: string;
+  readonly draft: Draft | undefined;
+  readonly #releaseDraft: () => Promise<void>;
   readonly #request: SessionRequest;
   readonly #ready: ReadyRun;
   readonly #host: SandboxHost;
   readonly #ending = new AbortController();
   #closed: Promise<void> | undefined;
 
-  constructor(request: SessionRequest, ready: ReadyRun, host: SandboxHost) {
+  constructor(request: SessionRequest, ready: ReadyRun, host: SandboxHost, { draft, release }: SessionDraft) {
     super();
+    this.draft = draft;
+    this.#releaseDraft = release;
     this.id = request.id;
     this.name = request.name;
     this.runId = ready.plan.runId;
@@ -124,7 +151,7 @@ class OpenSession extends EventEmitter implements Session {
   #end(cause?: unknown): Promise<void> {
     if (this.#closed) return this.#closed;
     this.#ending.abort(cause ?? closedError(this.name));
-    this.#closed = this.#host.close(cause ? { error: cause } : { exitCode: 0 });
+    this.#closed = this.#host.close(cause ? { error: cause } : { exitCode: 0 }).finally(this.#releaseDraft);
     this.#request.onClose(this.#closed);
     return this.#closed;
   }

@@ -20,6 +20,13 @@ export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedS
       `To send allowed traffic out through that network, use --gateway-network ${spec.network}.`,
     );
   }
+  if ((spec.draft || spec.from !== undefined) && spec.file !== undefined) {
+    throw invalidInput("A draft is a copy of a folder, and -f mounts one file.", "Leave one of them out.");
+  }
+  if (spec.from !== undefined && (spec.draft === false || spec.keepAs !== undefined)) {
+    const other = spec.draft === false ? "draft: false" : "a kept sandbox, which has a draft of its own";
+    throw invalidInput(`--from cannot go with ${other}.`, "Leave one of them out.");
+  }
   if (spec.setupEgress?.length && spec.setup === undefined) {
     throw invalidInput("--setup-egress has no set-up command to serve.", "Add --setup COMMAND.");
   }

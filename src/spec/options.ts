@@ -126,6 +126,12 @@ export const OPTIONS = {
       "spec.sandbox.workspace",
       "The folder mounted at /workspace. The default is this file's, or with a source a new one.",
     ),
+  draft: option(is.toggle, { takenBy: ["sessions"] })
+    .flag("--draft", "work on a private copy of the folder; read it with `diff`, take it with `accept`")
+    .key("spec.sandbox.draft", "Work on a private copy of the workspace, which `harness accept` takes back."),
+  from: option(is.word)
+    .flag("--from <run>", "go on in the draft that this run has left")
+    .key("spec.sandbox.from", "Go on in the draft that this run has left."),
   file: option(is.hostPath, { forWorkflow: false, needs: "mounts" })
     .flag("-f, --file <file>", "mount only this file, not the current folder")
     .key("spec.sandbox.file", "Mount only this file, at /workspace/NAME."),

@@ -26,6 +26,10 @@ export interface RunSpec extends EgressSpec {
 
   /** The folder mounted at /workspace. The default is the current one. */
   workspace?: string;
+  /** Work on a private copy of the workspace. */
+  draft?: boolean;
+  /** Go on in a kept draft: its id, or the id or name of a run that used it. */
+  from?: string;
   /** Mount only this file, at /workspace/NAME. */
   file?: string;
   /** The absolute path in the sandbox at which programs start. The default is /workspace. */

@@ -65,7 +65,8 @@ function runWorkflow(
     const layout = layOutSource(source, spec, progress.runId, options.env);
     if (!layout) return spec;
     progress.enter("prepare");
-    prepared = await prepareSource(layout, options, signal);
+    prepared = await prepareSource(layout, { ...options, runId: progress.runId }, signal);
+    progress.draft = prepared.draft;
     progress.sourceCommit = prepared.commit;
     return layout.spec;
   }

@@ -1,6 +1,7 @@
 import { HarnessError } from "../errors.js";
 import { stopRun } from "../run/control/client.js";
 import { can } from "../runtimes/catalog.js";
+import { StoredDraft } from "../workspace/stored.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
 import { Checkout } from "./source/checkouts.js";
 
@@ -26,6 +27,7 @@ export function chooseToDelete(inventory: Inventory, reference: string, force: b
 export async function deleteItem(inventory: Inventory, item: Item): Promise<void> {
   const [{ folders, kept }, { kind, id, runtime }] = [inventory, item];
   if (kind === "run") return stopRun(folders, id);
+  if (kind === "draft") return new StoredDraft(folders, id).discard();
   if (kind === "sandbox" && !(await kept?.remove(id))) {
     throw new HarnessError("not-found", `The sandbox ${id} was not removed: it can no longer be found.`, {
       fix: `Check that its runtime answers. \`harness get --runtime ${runtime}\` lists what is there.`,

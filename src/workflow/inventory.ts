@@ -1,4 +1,4 @@
-/** What runs have going on this machine, or left there on purpose: live runs, kept sandboxes and clones with work in them. */
+/** What runs have going on this machine, or left there on purpose: live runs, kept sandboxes, and drafts and clones with work in them. */
 
 import { join } from "node:path";
 import { listRuns, type StoredRun } from "../audit/store.js";
@@ -8,11 +8,12 @@ import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import { can, ENGINE } from "../runtimes/catalog.js";
 import type { KeptSandbox, KeptSandboxes } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
+import { listDrafts, type StoredDraft } from "../workspace/stored.js";
 import { Checkout } from "./source/checkouts.js";
 
 /** The shape of `harness get --json`. */
 export interface Item {
-  kind: "run" | "sandbox" | "clone";
+  kind: "run" | "sandbox" | "clone" | "draft";
   /** A run's id, or a kept sandbox's name. A clone has the id of what made it. */
   id: string;
   name?: string;
@@ -24,6 +25,8 @@ export interface Item {
   runtime?: string;
   image?: string;
   workspace?: string;
+  /** Of a draft: the folder that it is a copy of. */
+  project?: string;
   logFile?: string;
   /** `folder` is where the clone is on this machine. */
   source?: { repo: string; ref?: string; commit: string; folder: string };
@@ -56,6 +59,9 @@ export async function takeInventory(env: Environment, runtime?: RunSpec["runtime
     ...runs.map((run) => ({ ...runItem(run), source: sourceOf(run.id, run.name) })),
     ...sandboxes.map((sandbox) => ({ ...sandboxItem(sandbox), runtime: name, source: sourceOf(sandbox.name) })),
     ...checkouts.filter((checkout) => !isClaimed(checkout)).map(cloneItem),
+    ...listDrafts(folders)
+      .filter((draft) => draft.kind === "draft" && !draft.isInUse("run"))
+      .map(draftItem),
   ];
   return { folders, kept, items: items.sort((one, other) => sinceOf(other).localeCompare(sinceOf(one))) };
 }
@@ -93,6 +99,10 @@ function cloneItem(checkout: Checkout): Item {
   const { id, createdAt, files } = checkout;
   const name = checkout.read()?.name;
   return { kind: "clone", id, name, state: "stopped", createdAt, workspace: files, source: describeSource(checkout) };
+}
+
+function draftItem({ id, tree, record: { name, createdAt, project } }: StoredDraft): Item {
+  return { kind: "draft", id, name, state: "stopped", createdAt, workspace: tree, project };
 }
 
 function describeSource(checkout: Checkout | undefined): Item["source"] {

@@ -9,6 +9,7 @@ import { WorkflowDocument } from "./file/document.js";
 import { readWorkflow } from "./file/format.js";
 import { type Overrides, withOverrides } from "./overrides.js";
 import { readPayloads } from "./payloads.js";
+import { usesDraft } from "./source/layout.js";
 import { readSource, type Source } from "./source/source.js";
 import { fillVariables, VariableMask } from "./variables.js";
 
@@ -84,6 +85,8 @@ export class WorkflowLoader {
     refuseUnsupported(spec, runtime);
     return {
       ...spec,
+      // A pod's draft is a copy of this folder. Without one, it gets none of the user's files.
+      workspace: !source && usesDraft(spec) ? this.#locate(".") : undefined,
       agent: spec.agent && { ...spec.agent, ephemeral: true, skills: false, contextFiles: false },
       // This machine's HTTPS_PROXY is not the cluster's.
       upstreamProxy: this.#options.overrides?.upstreamProxy ?? written.upstreamProxy ?? "none",

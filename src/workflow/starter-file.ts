@@ -57,6 +57,9 @@ spec:
   agent:
     type: ${agent}
     prompt: ${scalar(prompt)}
+  # The agent works on a copy of this folder. Read its changes with \`harness diff\`, and take them with \`harness accept\`.
+  sandbox:
+    draft: true
   # The sandbox reaches ${provider ? "these hosts (auto is the model's)" : "your local model and these hosts"}, and nothing else. See \`harness presets\`.
   egress:
     allow:${entries.map((entry) => `\n      - ${scalar(entry)}`).join("") || " []"}

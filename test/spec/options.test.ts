@@ -89,7 +89,7 @@ describe("the table of options", () => {
 
   it("says which options sessions and the standalone gateway do not take", () => {
     expect(Object.keys(OPTIONS).filter((key) => !keysTakenBy("sessions").includes(key))).toEqual([
-      ...["agent", "command", "entrypoint", "workspace", "file", "keepAs", "restart", "target"],
+      ...["agent", "command", "entrypoint", "workspace", "from", "file", "keepAs", "restart", "target"],
       ...["detach", "timeoutMs", "name", "auditLog", "resultFile"],
     ]);
     expect(keysTakenBy("gateway")).toEqual([

@@ -18,6 +18,8 @@ const EVERYTHING = workflow(`sandbox:
   verify: false
   entrypoint: /bin/env
   workspace: work
+  draft: true
+  from: earlier
   file: work/one.txt
   mountEntireHome: true
   workdir: /workspace/app
@@ -79,6 +81,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     detach: true,
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
+    ...{ draft: true, from: "earlier" },
     ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"] },
     ...{ envFiles: [`${folder}/.env`], env: { LEVEL: "1" }, secrets: ["TOKEN@a.example.com"], hideKeys: true },
     ...{ egress: ["a.example.com", `@${folder}/lists/team.txt`], egressMode: "ask", maxUpload: ["1MB"] },

@@ -52,6 +52,14 @@ rect.allowed, rect.refused { fill: var(--mark); }
 .chart text { fill: var(--faint); font-size: 11.5px; }
 .key.change { --mark: var(--sent); }
 
+.changes { display: grid; gap: 10px; }
+.changes ul { padding-left: 18px; color: var(--caution); }
+.changes table { min-width: 0; }
+.changes td:first-child { width: 60%; }
+.changes pre { overflow-x: auto; font: 12.5px/1.5 ui-monospace, Menlo, Consolas, monospace; }
+.changes pre span { display: block; min-height: 1lh; }
+.added { color: var(--good); } .removed { color: var(--bad); } .file { font-weight: 600; margin-top: 10px; }
+
 .scroll { overflow-x: auto; }
 table { width: 100%; min-width: 860px; border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 8px 20px 8px 0; text-align: left; vertical-align: baseline; }

@@ -5,6 +5,7 @@ import { causeOf, HarnessError } from "../../errors.js";
 import { type Conclusion, conclusionOf, type Digest, factsOf } from "../digest.js";
 import { formatBytes, formatCount, formatOthers, plural } from "../wording.js";
 import { SCRIPT, STYLE } from "./assets.js";
+import { changesSection, type ReportedChanges } from "./changes.js";
 import { timelineSection } from "./chart.js";
 import { html, Markup } from "./html.js";
 import { failuresSection, policySection, refusalsSection, trafficSection } from "./sections.js";
@@ -17,7 +18,7 @@ const ICONS: Record<Conclusion["tone"], string> = {
 };
 
 /** One self-contained page. If escaping ever fails, its content security policy still lets nothing run or load. */
-export function renderReport(digest: Digest): string {
+export function renderReport(digest: Digest, changes?: ReportedChanges): string {
   const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
   const policy = `default-src 'none'; style-src ${allow(STYLE)}; script-src ${allow(SCRIPT)}; base-uri 'none'; form-action 'none'`;
   const others = formatOthers(digest.others);
@@ -29,7 +30,7 @@ export function renderReport(digest: Digest): string {
 <style>${new Markup(STYLE)}</style></head>
 <body><main>
 ${header(digest)}${problems(digest)}${figures(digest)}
-${digest.start?.network === "gateway" && timelineSection(digest)}
+${changes && changesSection(changes)}${digest.start?.network === "gateway" && timelineSection(digest)}
 ${refusalsSection(digest)}${trafficSection(digest)}${failuresSection(digest)}
 ${others && html`<section class="faint">Too many to list: ${others}.</section>`}
 ${policySection(digest)}${footer(digest)}

@@ -65,7 +65,7 @@ export function configure(command: Command): void {
     .description("write a self-contained HTML page about a run")
     .argument("[run]", RUN)
     .option("-o, --output <file>", "where to write it (default: stdout, or a new file if that is a terminal)")
-    .action((run, options) => report(find(run), options));
+    .action((run, options) => report(folders, find(run), options));
 }
 
 function list(folders: Folders, { json }: { json?: boolean }): void {
@@ -98,8 +98,9 @@ async function printSuggestion(sources: LogSource[], options: SuggestOptions & {
   else process.stdout.write(formatSuggestion(suggestion, sources));
 }
 
-async function report(source: LogSource, { output }: { output?: string }): Promise<void> {
-  const page = renderReport(await digestLog(source));
+async function report(folders: Folders, source: LogSource, { output }: { output?: string }): Promise<void> {
+  const changes = source.run && (await (await import("./audit-changes.js")).changesOf(folders, source.run.id));
+  const page = renderReport(await digestLog(source), changes);
   const file = output ?? (process.stdout.isTTY ? `harness-report-${source.run?.id ?? Date.now()}.html` : "-");
   if (file === "-" || file === "/dev/stdout") process.stdout.write(page);
   else {

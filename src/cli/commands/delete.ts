@@ -26,13 +26,14 @@ export function configure(command: Command): void {
         const lost = await workIn(inventory, item);
         await deleteItem(inventory, item);
         if (!json) notify(outcomeOf(item));
-        if (lost) notify(`Lost with the clone of ${item.id}: ${lost}.`);
+        if (lost) notify(`Lost with the ${item.kind === "draft" ? "draft" : "clone"} of ${item.id}: ${lost}.`);
       }
       if (json) printJson([...items].map(({ kind, id, name }) => ({ kind, id, name })));
     });
 }
 
 async function workIn(inventory: Inventory, item: Item): Promise<string | undefined> {
+  if (item.kind === "draft") return "changes that were not accepted";
   const checkout = checkoutOf(inventory, item);
   return checkout && unsavedWork(checkout, process.env);
 }

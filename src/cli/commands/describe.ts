@@ -31,6 +31,7 @@ function format({ source, network, ...item }: Description): string {
     Runtime: item.runtime,
     Image: item.image,
     Workspace: item.workspace,
+    Project: item.project,
     Source: source && `${source.repo} (${source.ref ?? "default branch"})`,
     Commit: source?.commit,
     Clone: source?.folder,

@@ -20,6 +20,11 @@ export interface SourceLayout {
   payloads: SandboxFile[];
 }
 
+/** A Deployment never sends files back, so it has no use for a draft. */
+export function usesDraft({ draft, from, restart }: RunSpec): boolean {
+  return (draft === true || from !== undefined) && restart !== "always";
+}
+
 /**
  * Pure. The clone is a mount of its own, which makes a locked run guard its hooks and configuration.
  * Undefined for a run that needs no checkout.
@@ -31,6 +36,13 @@ export function layOutSource(
   env: Environment,
 ): SourceLayout | undefined {
   if (!source && !runsInCluster(spec, env)) return undefined;
+  if (!source && usesDraft(spec)) return undefined;
+  if (spec.from !== undefined || (spec.draft && spec.workspace !== undefined)) {
+    throw invalidInput(
+      `${spec.from === undefined ? "A draft of spec.sandbox.workspace" : "--from"} cannot go with ${source ? "spec.source" : "restart: always"}.`,
+      "Leave it out. Such a run works on a copy of its own already.",
+    );
+  }
   const root = source?.path ?? SANDBOX_WORKSPACE;
   const checkout = new Checkout(foldersOf(env), spec.keepAs ?? runId);
   const volumes = (spec.volumes ?? []).map(volumeOf);
@@ -50,6 +62,7 @@ export function layOutSource(
     payloads,
     spec: {
       ...spec,
+      draft: false,
       seed: { repository: source, files: payloads },
       workspace: ownsWorkspace ? join(checkout.files, SANDBOX_WORKSPACE) : spec.workspace,
       volumes: [{ source: join(checkout.files, root), target: root }, ...volumes],

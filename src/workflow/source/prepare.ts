@@ -5,6 +5,8 @@ import { HarnessError, invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import type { SettledOptions } from "../../run/options.js";
 import { SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
+import type { DraftInUse } from "../../workspace/draft/use.js";
+import { WORKSPACE_MODULES } from "../../workspace/modules.js";
 import { writePayload } from "../payloads.js";
 import { clone } from "./clone.js";
 import { fingerprint } from "./fingerprint.js";
@@ -14,11 +16,13 @@ import type { Source } from "./source.js";
 export interface PreparedSource {
   /** Absent when nothing was cloned. */
   commit?: string;
+  /** The clone, as `diff` and `accept` know it. */
+  draft?: DraftInUse;
   /** Call once the sandbox is gone. It removes the checkout only if that loses nothing. */
   release(outcome: { failed: boolean }): void;
 }
 
-type Context = Pick<SettledOptions, "env" | "onNotice">;
+type Context = Pick<SettledOptions, "env" | "onNotice"> & { runId: string };
 
 export async function prepareSource(
   layout: SourceLayout,
@@ -28,13 +32,24 @@ export async function prepareSource(
   const { checkout, source, spec } = layout;
   const where = `${join(checkout.files, source?.path ?? SANDBOX_WORKSPACE)}. \`harness delete ${checkout.id}\` removes it.`;
   const announceKept = (): void => context.onNotice(`The clone is kept with the sandbox, in ${where}`);
-  if (source && existsSync(checkout.folder)) return { commit: takeUp(source, layout, context), release: announceKept };
+  const use = async (isFresh: boolean): Promise<DraftInUse | undefined> => {
+    const run = { ...context, id: checkout.id, name: spec.name, pinned: spec.keepAs !== undefined, isFresh, signal };
+    return source && (await WORKSPACE_MODULES.clone()).useClone({ ...run, source });
+  };
+  if (source && existsSync(checkout.folder)) {
+    return { commit: takeUp(source, layout, context), draft: await use(false), release: announceKept };
+  }
 
   const commit = await create(layout, context, signal);
   if (source && commit) context.onNotice(`Cloned ${source.repo} at ${commit}.`);
   const untouched = fingerprint(checkout.files);
+  const draft = await (commit ? use(true) : undefined)?.catch((error: unknown) => {
+    checkout.remove();
+    throw error;
+  });
   return {
     commit,
+    draft,
     release({ failed }) {
       if (spec.keepAs && !failed) announceKept();
       else if (fingerprint(checkout.files) === untouched) checkout.remove();

@@ -1,0 +1,94 @@
+/** A draft as the library and the commands offer it. */
+import { HarnessError } from "../errors.js";
+import type { Environment } from "../host/environment.js";
+import type { AcceptOptions, AcceptResult } from "./review/accept.js";
+import { Diff, type DraftChanges } from "./review/diff.js";
+import { withReview } from "./review/review.js";
+import { noteSeen, Selection, withinProject } from "./review/selection.js";
+import type { DraftKind, StoredDraft } from "./stored.js";
+
+/** A private copy of a workspace, or a workflow's clone. Paths start at the caller's folder, if that is in the project. */
+export interface Draft {
+  readonly id: string;
+  readonly kind: DraftKind;
+  /** The folder that it is a copy of. A clone has none. */
+  readonly project: string | undefined;
+  /** Where its files are. They are the sandbox's: run no git there. */
+  readonly folder: string;
+  /** This and `patch` count as reading it: `accept` then stops if the draft has changed since. */
+  changes(paths?: string[]): Promise<DraftChanges>;
+  /** As `git apply` takes it. */
+  patch(paths?: string[]): Promise<Buffer>;
+  /** A conflict is a result, not a rejection. */
+  accept(options?: AcceptOptions): Promise<AcceptResult>;
+  discard(): Promise<void>;
+}
+
+export interface DraftCaller {
+  cwd: string;
+  env: Environment;
+}
+
+export class DraftHandle implements Draft {
+  readonly id: string;
+  readonly kind: DraftKind;
+  readonly project: string | undefined;
+  readonly folder: string;
+  readonly #stored: StoredDraft;
+  readonly #caller: DraftCaller;
+
+  constructor(stored: StoredDraft, caller: DraftCaller) {
+    this.id = stored.id;
+    this.kind = stored.kind;
+    this.project = stored.record.project;
+    this.folder = stored.tree;
+    this.#stored = stored;
+    this.#caller = caller;
+  }
+
+  changes(paths: string[] = []): Promise<DraftChanges> {
+    return this.read(paths, (diff) => diff.changes());
+  }
+
+  patch(paths: string[] = []): Promise<Buffer> {
+    return this.read(paths, async (diff) => {
+      const chunks: Buffer[] = [];
+      for await (const chunk of diff.patch()) chunks.push(chunk);
+      return Buffer.concat(chunks);
+    });
+  }
+
+  async accept(options: AcceptOptions = {}): Promise<AcceptResult> {
+    const { acceptDraft } = await import("./review/accept.js");
+    const draft = this.#current();
+    return acceptDraft(
+      draft,
+      { ...options, paths: withinProject(draft, options.paths ?? [], this.#caller.cwd) },
+      this.#caller,
+    );
+  }
+
+  async discard(): Promise<void> {
+    this.#current().discard();
+  }
+
+  /** Unless it `isGlance`, this is the diff that `accept` will compare with. */
+  async read<Result>(paths: string[], use: (diff: Diff) => Promise<Result>, isGlance = false): Promise<Result> {
+    const draft = this.#current();
+    const selection = new Selection(withinProject(draft, paths, this.#caller.cwd));
+    return withReview(draft, this.#caller.env, (review) => {
+      selection.check(review);
+      const diff = new Diff(review, selection);
+      if (!isGlance) noteSeen(review, selection);
+      return use(diff);
+    });
+  }
+
+  /** A handle may outlive its draft, or see later runs in it. */
+  #current(): StoredDraft {
+    if (this.#stored.reload()) return this.#stored;
+    throw new HarnessError("not-found", `The ${this.kind} ${this.id} is gone.`, {
+      fix: "A draft is removed once it is accepted or discarded, or if its run changed nothing.",
+    });
+  }
+}

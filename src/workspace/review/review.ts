@@ -1,0 +1,170 @@
+/** The changes in a draft at one moment. `diff`, `accept` and a run's summary all start from one of these. */
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Environment } from "../../host/environment.js";
+import { Baseline } from "../baseline.js";
+import { type Bytes, bytesOf, Folder, liesIn, parentOf, textOf, withFolder } from "../folder.js";
+import { Ignores } from "../ignores.js";
+import { type Mark, runsByItself } from "../self-running.js";
+import type { StoredDraft } from "../stored.js";
+import { type History, readHistory } from "./commits.js";
+import { isDenied, scan, type Touched } from "./scan.js";
+import { isSame, LINK, MAX_SHOWN_BYTES, modeOf, Store, type Version, versionOf } from "./store.js";
+
+const ACCEPTED = "accepted.json";
+
+export interface Change {
+  path: Bytes;
+  /** An `old` with no id is one whose content is not known any more. */
+  old?: Version;
+  new?: Version;
+  /** Its row in the baseline, while that is what `old` stands for. */
+  row?: number;
+  /** If git ignored it: the ignored folder above it, with a slash, or else its own path. */
+  ignoredAs?: Bytes;
+  mark?: Mark;
+}
+
+/** What has been accepted so far takes the baseline's place. Null is a deletion. */
+type Accepted = [path: Bytes, version: Version | null][];
+
+export function readAccepted(draft: StoredDraft): Map<Bytes, Version | null> {
+  return new Map(draft.read<{ files: Accepted }>(ACCEPTED)?.files);
+}
+
+export function addAccepted(draft: StoredDraft, files: Accepted): void {
+  draft.write(ACCEPTED, { files: [...new Map([...readAccepted(draft), ...files])] });
+}
+
+export function withReview<Result>(
+  draft: StoredDraft,
+  env: Environment,
+  use: (review: Review) => Promise<Result>,
+): Promise<Result> {
+  const open = async (top: Folder): Promise<Result> => {
+    // A clone lies below its mount, where the sandbox could have put a link in its place.
+    const tree = top.beside(bytesOf(draft.record.tree), (folder, name) => folder.enter(name));
+    if (!tree) throw Object.assign(new Error(), { code: "ENOTDIR", syscall: "open", path: draft.tree });
+    try {
+      return await use(await new Review(draft, tree, env).load());
+    } finally {
+      tree.close();
+    }
+  };
+  return withFolder(draft.folder, open);
+}
+
+export class Review {
+  readonly draft: StoredDraft;
+  readonly tree: Folder;
+  readonly env: Environment;
+  readonly store: Store;
+  readonly baseline: Baseline;
+  readonly ignores: Ignores;
+  /** Marked ones first, and otherwise by path. */
+  changes: Change[] = [];
+  histories: History[] = [];
+  /** What the sandbox has made unreadable, so that nothing can be said of it. */
+  unreadable: Bytes[] = [];
+
+  constructor(draft: StoredDraft, tree: Folder, env: Environment) {
+    this.draft = draft;
+    this.tree = tree;
+    this.env = env;
+    this.store = new Store(draft.folder);
+    this.baseline = new Baseline(draft.folder);
+    this.ignores = new Ignores(
+      () => readFileSync(join(draft.folder, "baseline.tracked"), "latin1"),
+      draft.record.ignores,
+    );
+  }
+
+  async load(): Promise<this> {
+    const { draft, tree } = this;
+    const { touched, unreadable } = scan(tree, this.baseline, draft.isInUse("run"));
+    this.unreadable = unreadable;
+    const accepted = readAccepted(draft);
+    for (const path of accepted.keys()) {
+      if (touched.has(path) || unreadable.some((folder) => liesIn(folder, path))) continue;
+      touched.set(path, { now: versionOf(tree.beside(path, (folder, name) => folder.stat(name))) });
+    }
+    const changes = [...touched].flatMap(([path, entry]) => this.#changeAt(path, entry, accepted.get(path)) ?? []);
+    const rank = ({ mark }: Change): number => (mark ? Number(!mark.needsConsent) : 2);
+    this.changes = changes.sort((one, other) => rank(one) - rank(other) || (one.path < other.path ? -1 : 1));
+    for (const index of draft.record.repositories.keys()) {
+      this.histories.push(await readHistory(draft, tree, index, this.env));
+    }
+    return this;
+  }
+
+  /** Whether removing the draft would lose nothing. */
+  get isEmpty(): boolean {
+    return this.changes.length === 0 && !this.histories.some(({ commits }) => commits > 0) && !this.hasUnseenWork;
+  }
+
+  /** Whether it holds something that neither `diff` shows nor `accept` takes. */
+  get hasUnseenWork(): boolean {
+    return (
+      this.unreadable.length > 0 || this.histories.some(({ others, isUnreadable }) => isUnreadable || others.length)
+    );
+  }
+
+  /** Reads both sides of a change into the store, as far as they are no larger than `limit`. */
+  read(change: Change, limit = MAX_SHOWN_BYTES): void {
+    const { path, old, row } = change;
+    if (change.new && change.new.id === undefined && change.new.size <= limit)
+      change.new = this.store.take(this.tree, path);
+    if (old && row !== undefined && old.size <= limit && !this.store.has(old)) change.old = this.original(path, row);
+  }
+
+  /** A file as it was in the baseline. Its content comes from the pack, or from the user's file while that is the same. */
+  original(path: Bytes, row: number): Version {
+    const { mode, size, mtimeMs } = this.baseline.stats(row);
+    const kept = this.baseline.kept(row);
+    const version = { mode: modeOf(mode), size, id: Buffer.isBuffer(kept) ? this.store.put(kept) : kept };
+    const { project, createdAt } = this.draft.record;
+    if (this.store.has(version) || project === undefined || !existsSync(project)) return version;
+    const folder = Folder.open(project);
+    try {
+      const stats = folder.beside(path, (parent, name) => parent.stat(name));
+      const isOlder = stats && stats.ctimeMs < Date.parse(createdAt) + 1 && Math.abs(stats.mtimeMs - mtimeMs) < 1;
+      if (stats?.size !== size || (version.id === undefined && !isOlder)) return version;
+      const taken = this.store.take(folder, path);
+      return taken && taken.stamp === versionOf(stats)?.stamp ? { ...version, id: version.id ?? taken.id } : version;
+    } finally {
+      folder.close();
+    }
+  }
+
+  #changeAt(path: Bytes, { row, now }: Touched, accepted: Version | null | undefined): Change | undefined {
+    const change: Change = { path, new: now, ignoredAs: this.ignores.groupOf(path) };
+    if (accepted !== undefined) change.old = accepted ?? undefined;
+    else if (row !== undefined) {
+      const { mode, size } = this.baseline.stats(row);
+      Object.assign(change, { row, old: { mode: modeOf(mode), size } });
+    }
+    if (accepted && accepted.stamp === now?.stamp) return undefined;
+    if (!change.old && now?.size === 0 && this.draft.record.mountPoints.includes(path)) return undefined;
+    try {
+      if (change.ignoredAs === undefined || now?.mode === LINK) this.read(change);
+      change.mark = this.#markOf(change);
+      if (change.mark?.needsConsent) this.read(change);
+    } catch (error) {
+      if (!isDenied(error)) throw error;
+      this.unreadable.push(path);
+      return undefined;
+    }
+    return isSame(change.old, change.new) ? undefined : change;
+  }
+
+  #markOf({ path, new: now, ignoredAs }: Change): Mark | undefined {
+    const { named, subfolder } = this.draft.record;
+    const linkTarget = now?.mode === LINK ? this.store.content(now).toString() : undefined;
+    const mark = runsByItself(textOf(path), { linkTarget, named });
+    if (mark?.needsConsent) return mark;
+    if (ignoredAs !== undefined) return undefined;
+    if (!liesIn(subfolder, textOf(path))) return { reason: "outside the workspace", needsConsent: true };
+    const isGitConfig = path.endsWith("/config") && this.tree.inside(parentOf(path), (folder) => folder.stat("HEAD"));
+    return isGitConfig ? { reason: "git's settings", needsConsent: true } : mark;
+  }
+}
