@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { CONTROL_SOCKET } from "../../audit/store.js";
 import { HarnessError, messageOf } from "../../errors.js";
 import { once as onlyOnce } from "../../host/once.js";
@@ -28,10 +29,11 @@ export async function serveControl(
   questions?: Questions,
 ): Promise<() => Promise<void>> {
   const clients = new Set<Socket>();
+  const execs = new Set<Promise<unknown>>();
   const server = createServer((client) => {
     clients.add(client);
     client.on("close", () => clients.delete(client));
-    serveClient(client, run, questions);
+    serveClient(client, run, questions, execs);
   });
   await withSocketPath(folder, (path) => once(server.listen(path), "listening")).catch((error: unknown) => {
     throw new HarnessError("unavailable", `Cannot open the run's control socket in ${folder}: ${messageOf(error)}.`, {
@@ -41,6 +43,9 @@ export async function serveControl(
   });
   chmodSync(join(folder, CONTROL_SOCKET), 0o600);
   return async () => {
+    // A further program that ended with the run still owes its client the exit code.
+    const answered = Promise.allSettled(execs).then(() => setImmediate());
+    if (execs.size > 0) await Promise.race([answered, sleep(LINGER_MS, undefined, { ref: false })]);
     for (const client of clients) client.destroySoon();
     const timer = setTimeout(() => clients.forEach((client) => void client.destroy()), LINGER_MS);
     await new Promise((resolve) => server.close(resolve));
@@ -49,7 +54,12 @@ export async function serveControl(
   };
 }
 
-function serveClient(socket: Socket, run: ControlledRun, questions: Questions | undefined): void {
+function serveClient(
+  socket: Socket,
+  run: ControlledRun,
+  questions: Questions | undefined,
+  execs: Set<Promise<unknown>>,
+): void {
   const io = onlyOnce(() => new RemoteIo(client));
   const stopper = new Stopper();
   const notify = (message: string): void => void client.call("notice", message).catch(() => {});
@@ -64,7 +74,9 @@ function serveClient(socket: Socket, run: ControlledRun, questions: Questions | 
     exec({ size, ...request }) {
       io().resize(size);
       socket.on("close", () => stopper.hangUp());
-      return run.exec(request, io(), stopper, notify).finally(() => io().flush());
+      const exited = run.exec(request, io(), stopper, notify).finally(() => io().flush());
+      execs.add(exited);
+      return exited.finally(() => execs.delete(exited));
     },
     attach({ size }) {
       io().resize(size);
