@@ -37,7 +37,8 @@ export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: str
     async exec(program, io): Promise<RunningProgram> {
       if (isClosed) throw new HarnessError("sandbox-failed", "The sandbox is closed.");
       if (program.terminal) {
-        const message = "On Apple's container, only `container` itself can give a further program a terminal.";
+        const message =
+          "harness cannot give a further program a terminal here. Pipe its input or output, or use `container`.";
         throw new HarnessError("unsupported", message, { fix: `container exec -it ${name} sh` });
       }
       const { inherited, ...variables } = writeVariables(program, `env-${++execCount}`);

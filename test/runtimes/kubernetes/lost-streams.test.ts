@@ -1,37 +1,7 @@
 import { PassThrough } from "node:stream";
 import { expect, it } from "vitest";
-import { applyWorkflow } from "../../../dist/index.js";
-import { Machine } from "../../support/machine.js";
 import { fullDisk, slowSink } from "../../support/sinks.js";
-import { workflow } from "../../workflow/files.js";
-import { fakeKubectl } from "./fake-kubectl.js";
-
-const containerStatuses = ["files", "sandbox", "keeper"].map((name) => ({ name, state: { running: {} } }));
-const POD = JSON.stringify({ metadata: { name: "pod" }, status: { phase: "Running", containerStatuses } });
-
-/** A cluster whose pod runs `program`. */
-function runInCluster(program: string, streams) {
-  const { env } = fakeKubectl(`case "$*" in
-    *"config view"*) echo {} ;;
-    version*) echo '{"serverVersion": {"major": "1", "minor": "30"}}' ;;
-    *"get pods"*) echo '${POD}'; sleep 600 ;;
-    attach*=sandbox*) read -r mark; echo; (${program}); code=$?
-      printf %s%03d "$mark" $code; printf %s%03d "$mark" $code >&2; sleep 600 ;;
-    exec*=gateway*) echo '{"seq": 0}' ;;
-    exec*=keeper*) read -r mark; tar -c -T /dev/null; printf %s000 "$mark" ;;
-    *) cat >/dev/null ;;
-  esac`);
-  const spec = {
-    command: "true",
-    sandbox: { runtime: "kubernetes", image: "any" },
-    egress: { allow: ["allowed.test"] },
-  };
-  const machine = new Machine({
-    files: { "harness.yaml": workflow(spec) },
-    env: { ...env, HARNESS_POD_IMAGE: "pod" },
-  });
-  return applyWorkflow("harness.yaml", { cwd: machine.workspace, env: machine.env, ...streams });
-}
+import { runInCluster } from "./fake-cluster.js";
 
 it("ends the program's input when stdin is destroyed", async () => {
   const stdin = new PassThrough();

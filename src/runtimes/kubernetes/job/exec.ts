@@ -20,9 +20,9 @@ export async function execProgram(
 ): Promise<RunningProgram> {
   const { link, watch } = pod;
   if (program.terminal) {
-    throw new HarnessError("unsupported", "On Kubernetes, only kubectl itself can give a further program a terminal.", {
-      fix: link.kubectl.shellCommand(link.pod),
-    });
+    const message =
+      "harness cannot give a further program in a pod a terminal. Pipe its input or output, or use kubectl.";
+    throw new HarnessError("unsupported", message, { fix: link.kubectl.shellCommand(link.pod) });
   }
   const request = {
     action: "run a program in the sandbox",
