@@ -4,6 +4,7 @@ import { docker } from "../test/support/engine.js";
 import openScratch from "../test/support/scratch-root.js";
 import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
+import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
@@ -13,6 +14,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   gateway: gatewayAlone,
   relay: withRuns,
   startup,
+  detached,
   memory,
   audit,
   drafts,

@@ -1,4 +1,5 @@
 // Whole commands, from start to exit, with images built.
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { docker } from "../../test/support/engine.js";
 import { LAB_IMAGE } from "../../test/support/lab.js";
@@ -11,11 +12,11 @@ import { sandboxRuntime } from "../sandbox-runtime.js";
 const HOST = "allowed.test";
 
 /** With extra roots, Node loads all its certificates as it starts. That would pad both sides of each ratio. */
-const newMachine = (runtime?: RuntimeName): Machine =>
+export const newMachine = (runtime?: RuntimeName): Machine =>
   new Machine({ runtime, env: { NODE_EXTRA_CA_CERTS: undefined } });
 
 /** `settleMs` lets work that a command leaves to the background end before the next one is timed. */
-function timing(action: () => Promise<unknown>, settleMs = 0): () => Promise<number> {
+export function timing(action: () => Promise<unknown>, settleMs = 0): () => Promise<number> {
   return async () => {
     const started = performance.now();
     await action();
@@ -43,14 +44,18 @@ function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMos
   const machine = newMachine(runtime);
   const settleMs = runtime === "docker" ? 1500 : 0;
   const time = (...argv: string[]) => timing(() => outputOf([...argv, "true"], machine.spawnOptions()), settleMs);
-  return {
+  const args = [...machine.runArgs, "--egress", HOST, "--"];
+  const comparison: Comparison = {
     title: `A locked run on ${runtime} (ms)`,
-    contenders: {
-      [peer]: time(...peerArgv),
-      "harness run": time(...machine.cli, ...machine.runArgs, "--egress", HOST, "--"),
-    },
+    contenders: { [peer]: time(...peerArgv), "harness run": time(...machine.cli, ...args) },
     ratios: [{ of: "harness run", to: peer, atMost }],
   };
+  const baseline = process.env.BENCH_BASELINE;
+  if (baseline) {
+    comparison.contenders.baseline = time(process.execPath, join(baseline, "dist/cli.cjs"), ...args);
+    comparison.ratios.push({ of: "harness run", to: "baseline", atMost: 1 });
+  }
+  return comparison;
 }
 
 async function compareExec(rounds: number): Promise<void> {

@@ -6,13 +6,14 @@ import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { ANSWER, runThenAnswer, startModel } from "../lab/model.mjs";
 import { loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
+import { stopWithTest } from "../support/detached.js";
 import { docker } from "../support/engine.js";
 import { labFile } from "../support/lab.js";
 import { Machine, type MachineOptions } from "../support/machine.js";
 import { describeInLab, describeUnless, lacksBubblewrap, lacksProgram } from "../support/needs.js";
 import { modelReceived, newMarker } from "../support/received.js";
 import { scratchFolder } from "../support/scratch.js";
-import { openTerminal } from "../support/terminal.js";
+import { openShell, openTerminal } from "../support/terminal.js";
 
 export interface RealAgent {
   name: string;
@@ -84,6 +85,30 @@ export function describeRealAgent(agent: RealAgent): void {
       expectTaskDone(machine, await machine.harness([...cloud, ...trust(), "--hide-keys", ...TASK]));
       expect(modelReceived(key).at(-1)).toMatchObject({ key, step: { text: ANSWER } });
       expect(refusals(machine)).toEqual([]);
+    });
+
+    it("is started with -d, outlives its terminal, is suspended and joined from another, and does its task", async () => {
+      using model = await startModel();
+      const machine = stopWithTest(newMachine());
+      {
+        await using first = await openShell(machine);
+        await first.type(
+          `harness ${local(model.port).join(" ")} --egress allowed.test -d --name job && harness attach job`,
+        );
+        await converse(first, [[agent.ready, "Write hello.txt"]], "Write hello.txt");
+      }
+      await using second = await openShell(machine);
+      await second.type("harness attach job");
+      await second.shows("Write hello.txt");
+      await second.press("C-z");
+      await second.shows(/Stopped.*attach job/);
+      await second.type("fg");
+      await second.shows(/^(?!.*Stopped).*Write hello.txt/s);
+      await converse(second, [[/Write hello.txt/, "Enter"]], "Wrote hello");
+      expect(await machine.harness(["exec", "job", "--", "cat", "hello.txt"])).toMatchObject({
+        code: 0,
+        stdout: "hello\n",
+      });
     });
 
     it("prints the common events, and continues that conversation", async () => {

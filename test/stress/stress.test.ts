@@ -5,6 +5,7 @@ import { engineRestart } from "./engine-restart.js";
 import { floods } from "./floods.js";
 import { fullDisk } from "./full-disk.js";
 import { killsOnBubblewrap } from "./kills-bubblewrap.js";
+import { killsOfBackground } from "./kills-detached.js";
 import { killsOnDocker } from "./kills-docker.js";
 import { besideSilentStreams } from "./silence.js";
 import { tunnels } from "./tunnels.js";
@@ -14,6 +15,7 @@ besideSilentStreams(() => {
   describeEachRuntime("SIGKILL at each step", (runtime) =>
     runtime === "docker" ? killsOnDocker() : killsOnBubblewrap(),
   );
+  describeEachRuntime("SIGKILL at each step", killsOfBackground);
   describeEachRuntime("a full disk", fullDisk);
   describeEachRuntime("random data", tunnels);
   describeEachRuntime("a hostile sandbox", floods);
