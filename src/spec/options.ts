@@ -96,7 +96,7 @@ export const OPTIONS = {
   env: option(is.variables, { takenBy: ["sessions"] })
     .flag("--env <name[=value]>", "set one variable; a bare name takes your own value; repeatable")
     .key("spec.env", "Variables. They win over the env files."),
-  secrets: option(listOf(is.word), { locks: true, takenBy: ["sessions"], addsToFile: true })
+  secrets: option(listOf(is.word), { locks: "unless empty", takenBy: ["sessions"], addsToFile: true })
     .flag("--secret <name@hosts>", "keep a variable's value outside, and send it to these hosts only; repeatable")
     .key("spec.secrets", "NAME@HOST[,HOST]: the sandbox gets a placeholder, and only those hosts get the value."),
   hideKeys: option(is.toggle, { locks: true, takenBy: ["sessions"] })
@@ -204,7 +204,9 @@ export function keysTakenBy<Who extends Taker>(who: Who): KeyTakenBy<Who>[] {
 
 /** The first option of the spec that locks the run. */
 export function lockedBy(spec: RunSpec): Row | undefined {
-  return rowsOf(OPTIONS).find(([key, { locks }]) => locks && spec[key] !== undefined && spec[key] !== false)?.[1];
+  const isGiven = (value: unknown, { locks }: Row): boolean =>
+    locks === "unless empty" ? Array.isArray(value) && value.length > 0 : value !== undefined && value !== false;
+  return rowsOf(OPTIONS).find(([key, row]) => row.locks && isGiven(spec[key], row))?.[1];
 }
 
 export function isLocked(spec: RunSpec): boolean {

@@ -21,8 +21,8 @@ interface Traits<Value, Who extends Taker = Taker> {
   forWorkflow?: boolean;
   /** A second use of the flag is refused with this fix. Otherwise the last one wins. */
   once?: string;
-  /** Any value but `false` makes the run a locked one, an empty list too. */
-  locks?: true;
+  /** Any value but `false` makes the run a locked one. An empty list of what is allowed does too: it allows nothing. */
+  locks?: true | "unless empty";
   /** What takes the option besides a run. */
   takenBy?: Who[];
   /** What the runtime must be able to do when the option is used. */

@@ -81,10 +81,12 @@ describe("the table of options", () => {
     },
   );
 
-  it("locks a run by each locking option, even by an empty list", () => {
-    const lists = [{ egress: [] }, { allowRequests: [] }, { git: [] }, { secrets: [] }, { setupEgress: [] }];
+  it("locks a run by each locking option, even by an empty list of what is allowed", () => {
+    const lists = [{ egress: [] }, { allowRequests: [] }, { git: [] }, { secrets: ["A@a.test"] }, { setupEgress: [] }];
     expect([...lists, { egressMode: "learn" }, { hideKeys: true }].filter((spec) => !isLocked(spec))).toEqual([]);
-    expect([{}, { hideKeys: false }, { egress: undefined }, { maxUpload: ["1MB"] }].filter(isLocked)).toEqual([]);
+    expect(
+      [{}, { secrets: [] }, { hideKeys: false }, { egress: undefined }, { maxUpload: ["1MB"] }].filter(isLocked),
+    ).toEqual([]);
   });
 
   it("says which options sessions and the standalone gateway do not take", () => {
