@@ -1,7 +1,7 @@
 /** Ties a run to this process: its streams, its signals and its exit code. */
 import { once } from "node:events";
 import type { Readable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { EXIT_FAILURE } from "../errors.js";
 import type { RunOptions } from "../run/options.js";
 import type { Run } from "../run/run.js";
@@ -43,8 +43,13 @@ async function suspend(): Promise<void> {
   process.on("SIGTERM", note).kill(0, "SIGTSTP");
   // `kill %1` continues the job in the background, where taking the terminal would stop it again before it could end.
   await sleep(SIGNAL_DELIVERY_MS);
+  await nextTurn();
   process.off("SIGTERM", note);
-  if (isAskedToEnd) await once(process, "SIGCONT");
+  if (!isAskedToEnd) return;
+  // So would Node's own reset of the terminal at exit, which dying of the signal skips.
+  const die = (): unknown => process.removeAllListeners("SIGTERM").kill(process.pid, "SIGTERM");
+  await once(process.once("exit", die), "SIGCONT");
+  process.off("exit", die);
 }
 
 /** Stays with a run until it ends, or for a detached one until it has started. */
@@ -67,8 +72,7 @@ export async function attend(run: Run, { quiet }: { quiet?: boolean }): Promise<
     if (status === "cancelled" || status === "timed_out") setTimeout(() => process.exit(), LINGER_MS).unref();
   } finally {
     stopForwarding();
-    // An input that is still open would keep this process alive.
-    process.stdin.destroy();
+    releaseStdin();
     const summary = quiet ? "" : run.summary();
     if (summary) notify(summary);
   }
@@ -84,6 +88,12 @@ export function forwardSignals(send: (name: NodeJS.Signals) => void): () => void
   };
   for (const name of FORWARDED) process.on(name, forward);
   return () => FORWARDED.forEach((name) => void process.off(name, forward));
+}
+
+/** An input that is still open would keep this process alive. Closing a terminal would stop a job in the background. */
+export function releaseStdin(): void {
+  if (process.stdin.isTTY) process.stdin.pause().unref();
+  else process.stdin.destroy();
 }
 
 function announce({ id }: Run): void {

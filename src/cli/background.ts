@@ -17,6 +17,9 @@ import { closedIfSilent } from "./stdin.js";
 /** A command that is missing or cannot be run fails at once, with these codes. That is reported in place of an id. */
 const CANNOT_START = [126, 127];
 const CANNOT_START_MS = 300;
+/** An engine may report the exit much later than the complaint, which is then a reason to wait for it. */
+const COMPLAINT = /not found|No such file|Permission denied/;
+const SLOW_EXIT_MS = 5000;
 
 let run: Run | undefined;
 let hasAnswered = false;
@@ -48,11 +51,12 @@ async function start(request: BackgroundRequest): Promise<KeptOutcome | null> {
     attach: screen && ((viewer) => screen.attach(viewer)),
     async onStart(exited) {
       hasStarted = true;
-      const exitCode = await Promise.race([exited.catch(() => 0), sleep(CANNOT_START_MS, 0)]);
-      if (!CANNOT_START.includes(exitCode)) return announced.resolve(null);
-      for await (const frames of readOutput(folder, () => false)) {
-        for (const { kind, bytes } of frames) if (kind !== "size") progress.write(bytes);
-      }
+      const complaint = await failureToStart(
+        exited.catch(() => 0),
+        folder,
+      );
+      if (complaint === undefined) announced.resolve(null);
+      else progress.write(complaint);
     },
   };
   const progress = sink((bytes) => void launcher.call("progress", bytes));
@@ -77,6 +81,20 @@ async function start(request: BackgroundRequest): Promise<KeptOutcome | null> {
   return Promise.race([announced.promise, ended]).finally(() => {
     hasAnswered = true;
   });
+}
+
+/** What the program printed, if it could not be started. */
+async function failureToStart(exited: Promise<number>, folder: string): Promise<Buffer | undefined> {
+  const printed = async (): Promise<Buffer> => {
+    for await (const frames of readOutput(folder, () => false)) {
+      return Buffer.concat(frames.filter(({ kind }) => kind !== "size").map(({ bytes }) => bytes));
+    }
+    return Buffer.alloc(0);
+  };
+  let exitCode = await Promise.race([exited, sleep(CANNOT_START_MS, -1)]);
+  if (exitCode < 0 && COMPLAINT.test(String(await printed())))
+    exitCode = await Promise.race([exited, sleep(SLOW_EXIT_MS, -1)]);
+  return CANNOT_START.includes(exitCode) ? printed() : undefined;
 }
 
 async function outcomeOf(run: Run, kept: OutputWriter): Promise<KeptOutcome> {

@@ -170,4 +170,16 @@ describeEachRuntime("a run in the foreground", (runtime) => {
     expect(machine.read("errors")).toBe("");
     expect((await machine.harness(["wait", "app"])).code).toBe(129);
   });
+
+  it("ends at `kill` while it is suspended", async () => {
+    const machine = new Machine({ runtime });
+    await using shell = await openShell(machine);
+    await shell.type(`set -b; harness ${machine.runArgs.join(" ")} -- sh -c 'echo up$?; exec sleep 600'`);
+    await shell.shows("up0");
+    await shell.press("C-z");
+    await shell.shows("Stopped");
+    await shell.type("kill %1");
+    await shell.shows("Terminated");
+    expect(machine.auditLog().at(-1)).toMatchObject({ type: "end", exitCode: 143 });
+  });
 });

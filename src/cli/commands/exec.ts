@@ -3,7 +3,7 @@ import { findLiveRun } from "../../audit/store.js";
 import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import { execIn } from "../../run/control/join.js";
-import { forwardSignals, processOptions } from "../attend.js";
+import { forwardSignals, processOptions, releaseStdin } from "../attend.js";
 import { notify } from "../output.js";
 
 /** The best shell that the sandbox has. */
@@ -37,7 +37,6 @@ export function configure(command: Command, args: string[]): void {
         onNotice: notify,
       });
       forwardSignals((name) => void program.signal(name));
-      // An input that is still open would keep this process alive.
-      process.exitCode = await program.exited.finally(() => stdin.destroy());
+      process.exitCode = await program.exited.finally(releaseStdin);
     });
 }
