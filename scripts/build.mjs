@@ -68,7 +68,7 @@ async function buildParts(entryPoints, known = new Set()) {
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
-/** The parts that a run, `exec`, `check` and `--help` load. */
+/** The parts that a run, `exec`, `diff`, `check` and `--help` load. */
 const HOT_PARTS = [
   ...[
     "cli-main",
@@ -77,6 +77,8 @@ const HOT_PARTS = [
     "cli-commands-run",
     "cli-commands-check",
     "cli-commands-exec",
+    "cli-commands-diff",
+    "workspace-draft-use",
     "run-run",
   ],
   ...[

@@ -7,6 +7,7 @@
 import { hash } from "node:crypto";
 import type { Stats } from "node:fs";
 import {
+  chmodSync,
   closeSync,
   lstatSync,
   openSync,
@@ -14,6 +15,7 @@ import {
   readFileSync,
   readlinkSync,
   readSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
@@ -21,6 +23,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Bytes, bytesOf, child, onDisk } from "./folder.js";
 import type { Ignores } from "./ignores.js";
 
+/** A file in the store whose mtime lies just before any change that a sandbox makes. */
+export const READY_MARK = "baseline.ready";
 const MAX_KEPT_BYTES = 8 * 2 ** 20;
 /** Git looks this far for a NUL to tell whether a file is binary. */
 const SNIFFED_BYTES = 8000;
@@ -92,7 +96,12 @@ class Recorder {
     await this.#addFolder("", "", false);
     this.#flush();
     writeFileSync(join(this.#job.store, "baseline.rows"), this.#rows.subarray(0, this.#names.length * COLUMNS));
+    const mark = join(this.#job.store, READY_MARK);
     writeFileSync(join(this.#job.store, "baseline.names"), this.#names.join("\0"), "latin1");
+    writeFileSync(mark, "");
+    // The disk's clock moves in steps, and a change may come within this one.
+    const before = (lstatSync(mark).mtimeMs - 1) / 1000;
+    utimesSync(mark, before, before);
   }
 
   async #addFolder(path: Bytes, ownName: Bytes, isIgnored: boolean): Promise<void> {
@@ -110,7 +119,7 @@ class Recorder {
     for (const name of names) {
       if (isDotGit(name)) continue;
       if (awaited) await awaited.get(name);
-      const stats = lstatSync(onDisk(`${place}/${name}`), { throwIfNoEntry: false });
+      const stats = readableStats(onDisk(`${place}/${name}`));
       const inner = child(path, name);
       if (stats?.isDirectory()) await this.#addFolder(inner, name, isIgnored || ignores.coversFolder(inner));
       else if (stats?.isFile() || stats?.isSymbolicLink()) this.#addFile(inner, name, stats, isIgnored);
@@ -168,6 +177,15 @@ class Recorder {
     await nextTurn();
     this.#turnEnds = performance.now() + TURN_MS;
   }
+}
+
+/** The copy of another user's file keeps its permissions, which may shut out its new owner. */
+function readableStats(path: string | Buffer): Stats | undefined {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  const needed = stats?.isDirectory() ? 0o500 : stats?.isFile() ? 0o400 : 0;
+  if (!stats || (stats.mode & needed) === needed) return stats;
+  chmodSync(path, stats.mode | needed);
+  return lstatSync(path);
 }
 
 /** Row 0 is the top folder. A folder's row comes before those of what it holds. */

@@ -2,7 +2,7 @@
  * Reaches files in a tree that a sandbox may be changing, without ever following a link. A folder is held open, and
  * each name is looked up in that open folder, so swapping a folder above it for a link changes nothing.
  */
-import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readSync, type Stats } from "node:fs";
+import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { errnoOf } from "../errors.js";
 
 /** A name or path with one character for each byte, because a file's name need not be UTF-8. */
@@ -73,6 +73,17 @@ export class Folder {
 
   stat(name: Bytes): Stats | undefined {
     return lstatSync(this.at(name), { throwIfNoEntry: false });
+  }
+
+  /** Undefined unless a link is there. */
+  readLink(name: Bytes): Buffer | undefined {
+    try {
+      return this.stat(name)?.isSymbolicLink() ? readlinkSync(this.at(name), "buffer") : undefined;
+    } catch (error) {
+      // It has just been replaced.
+      if (errnoOf(error) === "ENOENT" || errnoOf(error) === "EINVAL") return undefined;
+      throw error;
+    }
   }
 
   /** Undefined unless a real folder is there. The caller closes it. */

@@ -76,12 +76,17 @@ export class DraftHandle implements Draft {
   async read<Result>(paths: string[], use: (diff: Diff) => Promise<Result>, isGlance = false): Promise<Result> {
     const draft = this.#current();
     const selection = new Selection(withinProject(draft, paths, this.#caller.cwd));
-    return withReview(draft, this.#caller.env, (review) => {
-      selection.check(review);
-      const diff = new Diff(review, selection);
-      if (!isGlance) noteSeen(review, selection);
-      return use(diff);
-    });
+    return withReview(
+      draft,
+      this.#caller.env,
+      (review) => {
+        selection.check(review);
+        const diff = new Diff(review, selection);
+        if (!isGlance) noteSeen(review, selection);
+        return use(diff);
+      },
+      { isQuick: true },
+    );
   }
 
   /** A handle may outlive its draft, or see later runs in it. */

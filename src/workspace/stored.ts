@@ -150,15 +150,7 @@ export class StoredDraft {
     try {
       linkSync(join(this.folder, offer), lock);
     } catch (error) {
-      if (errnoOf(error) !== "EEXIST") throw error;
-      const [user, fix] =
-        use === "run"
-          ? [
-              "a run",
-              `Wait for it, or end it with \`harness stop ${this.isWhole ? this.record.runs.at(-1) : this.id}\`.`,
-            ]
-          : ["`harness accept`", "Wait for it to end."];
-      throw new HarnessError("unavailable", `The ${this.kind} ${this.id} is in use by ${user}.`, { fix });
+      throw errnoOf(error) === "EEXIST" ? this.#inUse(use) : error;
     } finally {
       rmSync(join(this.folder, offer));
     }
@@ -173,13 +165,10 @@ export class StoredDraft {
         `\`harness delete ${this.id}\` removes both.`,
       );
     }
-    const unlock = this.lock("accept");
-    try {
-      this.lock("run");
-      this.remove();
-    } finally {
-      unlock();
-    }
+    // It takes no lock, since that is a write, and a full disk is a reason to discard.
+    const use = (["run", "accept"] as const).find((one) => this.isInUse(one));
+    if (use) throw this.#inUse(use);
+    this.remove();
   }
 
   /** The record goes first, so that a removal that is cut short never reads as the agent's deletions. */
@@ -193,6 +182,15 @@ export class StoredDraft {
     throw new HarnessError("unavailable", `Cannot remove ${this.folder}.`, {
       fix: "It may hold files of another user. Remove it as root.",
     });
+  }
+
+  #inUse(use: Use): HarnessError {
+    const run = (this.isWhole && this.record.runs.at(-1)) || this.id;
+    const [user, fix] =
+      use === "run"
+        ? ["a run", `Wait for it, or end it with \`harness stop ${run}\`.`]
+        : ["`harness accept`", "Wait for it."];
+    return new HarnessError("unavailable", `The ${this.kind} ${this.id} is in use by ${user}.`, { fix });
   }
 }
 

@@ -30,6 +30,15 @@ it("keeps the streams apart, takes piped input, returns the exit code and leaves
   expect(readdirSync(checkouts(user))).toEqual([]);
 });
 
+it("works on a draft of the file's folder, which is accepted as any other", async () => {
+  const spec = { sandbox: { draft: true }, command: "echo pod >>notes; echo x >.envrc" };
+  await using user = await ClusterUser.with(spec, { files: { notes: "user\n", same: "same" } });
+  const { code, stderr } = await user.apply();
+  expect([code, stderr, user.read("notes")]).toEqual([0, expect.stringContaining("2 files, +2 −0"), "user\n"]);
+  expect((await user.harness(["accept"])).stderr).toContain(".envrc: run on entering the folder");
+  expect(user.read("notes")).toBe("user\npod\n");
+});
+
 it("brings the source and payloads in, and the changes back, but not git's hooks", async () => {
   const repository = new Repository();
   repository.commit({ old: "old", same: "same", [`${"long/".repeat(30)}né`]: "far" }, { link: "same" });

@@ -68,8 +68,8 @@ async function show(diff: Diff, { stat = false, color, pager }: Flags): Promise<
 }
 
 function statOf(changes: DraftChanges): string {
-  const amount = ({ insertions, deletions, notShown }: FileChange): string =>
-    insertions === undefined ? (notShown ? "" : "binary") : `+${insertions} −${deletions}`;
+  const amount = ({ insertions, deletions }: FileChange): string =>
+    insertions === undefined ? "-" : `+${insertions} −${deletions}`;
   const rows = changes.files.map((file) => [
     `${file.mark?.needsConsent ? "!" : " "} ${LETTERS[file.status]}`,
     file.renamedFrom === undefined ? file.path : `${file.renamedFrom} => ${file.path}`,

@@ -6,6 +6,7 @@ import { foldersOf } from "../../host/environment.js";
 import { printable } from "../../host/printable.js";
 import { type Pruned, pruneLeftovers } from "../../run/prune.js";
 import { parseDuration } from "../../spec/quantities.js";
+import { removeHalfDrafts } from "../../workspace/stored.js";
 import { notify, print, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness prune", "harness prune --older-than 30d"];
@@ -17,11 +18,13 @@ export function configure(command: Command): void {
     .action(async ({ olderThan, json }: { olderThan?: number; json?: boolean }) => {
       const leftovers = await pruneLeftovers(process.env, notify);
       const runs = olderThan === undefined ? [] : expireRuns(foldersOf(process.env), olderThan);
+      const drafts = removeHalfDrafts(foldersOf(process.env)).map(({ id }) => id);
       const removed = [
+        ...drafts.map((id) => `the unfinished draft ${id}`),
         ...leftovers.map(inWords),
         ...runs.map(({ id, startedAt }) => `run ${id} of ${formatTime(startedAt)}`),
       ];
-      if (json) printJson({ leftovers, runs: runs.map(({ id }) => id) });
+      if (json) printJson({ leftovers, runs: runs.map(({ id }) => id), ...(drafts.length > 0 && { drafts }) });
       else if (removed.length === 0) notify("Nothing was removed.");
       else for (const thing of removed) print(`Removed ${printable(thing)}`);
     });

@@ -33,6 +33,7 @@ export class Copy {
   readonly #waiting: (() => void)[] = [];
   #free = Math.min(availableParallelism(), SPLIT.parts);
   #splits = 0;
+  #fault: unknown;
 
   /** Starts at once. `to` may exist. `omitted` is relative to `from`. */
   constructor(from: string, to: string, omitted: readonly Bytes[], signal: AbortSignal) {
@@ -41,12 +42,19 @@ export class Copy {
     this.#omitted = new Set(omitted);
     this.#aboveOmitted = new Set(omitted.flatMap(foldersAbove));
     this.#signal = signal;
-    this.#shareOut("", 0);
+    try {
+      this.#shareOut("", 0);
+    } catch (error) {
+      // `done` reports it, once the parts that have begun are over.
+      this.#fault = error;
+      this.pending.set("", new Map());
+    }
   }
 
   /** Settles only when no `cp` is running any more. */
   async done(): Promise<void> {
     await Promise.allSettled(this.#parts);
+    if (this.#fault) throw this.#fault;
     await Promise.all(this.#parts);
   }
 

@@ -120,7 +120,7 @@ export async function finishDraft(
 function summaryOf({ id, kind }: StoredDraft, changes: DraftChanges): string {
   const marked = changes.files.filter(({ mark }) => mark?.needsConsent).length;
   const warning =
-    marked === 0 ? "" : ` ${plural(marked, "file")} of them would run by ${marked === 1 ? "itself" : "themselves"}.`;
+    marked === 0 ? "" : ` ${plural(marked, "file")} would run by ${marked === 1 ? "itself" : "themselves"}.`;
   return `The ${kind} holds ${formatChanges(changes)}.${warning}
 Read it with \`harness diff ${id}\`, then \`harness accept ${id}\` or \`harness discard ${id}\`.`;
 }

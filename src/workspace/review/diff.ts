@@ -154,7 +154,8 @@ export function readableLine(line: string): string {
 }
 
 /** As in "3 files, +41 −7, 2 commits". */
-export function formatChanges({ files, ignored, insertions, deletions, commits, otherBranches }: DraftChanges): string {
+export function formatChanges(changes: DraftChanges): string {
+  const { files, ignored, insertions, deletions, commits, otherBranches, unreadable } = changes;
   const ignoredFiles = ignored.reduce((all, group) => all + group.files, 0);
   const parts = [
     plural(files.length, "file"),
@@ -162,6 +163,7 @@ export function formatChanges({ files, ignored, insertions, deletions, commits, 
     commits > 0 && plural(commits, "commit"),
     otherBranches.length > 0 && plural(otherBranches.length, "other branch", "other branches"),
     ignoredFiles > 0 && plural(ignoredFiles, "ignored file"),
+    unreadable.length > 0 && plural(unreadable.length, "unreadable path"),
   ];
   return parts.filter(Boolean).join(", ");
 }

@@ -8,6 +8,7 @@ import { Ignores } from "../ignores.js";
 import { type Mark, runsByItself } from "../self-running.js";
 import type { StoredDraft } from "../stored.js";
 import { type History, readHistory } from "./commits.js";
+import { findHints, noteTouched } from "./hints.js";
 import { isDenied, scan, type Touched } from "./scan.js";
 import { isSame, LINK, MAX_SHOWN_BYTES, modeOf, Store, type Version, versionOf } from "./store.js";
 
@@ -40,13 +41,17 @@ export function withReview<Result>(
   draft: StoredDraft,
   env: Environment,
   use: (review: Review) => Promise<Result>,
+  { isQuick = false } = {},
 ): Promise<Result> {
+  const hints = isQuick ? findHints(draft) : undefined;
   const open = async (top: Folder): Promise<Result> => {
     // A clone lies below its mount, where the sandbox could have put a link in its place.
     const tree = top.beside(bytesOf(draft.record.tree), (folder, name) => folder.enter(name));
     if (!tree) throw Object.assign(new Error(), { code: "ENOTDIR", syscall: "open", path: draft.tree });
     try {
-      return await use(await new Review(draft, tree, env).load());
+      // The baseline is read while `find` runs.
+      const review = new Review(draft, tree, env);
+      return await use(await review.load(await hints));
     } finally {
       tree.close();
     }
@@ -79,9 +84,10 @@ export class Review {
     );
   }
 
-  async load(): Promise<this> {
+  async load(hints?: ReadonlySet<Bytes>): Promise<this> {
     const { draft, tree } = this;
-    const { touched, unreadable } = scan(tree, this.baseline, draft.isInUse("run"));
+    const { touched, unreadable } = scan(tree, this.baseline, draft.isInUse("run"), hints);
+    if (!hints) noteTouched(draft, touched.keys());
     this.unreadable = unreadable;
     const accepted = readAccepted(draft);
     for (const path of accepted.keys()) {

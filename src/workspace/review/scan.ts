@@ -7,6 +7,7 @@ import { type Version, versionOf } from "./store.js";
 
 /** Each level holds a descriptor and a stack frame. */
 const MAX_DEPTH = 200;
+const MAY_BE_ABSENT = { throwIfNoEntry: false };
 
 export interface Touched {
   /** Its row in the baseline, unless it is new. */
@@ -25,61 +26,83 @@ export function isDenied(error: unknown): boolean {
   return ["EACCES", "EPERM", "ENAMETOOLONG"].includes(errnoOf(error) ?? "");
 }
 
-/** Unless the draft `isLive`, no folder can turn into a link, and a plain path is the faster way to a file. */
-export function scan(tree: Folder, baseline: Baseline, isLive: boolean): Scan {
-  const result: Scan = { touched: new Map(), unreadable: [] };
-  const statIn = (folder: Folder, name: Bytes): Stats | undefined =>
-    isLive ? folder.stat(name) : lstatSync(onDisk(`${folder.path}/${name}`), { throwIfNoEntry: false });
+/**
+ * Unless the draft `isLive`, no folder can turn into a link, and a plain path is the faster way to a file.
+ * With `hints`, only those paths are looked at in a folder that is itself untouched.
+ */
+export function scan(tree: Folder, baseline: Baseline, isLive: boolean, hints?: ReadonlySet<Bytes>): Scan {
+  const scanner = new Scanner(baseline, isLive, hints);
+  scanner.visitFolder({ folder: tree, path: "", depth: 0 }, 0, false);
+  return scanner;
+}
 
-  function noteGone(path: Bytes, row: number): void {
-    if (!baseline.isFolder(row)) result.touched.set(path, { row });
-    else for (const inner of baseline.children(row)) noteGone(child(path, baseline.names[inner] as Bytes), inner);
+interface Place {
+  folder: Folder;
+  path: Bytes;
+  depth: number;
+}
+
+class Scanner implements Scan {
+  readonly touched = new Map<Bytes, Touched>();
+  readonly unreadable: Bytes[] = [];
+  readonly #baseline: Baseline;
+  readonly #isLive: boolean;
+  readonly #hints: ReadonlySet<Bytes> | undefined;
+
+  constructor(baseline: Baseline, isLive: boolean, hints: ReadonlySet<Bytes> | undefined) {
+    this.#baseline = baseline;
+    this.#isLive = isLive;
+    this.#hints = hints;
   }
 
-  function visitEntry(folder: Folder, parent: Bytes, name: Bytes, row: number | undefined, depth: number): void {
-    const stats = statIn(folder, name);
-    const [folderRow, fileRow] = row !== undefined && baseline.isFolder(row) ? [row] : [undefined, row];
-    const isUntouched = row !== undefined && baseline.isUntouched(row, stats);
-    if (isUntouched && folderRow === undefined) return;
-    const path = child(parent, name);
-    const inner = stats?.isDirectory() ? folder.enter(name) : undefined;
-    if (row !== undefined && (folderRow === undefined || !inner)) noteGone(path, row);
-    const now = versionOf(stats);
-    if (now) result.touched.set(path, { row: fileRow, now });
-    if (!inner) return;
-    try {
-      visitFolder(inner, path, folderRow, isUntouched, depth + 1);
-    } finally {
-      inner.close();
-    }
-  }
-
-  function visitFolder(
-    folder: Folder,
-    path: Bytes,
-    row: number | undefined,
-    hasSameNames: boolean,
-    depth: number,
-  ): void {
-    if (depth > MAX_DEPTH) return void result.unreadable.push(path);
-    const added = hasSameNames ? undefined : new Set(folder.names());
-    const visit = (name: Bytes, inner?: number): void => {
-      try {
-        visitEntry(folder, path, name, inner, depth);
-      } catch (error) {
-        if (!isDenied(error)) throw error;
-        result.unreadable.push(child(path, name));
-      }
-    };
-    for (const inner of row === undefined ? [] : baseline.children(row)) {
-      const name = baseline.names[inner] as Bytes;
+  /** A folder that `isUntouched` has the names that the baseline has, so it need not be listed. */
+  visitFolder(place: Place, row: number | undefined, isUntouched: boolean): void {
+    const added = isUntouched ? undefined : new Set(place.folder.names());
+    for (const inner of row === undefined ? [] : this.#baseline.children(row)) {
+      const name = this.#baseline.names[inner] as Bytes;
       // Where case is ignored, a file that was renamed would still answer to its old name.
-      if (added?.delete(name) === false) noteGone(child(path, name), inner);
-      else visit(name, inner);
+      if (added?.delete(name) === false) this.#noteGone(child(place.path, name), inner);
+      else if (added || this.#isHinted(place, name)) this.#visit(place, name, inner);
     }
-    for (const name of added ?? []) if (!isDotGit(name)) visit(name);
+    for (const name of added ?? []) if (!isDotGit(name)) this.#visit(place, name);
   }
 
-  visitFolder(tree, "", 0, false, 0);
-  return result;
+  #isHinted({ path }: Place, name: Bytes): boolean {
+    return this.#hints?.has(child(path, name)) ?? true;
+  }
+
+  #visit(place: Place, name: Bytes, row?: number): void {
+    const { folder } = place;
+    try {
+      const stats = this.#isLive ? folder.stat(name) : lstatSync(onDisk(`${folder.path}/${name}`), MAY_BE_ABSENT);
+      const isUntouched = row !== undefined && this.#baseline.isUntouched(row, stats);
+      if (isUntouched && !(this.#baseline.isFolder(row) && this.#isHinted(place, name))) return;
+      this.#compare(place, name, row, stats, isUntouched);
+    } catch (error) {
+      if (!isDenied(error)) throw error;
+      this.unreadable.push(child(place.path, name));
+    }
+  }
+
+  #compare(place: Place, name: Bytes, row: number | undefined, stats: Stats | undefined, isUntouched: boolean): void {
+    const [folderRow, fileRow] = row !== undefined && this.#baseline.isFolder(row) ? [row] : [undefined, row];
+    const path = child(place.path, name);
+    const folder = stats?.isDirectory() ? place.folder.enter(name) : undefined;
+    if (row !== undefined && (folderRow === undefined || !folder)) this.#noteGone(path, row);
+    const now = versionOf(stats);
+    if (now) this.touched.set(path, { row: fileRow, now });
+    if (!folder) return;
+    try {
+      if (place.depth >= MAX_DEPTH) this.unreadable.push(path);
+      else this.visitFolder({ folder, path, depth: place.depth + 1 }, folderRow, isUntouched);
+    } finally {
+      folder.close();
+    }
+  }
+
+  #noteGone(path: Bytes, row: number): void {
+    const baseline = this.#baseline;
+    if (!baseline.isFolder(row)) this.touched.set(path, { row });
+    else for (const inner of baseline.children(row)) this.#noteGone(child(path, baseline.names[inner] as Bytes), inner);
+  }
 }

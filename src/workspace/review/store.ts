@@ -10,7 +10,7 @@ import {
   mkdirSync,
   openSync,
   readFileSync,
-  readlinkSync,
+  
   readSync,
   renameSync,
   rmSync,
@@ -85,9 +85,8 @@ export class Store {
   /** Reads what is at `path` now. The stamp is taken afterwards, so a write during the reading shows in it. */
   take(tree: Folder, path: Bytes): Version | undefined {
     const link = tree.beside(path, (folder, name) => {
-      if (!folder.stat(name)?.isSymbolicLink()) return undefined;
-      const target = readlinkSync(folder.at(name), "buffer");
-      return { ...versionOf(folder.stat(name)), mode: LINK, size: target.length, id: this.put(target) };
+      const target = folder.readLink(name);
+      return target && { ...versionOf(folder.stat(name)), mode: LINK, size: target.length, id: this.put(target) };
     });
     const file = link ? undefined : tree.openFile(path);
     if (!file) return link;
