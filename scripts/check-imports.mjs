@@ -19,7 +19,7 @@ const mayImport = {
   "src/audit/": ["src/egress/", ...base],
   "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/audit/records.", "src/egress/", ...base],
   "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
-  "src/runtimes/": ["gateway/index.", "src/images/", ...base],
+  "src/runtimes/": ["gateway/index.", "src/workspace/transfer/", "src/images/", ...base],
   "src/spec/": ["src/runtimes/plan.", "src/runtimes/catalog.", "src/agents/", "src/egress/", ...base],
   "src/workspace/library.": ["src/workspace/", "src/spec/", ...base],
   "src/workspace/": ["src/runtimes/plan.", "src/runtimes/tool.", "src/audit/store.", "src/audit/wording.", ...base],

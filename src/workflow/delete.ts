@@ -1,9 +1,9 @@
 import { HarnessError } from "../errors.js";
 import { stopRun } from "../run/control/client.js";
 import { can } from "../runtimes/catalog.js";
+import { Checkout } from "../workspace/clone/checkouts.js";
 import { StoredDraft } from "../workspace/stored.js";
 import { ambiguous, findItems, type Inventory, type Item } from "./inventory.js";
-import { Checkout } from "./source/checkouts.js";
 
 /** What deleting `reference` means, in order: a kept sandbox goes after the run that is using it. */
 export function chooseToDelete(inventory: Inventory, reference: string, force: boolean): Item[] {

@@ -1,8 +1,8 @@
 import { check } from "../doctor/check.js";
 import { type Diagnosis, diagnose } from "../doctor/diagnose.js";
 import { type RunOptions, withDefaults } from "../run/options.js";
+import { findOnRemote } from "../workspace/clone/clone.js";
 import { WorkflowLoader } from "./load.js";
-import { findOnRemote } from "./source/clone.js";
 import { layOutSource } from "./source/layout.js";
 
 /** The doctor's findings for the run that a file describes. Its source is asked for the ref, and not cloned. */

@@ -8,8 +8,8 @@ import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import { can, ENGINE } from "../runtimes/catalog.js";
 import type { KeptSandbox, KeptSandboxes } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
+import { Checkout } from "../workspace/clone/checkouts.js";
 import { listDrafts, type StoredDraft } from "../workspace/stored.js";
-import { Checkout } from "./source/checkouts.js";
 
 /** The shape of `harness get --json`. */
 export interface Item {

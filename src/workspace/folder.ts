@@ -2,7 +2,17 @@
  * Reaches files in a tree that a sandbox may be changing, without ever following a link. A folder is held open, and
  * each name is looked up in that open folder, so swapping a folder above it for a link changes nothing.
  */
-import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  type Stats,
+} from "node:fs";
 import { errnoOf } from "../errors.js";
 
 /** A name or path with one character for each byte, because a file's name need not be UTF-8. */

@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import type { Command, OptionValues } from "commander";
 import { checkoutOf, chooseToDelete, deleteItem } from "../../workflow/delete.js";
 import { type Inventory, type Item, takeInventory } from "../../workflow/inventory.js";
-import { unsavedWork } from "../../workflow/source/unsaved-work.js";
+import { unsavedWork } from "../../workspace/clone/unsaved-work.js";
 import { addInventoryFlags } from "../arguments.js";
 import { notify, printJson } from "../output.js";
 

@@ -6,7 +6,7 @@ import { runsInCluster } from "../../plan/choose-runtime.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../../runtimes/plan.js";
 import type { LoadedSpec, RunSpec } from "../../spec/spec.js";
 import { volumeOf } from "../../spec/values.js";
-import { Checkout } from "./checkouts.js";
+import { Checkout } from "../../workspace/clone/checkouts.js";
 import type { Source } from "./source.js";
 
 /** How a source joins a run. */

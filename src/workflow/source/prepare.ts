@@ -5,11 +5,11 @@ import { HarnessError, invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import type { SettledOptions } from "../../run/options.js";
 import { SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
+import { clone } from "../../workspace/clone/clone.js";
+import { fingerprint } from "../../workspace/clone/fingerprint.js";
 import type { DraftInUse } from "../../workspace/draft/use.js";
 import { WORKSPACE_MODULES } from "../../workspace/modules.js";
 import { writePayload } from "../payloads.js";
-import { clone } from "./clone.js";
-import { fingerprint } from "./fingerprint.js";
 import type { SourceLayout } from "./layout.js";
 import type { Source } from "./source.js";
 

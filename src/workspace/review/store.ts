@@ -10,7 +10,6 @@ import {
   mkdirSync,
   openSync,
   readFileSync,
-  
   readSync,
   renameSync,
   rmSync,

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { expect, it } from "vitest";
 import { foldersOf } from "../../../src/host/environment.js";
-import { Checkout } from "../../../src/workflow/source/checkouts.js";
+import { Checkout } from "../../../src/workspace/clone/checkouts.js";
 import { Machine } from "../../support/machine.js";
 import { writeFiles } from "../../support/scratch.js";
 import { fakeKubectl } from "./fake-kubectl.js";

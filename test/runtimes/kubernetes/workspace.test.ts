@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { type Header, pack } from "tar-stream";
 import { describe, expect, it } from "vitest";
-import { mirror } from "../../../src/runtimes/kubernetes/workspace/mirror.js";
-import { type ArchiveLimits, unpack } from "../../../src/runtimes/kubernetes/workspace/unpack.js";
+import { mirror } from "../../../src/workspace/transfer/mirror.js";
+import { type ArchiveLimits, unpack } from "../../../src/workspace/transfer/unpack.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 function unpackInto(root: string, headers: Partial<Header>[], limits?: ArchiveLimits) {

@@ -1,12 +1,12 @@
 /** Brings folders of a pod to this machine, over a connection that may break. */
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { unpack } from "../../../workspace/transfer/unpack.js";
 import { complaintOf } from "../../tool.js";
 import type { PodLink } from "../kubectl.js";
 import { SEND_FILES } from "../manifests/scripts.js";
 import { CONTAINER } from "../manifests/workload.js";
 import { newMark, UntilMark } from "../until-mark.js";
-import { unpack } from "./unpack.js";
 
 export interface Download {
   link: PodLink;

@@ -5,18 +5,19 @@ import { Readable } from "node:stream";
 import { pack } from "tar-stream";
 import { HarnessError, messageOf } from "../../../errors.js";
 import { printable } from "../../../host/printable.js";
+import { type Guards, mirror, statsOf } from "../../../workspace/transfer/mirror.js";
+import { packFiles } from "../../../workspace/transfer/pack.js";
 import { kubectlFailure, type PodLink } from "../kubectl.js";
+import { LAST_ENTRY } from "../manifests/scripts.js";
 import { CONTAINER, copiedMounts } from "../manifests/workload.js";
 import type { ClusterPlan } from "../supported.js";
 import { type Download, download } from "./download.js";
-import { type Guards, mirror, statsOf } from "./mirror.js";
-import { packFiles } from "./pack.js";
 
 const SHOWN_REMARKS = 10;
 
 export async function sendFiles(link: PodLink, plan: ClusterPlan, signal: AbortSignal): Promise<void> {
   const archive = pack();
-  const packing = packFiles(archive, copiedMounts(plan), plan.files);
+  const packing = packFiles(archive, copiedMounts(plan), plan.files, LAST_ENTRY);
   packing.catch((error) => archive.destroy(error));
   const result = await link.kubectl.feed(link.attach(CONTAINER.files), Readable.from(archive), signal);
   if (!result.succeeded) throw kubectlFailure("send the workspace to the pod", result);

@@ -8,10 +8,10 @@ import type { RunInfo } from "../../audit/store.js";
 import { causeOf, HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
 import { isWithin, realPath } from "../../host/paths.js";
-import type { Source } from "./source.js";
+import type { Repository } from "../../runtimes/plan.js";
 
 /** What was cloned. */
-export interface CheckoutRecord extends Omit<Source, "login"> {
+export interface CheckoutRecord extends Omit<Repository, "login"> {
   name?: string;
   commit: string;
 }

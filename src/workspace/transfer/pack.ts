@@ -2,15 +2,22 @@ import { createReadStream, lstatSync, readdirSync, readlinkSync } from "node:fs"
 import { join, posix } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Pack } from "tar-stream";
-import type { BindMount, SandboxFile } from "../../plan.js";
-import { LAST_ENTRY } from "../manifests/scripts.js";
+import type { BindMount, SandboxFile } from "../../runtimes/plan.js";
 
-/** Fills and ends `archive`. Its names are the sandbox's paths, without the first slash. */
-export async function packFiles(archive: Pack, folders: BindMount[], files: SandboxFile[]): Promise<void> {
+/**
+ * Fills and ends `archive`. Its names are the sandbox's paths, without the first slash.
+ * The empty `lastEntry` shows its reader that it is whole.
+ */
+export async function packFiles(
+  archive: Pack,
+  folders: BindMount[],
+  files: SandboxFile[],
+  lastEntry: string,
+): Promise<void> {
   for (const { source, target } of folders) await add(archive, source, target.slice(1));
   for (const { path, content, mode = 0o644 } of files)
     archive.entry({ name: path.slice(1), mode }, Buffer.from(content));
-  archive.entry({ name: LAST_ENTRY }, "");
+  archive.entry({ name: lastEntry }, "");
   archive.finalize();
 }
 

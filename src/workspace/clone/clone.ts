@@ -1,21 +1,24 @@
 /** Clones with the user's own git, so their logins, proxies and URL rewrites apply and the sandbox needs none. */
 
-import type { Finding } from "../../doctor/check.js";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
 import { printable } from "../../host/printable.js";
+import type { Repository } from "../../runtimes/plan.js";
 import { runTool, type ToolResult } from "../../runtimes/tool.js";
-import type { Source } from "./source.js";
+import { NO_HOOKS, withoutRepository } from "../git.js";
 
 type Git = (...args: string[]) => Promise<ToolResult>;
 
-/** Set when harness is called from a git hook. They would turn these commands on the user's own repository. */
-const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|\w*OBJECT_DIRECTOR\w+)$/;
 const LOGIN_HELPER = `!f() { printf 'username=%s\\npassword=%s\\n' "$HARNESS_GIT_USERNAME" "$HARNESS_GIT_PASSWORD"; }; f`;
 
 /** Fills the empty `folder`, and returns the commit that is checked out. */
-export async function clone(source: Source, folder: string, env: Environment, signal: AbortSignal): Promise<string> {
+export async function clone(
+  source: Repository,
+  folder: string,
+  env: Environment,
+  signal: AbortSignal,
+): Promise<string> {
   const git = gitIn(folder, source, env, signal);
   // Without --no-local, the clone of a folder shares its object files, and the sandbox could rewrite the original's.
   const options = ["--quiet", "--no-local", "--no-checkout", "--no-recurse-submodules", "--origin=origin"];
@@ -28,7 +31,11 @@ export async function clone(source: Source, folder: string, env: Environment, si
 }
 
 /** Asks whether a clone would find the ref. */
-export async function findOnRemote(source: Source, env: Environment, signal?: AbortSignal): Promise<Finding> {
+export async function findOnRemote(
+  source: Repository,
+  env: Environment,
+  signal?: AbortSignal,
+): Promise<{ status: "ok" | "warning"; detail: string }> {
   const { repo, ref = "HEAD" } = source;
   // The current folder may be a repository whose configuration a sandbox wrote.
   const listed = await gitIn("/", source, env, signal)("ls-remote", "--", repo, ref);
@@ -38,7 +45,7 @@ export async function findOnRemote(source: Source, env: Environment, signal?: Ab
   return { status: "warning", detail: `${repo} answers. Only a clone can tell whether it has the commit ${ref}.` };
 }
 
-async function findRef(git: Git, { repo, ref = "HEAD" }: Source): Promise<{ commit: string; checkout: string[] }> {
+async function findRef(git: Git, { repo, ref = "HEAD" }: Repository): Promise<{ commit: string; checkout: string[] }> {
   const commitOf = async (name: string): Promise<string> =>
     (await git("rev-parse", "--quiet", "--verify", `${name}^{commit}`)).stdout.trim();
   const branch = ref.replace(/^refs\/heads\//, "");
@@ -59,24 +66,21 @@ function missingRef(repo: string, ref: string): HarnessError {
   return new HarnessError("not-found", `${repo} has no ${missing}.`, { fix: "Check spec.source.ref." });
 }
 
-function gitIn(cwd: string, { repo, login }: Source, userEnv: Environment, signal?: AbortSignal): Git {
+function gitIn(cwd: string, { repo, login }: Repository, userEnv: Environment, signal?: AbortSignal): Git {
   const program = findProgram("git", userEnv);
   if (!program)
     throw new HarnessError("unavailable", "spec.source needs git on this machine.", { fix: "Install git." });
   const env = {
-    ...Object.fromEntries(Object.entries(userEnv).filter(([name]) => !REPOSITORY_VARIABLES.test(name))),
+    ...withoutRepository(userEnv),
     GIT_TERMINAL_PROMPT: "0",
     HARNESS_GIT_USERNAME: login?.username,
     HARNESS_GIT_PASSWORD: login?.password,
   };
   const settings = [
-    // A relative hooks path in the user's configuration would run the repository's own scripts.
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
     // The login is in no argument and no file, goes to one host, and is not offered to the user's helpers to store.
     ...(login ? ["credential.helper=", `credential.${new URL(repo).origin}.helper=${LOGIN_HELPER}`] : []),
   ].flatMap((setting) => ["-c", setting]);
-  return (...args) => runTool(program, [...settings, ...args], { cwd, env, signal, detached: true });
+  return (...args) => runTool(program, [...NO_HOOKS, ...settings, ...args], { cwd, env, signal, detached: true });
 }
 
 function failure(action: string, { stderr }: ToolResult): HarnessError {

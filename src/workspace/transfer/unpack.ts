@@ -8,8 +8,8 @@ import { join, posix } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
-import { causeOf, errnoOf } from "../../../errors.js";
-import { printable } from "../../../host/printable.js";
+import { causeOf, errnoOf } from "../../errors.js";
+import { printable } from "../../host/printable.js";
 
 export interface ArchiveLimits {
   bytes: number;
