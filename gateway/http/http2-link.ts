@@ -4,7 +4,7 @@ import { DialError } from "../outbound/faults.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { endToEnd, type Header } from "./headers.js";
-import { bodyOf, http2Headers, MAX_HEADER_PAIRS } from "./http2-streams.js";
+import { bodyOf, http2Headers, MAX_HEADER_PAIRS, writeBody } from "./http2-streams.js";
 import { type Link, MAX_RESPONSE_HEAD_BYTES, type ServerReply } from "./link.js";
 import type { OutgoingRequest } from "./request.js";
 
@@ -54,7 +54,9 @@ export class Http2Link implements Link {
         resolve(isAll ? reply : { ...reply, body: received });
       });
       stream.on("wantTrailers", () => source?.readableEnded && !stream.closed && stream.sendTrailers({}));
-      source?.on("error", (error) => this.destroy(error)).pipe(stream);
+      // A server may answer and close the stream before it has the whole request. Only the source's fault is one here.
+      source?.on("error", (error) => stream.closed || this.destroy(error));
+      if (source) writeBody(source, stream).catch(() => {});
     });
   }
 

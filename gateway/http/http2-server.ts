@@ -5,7 +5,7 @@
 import { METHODS } from "node:http";
 import { constants, performServerHandshake, type ServerHttp2Stream } from "node:http2";
 import type { Readable } from "node:stream";
-import { finished, pipeline } from "node:stream/promises";
+import { finished } from "node:stream/promises";
 import { httpAnswer, Refusal } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
 import { MAX_HEAD_BYTES } from "../limits.js";
@@ -14,13 +14,13 @@ import type { Wire } from "../streams/wire.js";
 import { type ClientConnection, type ClientRequest, exchange } from "./exchange.js";
 import type { Reply } from "./forwarding.js";
 import { endToEnd, type Header, HeaderList, pairsOf } from "./headers.js";
-import { bodyOf, http2Headers, MAX_HEADER_PAIRS } from "./http2-streams.js";
+import { bodyOf, http2Headers, MAX_HEADER_PAIRS, writeBody } from "./http2-streams.js";
 import { entranceFacts, NEVER_WITH_BODY, type RequestHead } from "./request.js";
 import type { Upstream } from "./upstream.js";
 
-const STREAM_WINDOW_BYTES = 256 * 1024;
+const STREAM_WINDOW_BYTES = 1024 * 1024;
 const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
-const SESSION_MEMORY_MB = 32;
+const SESSION_MEMORY_MB = 64;
 const GRPC_STATUS = { permissionDenied: "7", unavailable: "14" };
 
 export class Http2Server {
@@ -35,7 +35,8 @@ export class Http2Server {
   serve(client: Wire, entrance: Entrance, upstream: Upstream): void {
     const { gate, limits } = this.#context;
     const connection: ClientConnection = { context: this.#context, entrance, upstream };
-    const session = performServerHandshake(new WireStream(client, { allowHalfOpen: false }), {
+    // After some protocol errors Node stops reading without a word, and would never see the client go.
+    const session = performServerHandshake(new WireStream(client, { closesAtEnd: true }), {
       settings: {
         maxConcurrentStreams: limits.streamsPerConnection,
         maxHeaderListSize: MAX_HEAD_BYTES,
@@ -47,8 +48,13 @@ export class Http2Server {
     session.setLocalWindowSize(SESSION_WINDOW_BYTES);
     const refuse = (reason: "malformed" | "overloaded"): Promise<Refusal> =>
       gate.refuse({ ...entranceFacts(entrance), reason });
+    const close = (code?: number): void => {
+      session.destroy(undefined, code);
+      // One turn lets the GOAWAY frame out first.
+      setImmediate(() => client.close());
+    };
     let active = 0;
-    const idle = setTimeout(() => active === 0 && session.close(), limits.keepAliveMs);
+    const idle = setTimeout(() => active === 0 && close(), limits.keepAliveMs);
     session.on("error", ({ code }: NodeJS.ErrnoException) => code?.startsWith("ERR_HTTP2_") && refuse("malformed"));
     session.on("close", () => client.close());
     client.onClose(() => {
@@ -67,7 +73,7 @@ export class Http2Server {
       // A reset frees a stream at once, but not the work on it. Without this, resets would lift the limit on streams.
       if (active >= 2 * limits.streamsPerConnection) {
         refuse("overloaded");
-        return session.destroy(undefined, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+        return close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
       }
       active++;
       this.#active++;
@@ -149,7 +155,7 @@ async function respond(stream: ServerHttp2Stream, { status, headers, body, trail
       stream.destroy(error as Error);
     }
   });
-  await pipeline(source, stream);
+  await writeBody(source, stream);
 }
 
 /** Answers a stream with a refusal or a fault. The connection's other streams go on. */

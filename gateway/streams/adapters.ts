@@ -50,7 +50,8 @@ export class DuplexWire extends Wire {
 export class WireStream extends Duplex {
   #wire: Wire | undefined;
 
-  constructor(wire: Wire, { allowHalfOpen = true } = {}) {
+  /** With `closesAtEnd`, the peer's end is a hang-up, which closes the wire even while nobody reads. */
+  constructor(wire: Wire, { allowHalfOpen = true, closesAtEnd = false } = {}) {
     super({ allowHalfOpen });
     this.#wire = wire;
     // The stream's user may have no error listener yet, so it sees an error as an early close.
@@ -59,7 +60,7 @@ export class WireStream extends Duplex {
       data: (chunk) => {
         if (!this.push(Buffer.from(chunk))) wire.pause();
       },
-      end: () => this.push(null),
+      end: () => (closesAtEnd ? process.nextTick(() => this.destroy()) : this.push(null)),
     });
     wire.onClose((error) => {
       if (error || !wire.hasEnded || this.readableEnded) this.destroy(error);

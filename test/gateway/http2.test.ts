@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import http2 from "node:http2";
+import { setTimeout } from "node:timers/promises";
 import tls from "node:tls";
+import fc from "fast-check";
 import { expect, it, onTestFinished } from "vitest";
 import { certificate, describeGateway, fetchOver, listen, readToEnd, secure, startRig } from "./rig.js";
 
@@ -51,6 +53,21 @@ async function start(settings = {}) {
       return seen;
     },
   };
+}
+
+const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+
+function frame(type, flags, id, payload) {
+  const head = Buffer.from([0, 0, 0, type, flags, 0, 0, 0, id]);
+  head.writeUIntBE(payload.length, 0, 3);
+  return Buffer.concat([head, Buffer.from(payload)]);
+}
+
+/** A request's head in HPACK, with nothing checked. */
+function headBlock(fields) {
+  const literal = (text) => [text.length, ...Buffer.from(text)];
+  const all = { ":method": "POST", ":scheme": "https", ":authority": HOST, ":path": "/", ...fields };
+  return Object.entries(all).flatMap(([name, value]) => [0, ...literal(name), ...literal(value)]);
 }
 
 const echo = (stream) => {
@@ -168,18 +185,12 @@ describeGateway("HTTP/2 in opened TLS", () => {
   it("lets nothing be smuggled to an HTTP/1.1 server in frames that no library would write", async () => {
     const rig = await start();
     const server = await rig.httpOrigin(443);
-    const frame = (type, flags, id, payload) => {
-      const head = Buffer.from([0, 0, 0, type, flags, 0, 0, 0, id]);
-      head.writeUIntBE(payload.length, 0, 3);
-      return Buffer.concat([head, Buffer.from(payload)]);
-    };
-    const literal = (text) => [text.length, ...Buffer.from(text)];
     const send = async (fields, body = "") => {
-      const all = { ":method": "POST", ":scheme": "https", ":authority": HOST, ":path": "/", ...fields };
-      const block = Object.entries(all).flatMap(([name, value]) => [0, ...literal(name), ...literal(value)]);
       const socket = rig.dialTls().on("error", () => {});
-      socket.write(Buffer.concat([Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), frame(4, 0, 0, "")]));
-      socket.write(Buffer.concat([frame(1, 4, 1, block), frame(0, 1, 1, body), frame(7, 0, 0, Buffer.alloc(8))]));
+      socket.write(Buffer.concat([PREFACE, frame(4, 0, 0, "")]));
+      socket.write(
+        Buffer.concat([frame(1, 4, 1, headBlock(fields)), frame(0, 1, 1, body), frame(7, 0, 0, Buffer.alloc(8))]),
+      );
       await readToEnd(socket);
     };
     const smuggled = "GET /smuggled HTTP/1.1\r\nHost: a\r\n\r\n";
@@ -198,6 +209,53 @@ describeGateway("HTTP/2 in opened TLS", () => {
     const arrived = server.requests.map(({ url, headers, body }) => JSON.stringify([url, headers, String(body)]));
     expect(arrived.join()).toMatch(/control.*whole/);
     expect(arrived.join()).not.toContain("smuggled");
+  });
+
+  it("survives any frames and hang-ups, lets nothing unlisted out, and closes each record", async () => {
+    const rig = await start({ requestRules: [`* ${HOST}/in/**`] });
+    const seen = await rig.origin((stream, { ":path": path }) => {
+      if (path === "/in/reset") stream.close(NGHTTP2_CANCEL);
+      else if (path === "/in/gone") stream.session.destroy();
+      else if (path === "/in/echo") echo(stream);
+      else stream.respond() || stream.writableEnded || stream.end(Buffer.alloc(200_000));
+    });
+    const ids = fc.constantFrom(1, 3, 3, 5, 7);
+    const heads = fc.record({
+      ":method": fc.constantFrom("GET", "POST", "POST", "HEAD"),
+      ":path": fc.constantFrom("/in/reset", "/in/gone", "/in/echo", "/in/large", "/out"),
+    });
+    const frames = fc.oneof(
+      { weight: 4, arbitrary: fc.tuple(fc.constant(1), fc.constantFrom(4, 5), ids, heads.map(headBlock)) },
+      { weight: 3, arbitrary: fc.tuple(fc.constant(0), fc.constantFrom(0, 1), ids, fc.uint8Array()) },
+      {
+        weight: 2,
+        arbitrary: fc.tuple(fc.constant(3), fc.constant(0), ids, fc.constantFrom([0, 0, 0, 0], [0, 0, 0, 8])),
+      },
+      { weight: 1, arbitrary: fc.tuple(fc.nat(10), fc.nat(255), ids, fc.uint8Array()) },
+    );
+    const scripts = fc.tuple(
+      fc.array(fc.tuple(frames, fc.nat(20)), { minLength: 1 }),
+      fc.constantFrom("end", "destroy"),
+    );
+    const play = async ([steps, ending]) => {
+      const socket = rig.dialTls().on("error", () => {});
+      // The frames then meet an exchange that is under way.
+      const opening = [frame(4, 0, 0, ""), frame(1, 4, 1, headBlock({ ":path": "/in/echo" })), frame(0, 0, 1, "live")];
+      socket.write(Buffer.concat([PREFACE, ...opening]));
+      await new Promise((resolve) => socket.on("data", (chunk) => chunk.includes("live") && resolve()));
+      for (const [parts, pause] of steps) {
+        socket.write(frame(...parts));
+        if (pause > 5) await setTimeout(pause);
+      }
+      socket[ending]();
+    };
+    for (let seed = 0; seed < 3; seed++) await Promise.all(fc.sample(scripts, { seed, numRuns: 8 }).map(play));
+
+    expect((await rig.call({ ":path": "/in/echo" }, "alive")).text).toBe("alive");
+    rig.session.close();
+    expect(seen.heads.filter((head) => !head[":path"].startsWith("/in/"))).toEqual([]);
+    const isOpen = ({ id, decision }) => decision === "allow" && !rig.closes().some((close) => close.id === id);
+    await expect.poll(() => rig.decisions().filter(isOpen)).toEqual([]);
   });
 
   it.each([NGHTTP2_CANCEL, NGHTTP2_NO_ERROR])("never passes half a body on as a whole one (reset %i)", async (code) => {
