@@ -130,6 +130,12 @@ export class Body {
     return this.#outgoing?.readableEnded === true;
   }
 
+  /** For the gateway: why the sender or an observer broke the body off, if one did. */
+  get fault(): Error | undefined {
+    const error: NodeJS.ErrnoException | null | undefined = this.#outgoing?.errored;
+    return error && error.code !== "ERR_STREAM_PREMATURE_CLOSE" ? error : undefined;
+  }
+
   /** For the gateway: ends the observers, unless the body's own end already has. */
   async close(error: unknown): Promise<void> {
     await this.#observing;

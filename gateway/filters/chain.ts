@@ -75,7 +75,12 @@ async function resultOf(hook: () => FilterResult | Promise<FilterResult>): Promi
       const { host, reason } = error.facts;
       return { reason: "filter-failed", why: `checking it takes a request to ${host}, which was refused (${reason})` };
     }
-    if (error instanceof DialError || typeof (error as NodeJS.ErrnoException)?.code === "string") throw error;
+    if (isNetworkFault(error)) throw error;
     return { reason: "filter-failed" };
   }
+}
+
+/** Node's sockets and TLS throw a plain `Error` with a code. A mistake in a filter is a `TypeError` or the like. */
+function isNetworkFault(error: unknown): boolean {
+  return error instanceof DialError || (error instanceof Error && error.name === "Error" && "code" in error);
 }

@@ -29,7 +29,10 @@ export async function exchange(connection: ClientConnection, client: ClientReque
   let reply: Reply | undefined;
   // A client that has its last byte may hang up before the write is confirmed. That is no fault.
   const isDelivered = (): boolean => client.isGone() && reply?.body.isPassedOn === true;
-  const abandon = (): void => (isDelivered() ? undefined : forwarding?.cut(new Error("the client hung up")));
+  const abandon = (): void => {
+    // A broken body closes the client's side too, which is then not the cause.
+    if (!isDelivered()) forwarding?.cut(reply?.body.fault ?? new Error("the client hung up"));
+  };
   const stopListening = client.onHangUp(abandon);
   try {
     const checked = checkRequest(context, entrance, client.head);

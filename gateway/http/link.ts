@@ -79,6 +79,8 @@ export class Http1Link implements Link {
       outgoing.on("error", reject).on("close", () => reject(new DialError("the server closed the connection")));
       outgoing.on("response", (message) => {
         this.#isComplete = () => outgoing.writableEnded && message.readableEnded;
+        // Node would take a reset for the end of a body that has no stated length.
+        outgoing.on("error", (error) => message.complete || message.destroy(error));
         const reply = { ...replyOf(message), body: message.on("error", () => {}) };
         // Squid's own error pages may quote the request, with the proxy's password in it.
         if (!this.#forwarder || (reply.status !== 407 && !message.headers["x-squid-error"])) return resolve(reply);

@@ -70,7 +70,7 @@ for (const version of ["--http1.1", "--http2"]) {
     it("rewrites whole messages, up to a cap on their decompressed size, and refuses by failing", async () => {
       const rig = await start(() => ({
         async request(request) {
-          if (request.path === "/fail") throw new TypeError(REAL);
+          if (request.path === "/fail") new URL(REAL);
           request.path += "?seen";
           request.body.replace(String(await request.body.read(100)).toUpperCase());
         },
@@ -137,6 +137,19 @@ for (const version of ["--http1.1", "--http2"]) {
 }
 
 describeGateway("a filter's hosts", () => {
+  it("cannot pass off a reset as the end of a body that has no length", async () => {
+    const [sockets, ends] = [[], []];
+    const observer = { data: () => sockets[0].resetAndDestroy(), end: (error) => ends.push(error?.code) };
+    const hooks = () => ({ response: ({ body }) => body.observe(observer) });
+    const rig = await startRig({ rules: [`${HOST}:80`], filters: { test: { hosts: [`${HOST}:80`], hooks } } });
+    await rig.tcpOrigin(80, (socket) => {
+      sockets.push(socket.once("data", () => socket.write("HTTP/1.1 200 OK\r\n\r\nhalf")));
+    });
+    expect(await rig.proxy(get(`http://${HOST}/`, HOST))).toMatch(/half\r\n$/);
+    expect(ends).toEqual(["ECONNRESET"]);
+    await expect.poll(rig.closes).toMatchObject([{ error: "ECONNRESET" }]);
+  });
+
   it("pass it on plain HTTP too, are allowed only if granted, and have no other port under a broader entry", async () => {
     const seen = [];
     const hooks = () => ({
