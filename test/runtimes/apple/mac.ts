@@ -1,4 +1,4 @@
-// A Mac whose `container` program is fake-container.mjs.
+// A Mac whose `container` program is fake-container.sh.
 import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
@@ -11,7 +11,8 @@ import { contextWith } from "../images/context.js";
 
 export function mac(env: NodeJS.ProcessEnv = {}) {
   const bin = scratchFolder();
-  symlinkSync(join(import.meta.dirname, "fake-container.mjs"), join(bin, "container"));
+  symlinkSync(join(import.meta.dirname, "fake-container.sh"), join(bin, "container"));
+  symlinkSync(join(import.meta.dirname, "fake-programs.mjs"), join(bin, "programs.mjs"));
   symlinkSync(process.execPath, join(bin, "node"));
   const context = contextWith({ PATH: bin, FAKE_STATE: bin, FAKE_DOMAINS: "host.docker.internal", ...env });
   const stages = join(context.env.HOME, ".cache/harness/apple");
