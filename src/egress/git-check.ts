@@ -21,8 +21,9 @@ const DEPENDS_ON_BODY = {
 
 /** Without `method`, a path on a git host is a repository to fetch, or `REPO:BRANCH` to push to. */
 export function judgeGit(git: GitConfig, target: Target, method = "", path = ""): GitVerdict | undefined {
-  if (!git.hosts.includes(entryFor(target.host, target.port))) return undefined;
-  if (!method && path.length <= 1) return allowed("only for what --git allows");
+  const entry = entryFor(target.host, target.port);
+  if (!git.hosts.includes(entry)) return undefined;
+  if (!method && path.length <= 1 && git.grants?.includes(entry)) return allowed("only for what --git allows");
   const repositories = repositoriesOf(git.rules);
   const isGitHost = repositories.some((repository) => repository.target.host === target.host);
   if (!method && isGitHost && !path.includes("/info/")) return judgeRepository(git, target, path);

@@ -1,12 +1,15 @@
 /** From what a user wrote after `--git` to the filter's settings, and what the sandbox and the user are told of them. */
 import { gitScopeOf } from "../../gateway/policy/git-request.js";
 import { describeAccess, isOnGitHub, parseGitRule, repositoriesOf } from "../../gateway/policy/git-rule.js";
-import { entryFor, HTTP_PORT, MACHINE_HOST, parseTarget, TLS_PORT } from "../../gateway/policy/index.js";
+import { formatTarget, HTTP_PORT, MACHINE_HOST, parseTarget, TLS_PORT } from "../../gateway/policy/index.js";
 import type { GitConfig } from "../../gateway/protocol/filters.js";
 import { invalidInput } from "../errors.js";
 import { asInputError } from "./entries.js";
 import type { EgressList } from "./list.js";
 import { refuseUnenforceableFilter } from "./machine.js";
+
+/** All of an ssh remote before its path, as a URL or as `USER@HOST:`. */
+const SSH_PREFIX = /^(?:(?:git\+)?ssh:\/\/(?:[\w.-]+@)?([\w.-]+)(?::\d+)?\/|(?:[\w.-]+@)?([\w.-]+):(?!\/\/)\/?)/;
 
 export function readGitRules(values: string[], list: Pick<EgressList, "rules" | "localOnly">): GitConfig | undefined {
   if (values.length === 0) return undefined;
@@ -48,14 +51,21 @@ export function gitWarnings(git: GitConfig | undefined, entries: string[]): stri
     .map((entry) => `--git does not limit ${entry}. With a key or token, the sandbox can push anything that way.`);
 }
 
-/** git settings that send the hosts' ssh remotes over HTTPS, where the gateway can read them. */
-export function gitRewrites(git: GitConfig | undefined): [key: string, value: string][] {
+/**
+ * git settings that send the hosts' ssh remotes over HTTPS, where the gateway can read them. git matches only by
+ * prefix, so another user or port is known only from `remotes`, the URLs in the workspace's own settings.
+ */
+export function gitRewrites(git: GitConfig | undefined, remotes: string[]): [key: string, value: string][] {
   const targets = new Map(git?.rules.map(parseGitRule).map(({ target }) => [target.host, target]));
-  return [...targets.values()].flatMap(({ host, port }) => {
-    const name = entryFor(host, port).replace(/:\d+$/, "");
-    const url = port === HTTP_PORT ? `http://${name}/` : `https://${name}${port === TLS_PORT ? "" : `:${port}`}/`;
-    const spellings = [`git@${name}:`, `git@${name}:/`, `ssh://git@${name}/`, `ssh://git@${name}:22/`];
-    return spellings.map((spelling): [string, string] => [`url.${url}.insteadOf`, spelling]);
+  return [...targets.values()].flatMap((target) => {
+    const name = formatTarget(target).replace(/:\d+$/, "");
+    const url = new URL(`${target.port === HTTP_PORT ? "http" : "https"}://${formatTarget(target)}`);
+    const own = remotes.flatMap((remote) => {
+      const [prefix, inUrl, inShortForm] = SSH_PREFIX.exec(remote) ?? [];
+      return prefix && (inUrl ?? inShortForm)?.toLowerCase() === name ? [prefix] : [];
+    });
+    const prefixes = new Set([`git@${name}:`, `git@${name}:/`, `ssh://git@${name}/`, `ssh://git@${name}:22/`, ...own]);
+    return [...prefixes].map((prefix): [string, string] => [`url.${url}.insteadOf`, prefix]);
   });
 }
 

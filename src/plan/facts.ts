@@ -15,8 +15,8 @@ import { volumeOf } from "../spec/values.js";
 import { findGitControls, type GitControls } from "../workspace/direct/git-controls.js";
 import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js";
 import type { DraftFacts } from "../workspace/draft/facts.js";
-import { readUserGit, type UserGit } from "../workspace/git-settings.js";
 import { WORKSPACE_MODULES } from "../workspace/modules.js";
+import { readRemotes, readUserGit, type UserGit } from "../workspace/git-settings.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
@@ -54,6 +54,8 @@ export interface HostFacts extends Caller {
   setupList: EgressList;
   git: GitControls;
   userGit: UserGit;
+  /** The URLs of the workspace's remotes. They are read only for `--git`. */
+  gitRemotes: string[];
   guardedPaths: GuardedPath[];
   agent?: AgentFacts;
 }
@@ -91,6 +93,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     git: findGitControls(isLocked(spec) ? writableSources(draft ? volumes : mounts) : []),
     userGit: await userGit,
     agent,
+    gitRemotes: spec.git ? readRemotes(locate(spec.workspace ?? "."), folders.home) : [],
   };
   return { ...facts, guardedPaths: pathsToGuard(spec, facts) };
 }

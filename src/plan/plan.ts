@@ -1,6 +1,6 @@
 import { join, posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
-import { gitInstructions } from "../egress/git.js";
+import { gitInstructions, gitRewrites } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
@@ -82,8 +82,8 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
 }
 
 /** All that git in the sandbox is told, beside the user's identity and ignore list. */
-function gitSettingsOf({ egress }: HostFacts): GitSetting[] {
-  return [...credentialHelpers(egress.config.secrets)];
+function gitSettingsOf({ egress, gitRemotes }: HostFacts): GitSetting[] {
+  return [...credentialHelpers(egress.config.secrets), ...gitRewrites(egress.config.filters?.git, gitRemotes)];
 }
 
 function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, string>): AgentPlan | undefined {

@@ -58,6 +58,11 @@ export async function readUserGit(place: GitPlace): Promise<UserGit> {
   };
 }
 
+export function readRemotes(workspace: string, home: string): string[] {
+  const { entries } = readConfig([join(workspace, ".git/config")], home);
+  return entries.filter(({ key }) => /^(remote|submodule)\..+\.(push)?url$/.test(key)).map(({ value }) => value);
+}
+
 async function askUserSettings(place: GitPlace): Promise<GitSetting[] | undefined> {
   const cwd = existsSync(place.workspace) ? place.workspace : "/";
   const fields = await askGit(place, ["config", "--list", "--show-scope", "-z"], cwd);
