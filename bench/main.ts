@@ -6,6 +6,7 @@ import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
 import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
+import { git } from "./sections/git.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
 import { startup } from "./sections/startup.js";
@@ -17,6 +18,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   detached,
   memory,
   audit,
+  git,
   drafts,
 };
 /** `relay` has every row of `gateway`. */
