@@ -79,11 +79,13 @@ export function describeRealAgent(agent: RealAgent): void {
       expect(refusals(machine)).toEqual([]);
     });
 
-    it("does it with --hide-keys, and the provider gets the real key", async () => {
+    it("does it with --hide-keys, and the provider gets the real key and the run's branches", async () => {
+      const git = ["--git", "other.test/acme/app:agent/*"];
       const key = `sk-${newMarker()}`;
       const machine = newMachine(withKey(key));
-      expectTaskDone(machine, await machine.harness([...cloud, ...trust(), "--hide-keys", ...TASK]));
+      expectTaskDone(machine, await machine.harness([...cloud, ...trust(), "--hide-keys", ...git, ...TASK]));
       expect(modelReceived(key).at(-1)).toMatchObject({ key, step: { text: ANSWER } });
+      expect(JSON.stringify(modelReceived(key).at(-1).body)).toContain("acme/app: fetch, and push to agent/*");
       expect(refusals(machine)).toEqual([]);
     });
 
