@@ -13,6 +13,7 @@ import {
   type FilterServices,
   type HttpFilter,
 } from "./filter.js";
+import { asRefusal } from "./git/bodies.js";
 import { GitHubApi } from "./git/github.js";
 import { LFS_TYPE, LfsTransfers } from "./git/lfs.js";
 import { checkPush } from "./git/push.js";
@@ -47,7 +48,7 @@ export function createFilter(config: GitConfig, services: FilterServices): HttpF
   return {
     covers: covering(config.hosts),
     async request(request) {
-      const refusal = await check(request);
+      const refusal = await check(request).catch(asRefusal);
       return refusal && { answer: answerFor(request, refusal), ...refusal };
     },
     async response(response, request) {

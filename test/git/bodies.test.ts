@@ -6,7 +6,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { buildSchema, graphql } from "graphql";
 import { describe, expect, it } from "vitest";
-import { Body, BodyError } from "../../gateway/filters/body.js";
+import { Body } from "../../gateway/filters/body.js";
 import { pushParser } from "../../gateway/filters/git/push.js";
 import { createFilter } from "../../gateway/filters/git.js";
 import { HeaderList } from "../../gateway/http/headers.js";
@@ -45,9 +45,7 @@ function newFilter() {
     const body = new Body(Readable.from([Buffer.from(content)]), encoding);
     const headers = new HeaderList(encoding ? [["content-encoding", encoding]] : []);
     const request = { target: parseTarget(host, 443), method, path, headers, body, note() {} };
-    const refusal = await filter
-      .request(request)
-      .catch((error) => (error instanceof BodyError ? error : Promise.reject(error)));
+    const refusal = await filter.request(request);
     if (refusal) return { reason: refusal.reason };
     const response = {
       status: 200,
@@ -55,7 +53,7 @@ function newFilter() {
       body: new Body(Readable.from([Buffer.from(answer ?? "{}")])),
     };
     await filter.response(response, request);
-    return { sent: await buffer(body.stream()) };
+    return { sent: await buffer(body.stream()), answered: answer && String(response.body.replacement) };
   };
 }
 const send = newFilter();
@@ -171,6 +169,20 @@ describe("an LFS batch", () => {
     expect(await send("POST", batch("app"), asking("upload", "../x"))).toEqual({ reason: "unreadable-body" });
     const twice = asking("download").replace("{", '{"operation":"upload","Operation":"upload",');
     expect(String((await send("POST", batch("docs"), twice)).sent)).not.toContain("upload");
+  });
+
+  it("is answered without the login that the server repeats", async () => {
+    const logins = {
+      "github.com": "Bearer repeated",
+      "store.test": "Basic repeated",
+      "lfs.github.com": "RemoteAuth own",
+    };
+    const objects = Object.entries(logins).map(([host, Authorization]) => {
+      const actions = { download: { href: `https://${host}/object`, header: { Authorization } } };
+      return { actions, _links: actions };
+    });
+    const { answered } = await send("POST", batch("app"), asking("download"), { answer: JSON.stringify({ objects }) });
+    expect(answered.match(/\w+ (repeated|own)/g)).toEqual(["RemoteAuth own"]);
   });
 
   it("opens the addresses in its answer, for its own operation only", async () => {

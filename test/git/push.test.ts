@@ -32,6 +32,7 @@ describeOnOneRuntime("--git", (runtime) => {
       try tag git push origin agent/v1
       try delete git push origin :agent/old
       try option git push -o merge_request.auto_merge origin HEAD:agent/three
+      try many git push origin $(seq -f 'HEAD:refs/heads/agent/%0900.0f' 300)
       try read-only git push https://${host}/acme/docs HEAD:refs/heads/agent/one
       try elsewhere git push https://${host}/acme/app2 HEAD:refs/heads/agent/one
       head -c 3000000 /dev/urandom >big && git add big && git commit -qm big
@@ -57,6 +58,7 @@ describeOnOneRuntime("--git", (runtime) => {
     for (const name of ["main", "mixed", "deep", "tag", "big-main"]) expect(machine.read(name)).toContain(onlyBranches);
     expect(machine.read("mixed")).toMatch(/\[remote rejected\] HEAD -> agent\/two \(not sent/);
     expect(machine.read("delete")).toContain("no branch may be deleted");
+    expect(machine.read("many")).toContain("remote: harness refused this (body-too-large)");
     expect(machine.read("option")).toContain("push options are not allowed");
     expect(machine.read("read-only")).toContain(`remote: harness refused this (ref-not-listed): ${host}/acme/docs is`);
     expect(machine.read("other")).toContain(`--git allows only ${host}/acme/app (fetch, and push to agent/*), `);

@@ -7,8 +7,8 @@ import type { Repository } from "../../policy/git-rule.js";
 import { TLS_PORT } from "../../policy/index.js";
 import { BodyError } from "../body.js";
 import type { FilterRequest, FilterServices } from "../filter.js";
+import { type Fields, fieldsOf, parseFields, readFields, sendFields } from "./bodies.js";
 import type { RootField } from "./graphql.js";
-import { type Fields, fieldsOf, parseFields, readFields, sendFields } from "./json.js";
 
 type Verdict = GitRefusal | undefined;
 

@@ -11,7 +11,7 @@ import {
 } from "graphql/language/index.js";
 import { valueFromASTUntyped } from "graphql/utilities/valueFromASTUntyped.js";
 import { BodyError } from "../body.js";
-import { type Fields, isFields } from "./json.js";
+import { type Fields, isFields } from "./bodies.js";
 
 const MAX_TOKENS = 10_000;
 /** In steps through the syntax tree, of which a nested field takes three. Printing slows sharply with depth. */

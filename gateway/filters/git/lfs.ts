@@ -7,7 +7,7 @@ import { readOnly } from "../../policy/git-request.js";
 import type { Repository } from "../../policy/git-rule.js";
 import { formatTarget, HTTP_PORT, parseTarget, type Target, TLS_PORT } from "../../policy/index.js";
 import type { FilterRequest, FilterResponse, FilterResult } from "../filter.js";
-import { type Fields, fieldsOf, readFields, sendFields } from "./json.js";
+import { type Fields, fieldsOf, readFields, sendFields } from "./bodies.js";
 
 export const LFS_TYPE = "application/vnd.git-lfs+json";
 
@@ -55,7 +55,7 @@ export class LfsTransfers {
         const target = parseTarget(authority, scheme === "http" ? HTTP_PORT : TLS_PORT);
         const method = Object.entries(METHODS[batch.operation]).find(([known]) => known === name)?.[1];
         if (target && method) this.#offer(keyOf(method, target, path), batch.repository);
-        if (!target || target.host === request.target.host) dropLogin(object, fieldsOf(action));
+        dropLogin(object, fieldsOf(action), !target || target.host === request.target.host);
       }
       // An older name for `actions`, under which some servers repeat them.
       delete object._links;
@@ -80,11 +80,13 @@ function isObject(value: unknown): boolean {
 
 /**
  * GitLab and Gitea tell the client to send back the Authorization header that they received, which holds the real
- * secret. Without it, the client logs in as it did for the batch request.
+ * secret. Without it, the client logs in as it did for the batch request. A storage host's own token is kept.
  */
-function dropLogin(object: Fields, action: Fields): void {
+function dropLogin(object: Fields, action: Fields, isSameHost: boolean): void {
   const headers = Object.entries(fieldsOf(action.header));
-  const others = headers.filter(([name]) => name.toLowerCase() !== "authorization");
+  const others = headers.filter(
+    ([name, value]) => name.toLowerCase() !== "authorization" || !(isSameHost || /^\s*basic\b/i.test(String(value))),
+  );
   if (others.length === headers.length) return;
   action.header = Object.fromEntries(others);
   delete object.authenticated;

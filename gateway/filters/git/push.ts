@@ -6,6 +6,7 @@ import { type GitRefusal, notAllowed } from "../../policy/git-request.js";
 import { isRefName, type Repository } from "../../policy/git-rule.js";
 import type { RefUpdate } from "../../protocol/records.js";
 import type { FilterRefusal, FilterRequest, FilterResult } from "../filter.js";
+import { asRefusal } from "./bodies.js";
 
 /** Room for about two thousand refs. */
 const MAX_COMMAND_BYTES = 256 * 1024;
@@ -64,7 +65,7 @@ function unreadable(): GitRefusal {
 
 export async function checkPush({ body, headers, note }: FilterRequest, repository: Repository): Promise<FilterResult> {
   if (headers.get("content-encoding")) body.replace(await body.read(MAX_COMPRESSED_PUSH_BYTES));
-  const push = await body.peek(pushParser(), MAX_COMMAND_BYTES);
+  const push = await body.peek(pushParser(), MAX_COMMAND_BYTES).catch(asRefusal);
   // git reads no answer until it has sent the whole pack.
   if ("reason" in push) {
     await body.discard();

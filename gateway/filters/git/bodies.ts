@@ -1,10 +1,17 @@
-/** JSON bodies are sent on as the gateway read them, since parsers differ on repeated keys and on stray bytes. */
+/** Reading bodies. JSON is sent on as the gateway read it, since parsers differ on repeated keys and on stray bytes. */
+import type { GitRefusal } from "../../policy/git-request.js";
 import { type Body, BodyError } from "../body.js";
 import type { FilterRequest } from "../filter.js";
 
 export type Fields = Record<string, unknown>;
 
 const MAX_JSON_BYTES = 2 ** 20;
+
+/** Lets a body that cannot be read be refused in the client's own format, like anything else. */
+export function asRefusal(error: unknown): GitRefusal {
+  if (error instanceof BodyError) return { reason: error.reason, why: error.message };
+  throw error;
+}
 
 export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
