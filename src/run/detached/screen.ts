@@ -4,10 +4,11 @@
  */
 import { PassThrough, Writable } from "node:stream";
 import { SerializeAddon } from "@xterm/addon-serialize";
-import { Terminal } from "@xterm/headless";
+import type { Terminal } from "@xterm/headless";
 import { deferred } from "../../host/deferred.js";
 import type { ProgramIo, TerminalSize } from "../../runtimes/runtime.js";
 import { terminalSize } from "../../runtimes/terminal.js";
+import { newTerminal, piecesOf } from "./emulator.js";
 import type { OutputWriter } from "./kept.js";
 
 const SCROLLBACK_LINES = 500;
@@ -27,13 +28,14 @@ export class Screen {
   readonly #modes = new Map<number, string>();
   /** Each viewer, with the promise that it has left. The one that typed most recently comes last. */
   readonly #viewers = new Map<ProgramIo, Promise<void>>();
+  /** The viewers that have missed output, and are owed a redraw. */
+  readonly #behind = new WeakSet<ProgramIo>();
 
   constructor(size: TerminalSize, kept: OutputWriter) {
     this.#kept = kept;
     this.#terminal = newTerminal(size, SCROLLBACK_LINES);
     this.#terminal.loadAddon(this.#serializer);
-    // Programs ask their terminal questions, such as where the cursor is. A viewer's own terminal answers them.
-    this.#terminal.onData((answer) => this.#viewers.size === 0 && this.#keyboard.write(answer));
+    this.#terminal.onData((answer) => this.#answer(answer));
     for (const final of ["h", "l"]) this.#noteModes(final);
     const write = (bytes: Buffer, _encoding: string, done: () => void): void => this.#show(bytes, done);
     this.#display = Object.assign(new Writable({ write }), size);
@@ -44,7 +46,7 @@ export class Screen {
   /** Shows the screen on `viewer`, and passes its keys and its size on. Returns the function that ends that. */
   attach(viewer: ProgramIo): () => void {
     const left = deferred();
-    const redraw = (): void => this.#redraw(viewer);
+    const catchUp = (): unknown => this.#behind.has(viewer) && this.#redraw(viewer);
     const resize = (): void => this.#resize(terminalSize(viewer.stdout));
     const type = (keys: Buffer): void => {
       this.#viewers.delete(viewer);
@@ -55,13 +57,13 @@ export class Screen {
       this.#keyboard.once("drain", () => viewer.stdin?.resume());
     };
     resize();
-    redraw();
+    this.#redraw(viewer);
     this.#viewers.set(viewer, left.promise);
-    viewer.stdout.on("resize", resize).on("drain", redraw);
+    viewer.stdout.on("resize", resize).on("drain", catchUp);
     viewer.stdin?.on("data", type);
     return () => {
       this.#viewers.delete(viewer);
-      viewer.stdout.off("resize", resize).off("drain", redraw);
+      viewer.stdout.off("resize", resize).off("drain", catchUp);
       viewer.stdin?.off("data", type);
       left.resolve();
     };
@@ -70,10 +72,21 @@ export class Screen {
   #show(bytes: Buffer, done: () => void): void {
     this.#kept.write("stdout", bytes);
     // Viewers get the bytes only once they are on the emulated screen, so that a redraw neither lacks nor repeats them.
-    this.#terminal.write(bytes, () => {
-      for (const { stdout } of this.#viewers.keys()) if (!stdout.writableNeedDrain) stdout.write(bytes);
-      done();
-    });
+    for (const piece of piecesOf(bytes)) this.#terminal.write(piece, () => this.#pass(piece));
+    this.#terminal.write("", done);
+  }
+
+  #pass(bytes: Buffer): void {
+    for (const viewer of this.#viewers.keys()) {
+      if (viewer.stdout.writableNeedDrain) this.#behind.add(viewer);
+      else viewer.stdout.write(bytes);
+    }
+  }
+
+  /** Programs ask their terminal questions, such as where the cursor is. With a viewer, its own terminal answers. */
+  #answer(answer: string): void {
+    // A program that asks and never reads must not fill this process's memory.
+    if (this.#viewers.size === 0 && !this.#keyboard.writableNeedDrain) this.#keyboard.write(answer);
   }
 
   #resize(size: TerminalSize | undefined): void {
@@ -90,8 +103,9 @@ export class Screen {
     if (viewer) this.#redraw(viewer);
   }
 
-  #redraw({ stdout }: ProgramIo): void {
-    stdout.write(CLEAR + this.#serializer.serialize() + [...this.#modes.values()].join(""));
+  #redraw(viewer: ProgramIo): void {
+    this.#behind.delete(viewer);
+    viewer.stdout.write(CLEAR + this.#serializer.serialize() + [...this.#modes.values()].join(""));
   }
 
   #noteModes(final: string): void {
@@ -101,8 +115,4 @@ export class Screen {
       return false;
     });
   }
-}
-
-export function newTerminal({ rows, columns }: TerminalSize, scrollback: number): Terminal {
-  return new Terminal({ rows, cols: columns, scrollback, allowProposedApi: true, logLevel: "off" });
 }

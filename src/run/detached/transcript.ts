@@ -1,11 +1,10 @@
 /** Turns what a program drew on its terminal into lines of plain text, as a person saw them. */
 import type { IBuffer } from "@xterm/headless";
 import { DEFAULT_TERMINAL_SIZE } from "../../runtimes/terminal.js";
+import { newTerminal, PIECE_BYTES, piecesOf } from "./emulator.js";
 import type { Frame } from "./kept.js";
-import { newTerminal } from "./screen.js";
 
-/** Output is drawn in pieces, so that none can scroll more lines away than the scrollback holds. */
-const PIECE_BYTES = 4096;
+/** It holds all the lines that one piece of output can scroll off the screen. */
 const SCROLLBACK_LINES = 2 * PIECE_BYTES;
 
 export class Transcript {
@@ -21,8 +20,8 @@ export class Transcript {
         const { columns, rows } = JSON.parse(String(bytes));
         this.#terminal.resize(columns, rows);
       }
-      for (let at = 0; kind === "stdout" && at < bytes.length; at += PIECE_BYTES) {
-        await new Promise<void>((resolve) => this.#terminal.write(bytes.subarray(at, at + PIECE_BYTES), resolve));
+      for (const piece of kind === "stdout" ? piecesOf(bytes) : []) {
+        await new Promise<void>((resolve) => this.#terminal.write(piece, resolve));
         text += this.#takeScrollback();
       }
     }
