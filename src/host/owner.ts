@@ -42,6 +42,12 @@ export function isGone(owner: Owner): boolean {
   return startedAt !== "" && startedAt !== owner.startedAt;
 }
 
+/** Whether the owner is stopped, as by Ctrl-Z. False for one that this process cannot see. */
+export function isSuspended({ host, boot, namespace, pid }: Owner): boolean {
+  const here = currentOwner();
+  return host === here.host && boot === here.boot && namespace === here.namespace && statusOf(pid)[0] === "T";
+}
+
 /** Whether this process is outside any container, where its children outlive it and later runs can see that it is gone. */
 export function isOnBareMachine(): boolean {
   return currentOwner().namespace === FIRST_PID_NAMESPACE;
@@ -52,9 +58,14 @@ function machineMark(): string {
   return hash("sha256", `harness ${orEmpty(() => readFileSync("/etc/machine-id", "utf8"))}`).slice(0, 12);
 }
 
-function startTimeOf(pid: number): string {
+/** The fields of /proc/PID/stat, from the state on. */
+function statusOf(pid: number): string[] {
   const stat = orEmpty(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+}
+
+function startTimeOf(pid: number): string {
+  const fields = statusOf(pid);
   // A zombie still answers to its id, but it owns nothing any more.
   return fields[0] === "Z" ? "ended" : (fields[19] ?? "");
 }

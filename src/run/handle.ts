@@ -7,8 +7,9 @@ import type { EndRecord } from "../audit/records.js";
 import { findLiveRun, listRuns, runFolder, type StoredRun } from "../audit/store.js";
 import { EXIT_FAILURE, HarnessError, invalidInput } from "../errors.js";
 import { type Folders, foldersOf } from "../host/environment.js";
+import { isSuspended } from "../host/owner.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
-import { attendRun, callRun, isLive, refuseIfDeployed, rethrow, stopRun } from "./control/client.js";
+import { attendRun, callRun, isLive, refuseIfDeployed, refuseIfSuspended, rethrow, stopRun } from "./control/client.js";
 import { attachTo, execIn } from "./control/join.js";
 import { type KeptOutcome, readOutcome } from "./detached/kept.js";
 import { copyOutput } from "./detached/logs.js";
@@ -24,6 +25,8 @@ export interface RunListing {
   state: "running" | "exited" | "killed";
   exitCode?: number;
   detached: boolean;
+  /** It is running, but stopped by Ctrl-Z. */
+  suspended?: true;
   startedAt: string;
   runtime: string;
   /** The agent, or the command without its arguments. */
@@ -52,11 +55,12 @@ export function ps(options: Pick<RunOptions, "env"> & { all?: boolean } = {}): R
   checkShapes("The argument", options, { ...shapesOf("env"), all: "boolean" });
   const folders = foldersOf(options.env ?? process.env);
   const runs = listRuns(folders).filter(({ live, detached }) => live || (options.all && detached));
-  return runs.map(({ id, name, live, detached = false, startedAt, runtime, program, workspace }) => {
+  return runs.map(({ id, name, live, detached = false, startedAt, runtime, program, workspace, owner }) => {
     const outcome = live ? undefined : readOutcome(runFolder(folders, id));
     const exitCode = outcome && ("error" in outcome ? EXIT_FAILURE : outcome.result.exitCode);
     const state = live ? "running" : outcome ? "exited" : "killed";
-    return { id, name, state, exitCode, detached, startedAt, runtime, program, workspace };
+    const suspended = (live && isSuspended(owner)) || undefined;
+    return { id, name, state, exitCode, detached, suspended, startedAt, runtime, program, workspace };
   });
 }
 
@@ -94,6 +98,7 @@ export class RunHandle {
   /** Ends the run: SIGTERM, and SIGKILL three seconds later. Resolves once it is over, as it may be already. */
   async stop(): Promise<void> {
     refuseIfDeployed(this.#run, "stop");
+    refuseIfSuspended(this.#run);
     await stopRun(this.#folders, this.id);
   }
 

@@ -158,6 +158,10 @@ describeEachRuntime("a run in the foreground", (runtime) => {
       await shell.type("sleep 0.3; echo back$?");
       await shell.shows("back0");
       expect(machine.read("ticks")).toBe(ticks);
+      expect((await machine.harness(["ps"])).stdout).toMatch(/app +suspended/);
+      for (const command of ["exec", "stop"]) {
+        expect((await machine.harness([command, "app"])).stderr).toMatch(/is suspended.*`fg`/s);
+      }
 
       await shell.type("fg");
       await expect.poll(() => machine.read("ticks")).not.toBe(ticks);

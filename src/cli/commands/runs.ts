@@ -2,7 +2,7 @@
 import type { Command } from "commander";
 import { formatTime } from "../../audit/wording.js";
 import { invalidInput } from "../../errors.js";
-import { findRun, ps as listRuns } from "../../run/handle.js";
+import { findRun, ps as listRuns, type RunListing } from "../../run/handle.js";
 import { processOptions } from "../attend.js";
 import { notify, print, printJson, table } from "../output.js";
 
@@ -16,12 +16,10 @@ export const ps = {
       .option("--json", "print JSON")
       .action(({ all, json }: { all?: boolean; json?: boolean }) => {
         const runs = listRuns({ all });
-        const rows = runs.map(
-          ({ id, name = "-", state, exitCode, detached, startedAt, program = "-", workspace = "-" }) => {
-            const shown = state === "running" ? (detached ? "detached" : "foreground") : `${state} ${exitCode ?? ""}`;
-            return [id, name, shown, formatTime(startedAt), program, workspace];
-          },
-        );
+        const rows = runs.map((run) => {
+          const { id, name = "-", startedAt, program = "-", workspace = "-" } = run;
+          return [id, name, stateOf(run), formatTime(startedAt), program, workspace];
+        });
         if (json) printJson(runs);
         else if (rows.length > 0) print(table([["RUN", "NAME", "STATE", "STARTED", "PROGRAM", "WORKSPACE"], ...rows]));
         else
@@ -33,6 +31,12 @@ export const ps = {
       });
   },
 };
+
+function stateOf({ state, exitCode, detached, suspended }: RunListing): string {
+  if (state !== "running") return `${state} ${exitCode ?? ""}`;
+  if (suspended) return "suspended";
+  return detached ? "detached" : "foreground";
+}
 
 export const logs = {
   EXAMPLES: ["harness logs k7w", "harness logs -f reviewer"],

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterCommands, findLiveRun, readRun, runFolder, type StoredRun } from "../../audit/store.js";
 import { type ErrorCode, HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
+import { isSuspended } from "../../host/owner.js";
 import type { Answerer } from "../questions.js";
 import { type ClientCalls, channelOn, type RunCalls, withSocketPath } from "./protocol.js";
 
@@ -96,6 +97,14 @@ export function refuseIfDeployed({ id, clusterCommands }: StoredRun, verb: keyof
   if (!clusterCommands) return;
   throw new HarnessError("unsupported", `Run ${id} left its program to the cluster.`, {
     fix: `Use: ${clusterCommands[verb]}`,
+  });
+}
+
+/** The system accepts connections for a suspended process, so a client would wait for it without a word. */
+export function refuseIfSuspended({ id, live, owner }: StoredRun): void {
+  if (!live || !isSuspended(owner)) return;
+  throw new HarnessError("unavailable", `Run ${id} is suspended.`, {
+    fix: `Resume it with \`fg\` in the shell that started it. Its process is ${owner.pid}.`,
   });
 }
 

@@ -9,7 +9,7 @@ import { Outlet } from "../../host/outlet.js";
 import { exitCodeAfter } from "../../host/signals.js";
 import type { ProgramIo, RunningProgram } from "../../runtimes/runtime.js";
 import { type LentTerminal, lendTerminal, terminalSize } from "../../runtimes/terminal.js";
-import { hasEnded, reach, refuseIfDeployed, rethrow } from "./client.js";
+import { hasEnded, reach, refuseIfDeployed, refuseIfSuspended, rethrow } from "./client.js";
 import { type ClientCalls, channelOn, type ExecRequest, type RunCalls } from "./protocol.js";
 
 /** Ctrl-\, also as terminals send it when a program has turned on the kitty protocol or xterm's modifyOtherKeys. */
@@ -32,6 +32,7 @@ export async function execIn(
   io: ClientIo,
 ): Promise<RunningProgram> {
   refuseIfDeployed(run, "exec");
+  refuseIfSuspended(run);
   const link = new Link(await reach(folders, run), run, io);
   const exited = link.channel.call("exec", { ...request, size: terminalSize(io.stdout) }).catch(rethrow);
   link.lend(io.stdin, request.terminal);
@@ -49,6 +50,7 @@ export async function attachTo(folders: Folders, run: StoredRun, io: ClientIo, s
     restoreScreen();
     await io.onSuspend?.();
   };
+  refuseIfSuspended(run);
   const socket = await reach(folders, run);
   const link = new Link(socket, run, { ...io, onSuspend });
   const hasLeft = deferred<boolean>();
