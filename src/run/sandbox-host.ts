@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { EXIT_FAILURE, EXIT_KILLED, HarnessError, messageOf } from "../errors.js";
+import { EXIT_FAILURE, EXIT_KILLED, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
 import { deferred } from "../host/deferred.js";
 import { realPath } from "../host/paths.js";
@@ -171,9 +171,21 @@ export class SandboxHost extends RunHost {
       const [state, fix] = this.#isClosing ? ["ending"] : ["still starting", "Try again once its set-up is done."];
       throw new HarnessError("unavailable", `Run ${this.#run.plan.runId} is ${state}.`, { fix });
     }
+    this.#refuseSecrets(request.env);
     const running = this.#recordedExec(furtherProgram(request, this.#run.plan.main), io, stopper, notify);
     this.#execs.add(running);
     return running.finally(() => this.#execs.delete(running));
+  }
+
+  /** `--env TOKEN` beside `--secret` gives a run a placeholder. Here it would hand the sandbox the real value. */
+  #refuseSecrets(env: Record<string, string> = {}): void {
+    const { network } = this.#run.plan;
+    const secret = network.kind === "gateway" && network.gateway.secrets.find(({ name }) => Object.hasOwn(env, name));
+    if (!secret) return;
+    throw invalidInput(
+      `${secret.name} is a secret of this run, so its value must stay outside the sandbox.`,
+      "Leave it out: the command has the run's placeholder already.",
+    );
   }
 
   async #recordedExec(

@@ -196,7 +196,7 @@ export function volumeOf(given: string | Volume): Volume {
 }
 
 /** No message repeats the text, not even a bare name: it may be a key that a shell has filled in. */
-function variableOf(given: string): Record<string, string> {
+export function variableOf(given: string): Record<string, string> {
   const [, name = "", written] = /^([^=]*)(?:=(.*))?$/s.exec(given) ?? [];
   if (!VARIABLE_NAME.test(name)) {
     throw invalidInput(

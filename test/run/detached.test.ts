@@ -89,6 +89,17 @@ describeOnOneRuntime("a detached run", (runtime) => {
     );
   });
 
+  it("gives a further program variables, but never the value of a secret", async () => {
+    const machine = newMachine();
+    const env = { TOKEN: "real-value-of-the-token", OWN: "mine" };
+    const id = await detach(machine, ["--env", "TOKEN", "--secret", "TOKEN@allowed.test"], "sleep 600", { env });
+    const exec = (...flags: string[]) =>
+      machine.harness(["exec", id, ...flags, "--", "sh", "-c", "echo $A $OWN"], { env });
+    expect(await exec("--env", "A=b=c", "--env", "OWN")).toEqual({ code: 0, stdout: "b=c mine\n", stderr: "" });
+    expect(await exec("--env", "TOKEN")).toMatchObject({ code: 125, stderr: expect.stringContaining("is a secret") });
+    expect(JSON.stringify(machine.auditLog())).not.toMatch(/b=c|real-value/);
+  });
+
   it("ends a further program whose client is killed, and goes on", async () => {
     const [machine, marker] = [newMachine(), newMarker()];
     const id = await detach(machine, [], "sleep 600");

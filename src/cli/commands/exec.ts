@@ -17,18 +17,20 @@ export function configure(command: Command, args: string[]): void {
     .argument("<run>", "a live run's id, a prefix of it, or its name")
     .argument("[command...]", "the program and its arguments (default: a shell)")
     .option("--workdir <path>", "start there; a relative path starts at the run's own folder")
+    .option("--env <name[=value]>", "set one variable; a bare name takes your own value; repeatable", collect)
     .showHelpAfterError("  A command's own flags go after --, as in: harness exec RUN -- ls -l")
-    .action(async (reference: string, argv: string[], { workdir: cwd }: OptionValues) => {
+    .action(async (reference: string, argv: string[], { workdir: cwd, env: settings }: OptionValues) => {
       if (argv.some((word, index) => word !== args.at(index - argv.length))) {
         throw invalidInput(
           `The command "${argv[0]}" is mixed with harness's own flags.`,
           "Put all of the command after --.",
         );
       }
+      const env = settings && (await variablesOf(settings));
       const folders = foldersOf(process.env);
       const { terminal = false, onSuspend } = processOptions(process.stdin);
       const { stdin, stdout, stderr } = process;
-      const request = { command: argv.length > 0 ? argv : SHELL, cwd, terminal, stdin: true };
+      const request = { command: argv.length > 0 ? argv : SHELL, cwd, env, terminal, stdin: true };
       const program = await execIn(folders, findLiveRun(folders, reference), request, {
         stdin,
         stdout,
@@ -39,4 +41,14 @@ export function configure(command: Command, args: string[]): void {
       forwardSignals((name) => void program.signal(name));
       process.exitCode = await program.exited.finally(releaseStdin);
     });
+}
+
+function collect(setting: string, earlier: string[] = []): string[] {
+  return [...earlier, setting];
+}
+
+/** The parser is loaded only when it is needed, so that `exec` starts quickly. */
+async function variablesOf(settings: string[]): Promise<Record<string, string>> {
+  const { variableOf } = await import("../../spec/values.js");
+  return Object.assign({}, ...settings.map(variableOf));
 }
