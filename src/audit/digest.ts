@@ -1,7 +1,16 @@
 import { parseHost } from "../../gateway/policy/index.js";
 import { opensWholeMachine } from "../egress/machine.js";
 import { invalidInput } from "../errors.js";
-import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
+import type {
+  AuditRecord,
+  EndRecord,
+  ExecEndEntry,
+  ExecEntry,
+  PolicyEntry,
+  Stamp,
+  StartEntry,
+  Totals,
+} from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
 import { isAlteration, type Verification, verifyLog } from "./verify.js";
@@ -9,16 +18,20 @@ import { formatDestination, formatDuration, formatTime, plural } from "./wording
 
 const MAX_SLOTS = 128;
 const MAX_CHANGES = 1_000;
+const MAX_EXECS = 1_000;
+const MAX_COMMAND_CHARACTERS = 200;
 
 /** The result of one pass over a log. If the file holds several runs, their traffic is added up. */
 export interface Digest {
   file: string;
-  /** How many runs were read. `start`, `end` and `changes` are those of the last. */
+  /** How many runs were read. `start`, `end`, `changes` and `execs` are those of the last. */
   runs: number;
   start?: StartEntry & Stamp;
   end?: EndRecord;
   /** The first thousand. */
   changes: (PolicyEntry & Stamp)[];
+  /** The first thousand programs that `harness exec` started. */
+  execs: ExecDigest[];
   /** The first run that no allowlist restricted, if there was one. */
   unlocked?: StartEntry;
   totals: Totals;
@@ -32,6 +45,15 @@ export interface Digest {
   verification: Verification;
 }
 
+export interface ExecDigest {
+  exec: number;
+  time: string;
+  /** The start of the command line. The log has all of it. */
+  command: string;
+  /** Absent until the program has ended. */
+  exitCode?: number;
+}
+
 export interface DigestOptions {
   /** Lists only this host and those under it. */
   host?: string;
@@ -41,7 +63,7 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
   const tally = new Tally(host === undefined ? undefined : isUnder(host));
   const timeline = new Timeline();
   const { totals, others } = tally;
-  let last: Pick<Digest, "runs" | "start" | "end" | "changes"> = { runs: 0, changes: [] };
+  let last: Pick<Digest, "runs" | "start" | "end" | "changes" | "execs"> = { runs: 0, changes: [], execs: [] };
   let unlocked: StartEntry | undefined;
 
   const onRecord = (record: AuditRecord): void => {
@@ -50,9 +72,10 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     if (record.type === "close") return;
     timeline.add(Date.parse(record.time), totals.allowed - allowed, totals.refused - refused);
     if (record.type === "start" && !refusedUnlisted(record)) unlocked ??= record;
-    if (record.type === "start") last = { runs: last.runs + 1, start: record, changes: [] };
+    if (record.type === "start") last = { runs: last.runs + 1, start: record, changes: [], execs: [] };
     else if (record.type === "end") last.end = record;
     else if (record.type === "policy" && last.changes.length < MAX_CHANGES) last.changes.push(record);
+    else if (record.type === "exec" || record.type === "exec-end") noteExec(last.execs, record);
   };
 
   const verification = await verifyLog(source, { onRecord });
@@ -71,6 +94,17 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     timeline,
     verification,
   };
+}
+
+function noteExec(execs: ExecDigest[], record: (ExecEntry | ExecEndEntry) & Stamp): void {
+  if (record.type === "exec-end") {
+    const started = execs.findLast(({ exec }) => exec === record.exec);
+    if (started) started.exitCode = record.exitCode;
+  } else if (execs.length < MAX_EXECS) {
+    const line = record.command.map((word) => word.slice(0, MAX_COMMAND_CHARACTERS + 1)).join(" ");
+    const command = line.length > MAX_COMMAND_CHARACTERS ? `${line.slice(0, MAX_COMMAND_CHARACTERS)}…` : line;
+    execs.push({ exec: record.exec, time: record.time, command });
+  }
 }
 
 function isUnder(written: string): (host: string) => boolean {

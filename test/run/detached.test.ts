@@ -89,7 +89,7 @@ describeOnOneRuntime("a detached run", (runtime) => {
     );
   });
 
-  it("gives a further program variables, but never the value of a secret", async () => {
+  it("gives a further program variables but no secret's value, and lists it in the audit", async () => {
     const machine = newMachine();
     const env = { TOKEN: "real-value-of-the-token", OWN: "mine" };
     const id = await detach(machine, ["--env", "TOKEN", "--secret", "TOKEN@allowed.test"], "sleep 600", { env });
@@ -98,6 +98,11 @@ describeOnOneRuntime("a detached run", (runtime) => {
     expect(await exec("--env", "A=b=c", "--env", "OWN")).toEqual({ code: 0, stdout: "b=c mine\n", stderr: "" });
     expect(await exec("--env", "TOKEN")).toMatchObject({ code: 125, stderr: expect.stringContaining("is a secret") });
     expect(JSON.stringify(machine.auditLog())).not.toMatch(/b=c|real-value/);
+
+    await machine.harness(["exec", id, "--", "sh", "-c", "exit 4", "<b>\x1b[2J", "x".repeat(300)]);
+    const [shown, report] = await Promise.all(["show", "report"].map((view) => machine.harness(["audit", view, id])));
+    expect(shown.stdout).toMatch(/EXEC.*\n.* 0 +sh -c echo \$A \$OWN\n.* 4 +sh -c exit 4 <b>\\u\{1b\}\[2J x{179}…\n/);
+    expect(report.stdout).toMatch(/Run with exec.*sh -c exit 4 &[^;]+;b&/s);
   });
 
   it("ends a further program whose client is killed, and goes on", async () => {

@@ -42,6 +42,15 @@ export function failuresSection({ failed }: Digest): Markup | false {
   return rows.length > 0 && html`<section id="failures"><h2>Allowed, but failed</h2>${table(headings, rows)}</section>`;
 }
 
+export function execsSection({ execs }: Digest): Markup | false {
+  const rows = execs.map(
+    ({ time, command, exitCode }) =>
+      html`<tr><td>${formatTime(time)}</td><td><code>${command}</code></td><td>${String(exitCode ?? "-")}</td></tr>`,
+  );
+  const headings = [heading("Started"), heading("Command"), heading("Exit code")];
+  return rows.length > 0 && html`<section id="execs"><h2>Run with exec</h2>${table(headings, rows)}</section>`;
+}
+
 function allowedBy({ allowedAs, rule }: Destination): Markup {
   return allowedAs === "listed" && rule
     ? html`<code class="chip">${rule}</code>`

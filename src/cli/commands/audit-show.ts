@@ -2,7 +2,14 @@ import { type Advice, adviseOn, formatAdvice } from "../../audit/advice.js";
 import { conclusionOf, type Digest, digestLog, factsOf } from "../../audit/digest.js";
 import type { LogSource } from "../../audit/source.js";
 import { type Destination, type Failure, refusalsOf } from "../../audit/tally.js";
-import { formatBytes, formatCount, formatDestination, formatOthers, formatTotals } from "../../audit/wording.js";
+import {
+  formatBytes,
+  formatCount,
+  formatDestination,
+  formatOthers,
+  formatTime,
+  formatTotals,
+} from "../../audit/wording.js";
 import { notify, print, printJson, sections, table } from "../output.js";
 
 interface ShowOptions {
@@ -16,10 +23,23 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
   const reached = verdict === "deny" ? [] : digest.reached;
   const failed = verdict === "deny" ? [] : digest.failed;
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
-  const { file: logFile, runs, start, end, changes, totals, others, verification } = digest;
+  const { file: logFile, runs, start, end, changes, execs, totals, others, verification } = digest;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
-    printJson({ logFile, runs, start, end, changes, totals, reached: traffic, failed, refused, others, verification });
+    printJson({
+      logFile,
+      runs,
+      start,
+      end,
+      changes,
+      totals,
+      reached: traffic,
+      failed,
+      refused,
+      others,
+      verification,
+      execs,
+    });
     return;
   }
   const rest = host === undefined ? formatOthers(others) : undefined;
@@ -29,6 +49,7 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
     failedTable(failed),
     refusedTable(refused),
     changesTable(digest),
+    execsTable(digest),
   ];
   print([...parts, rest && `Too many to list: ${rest}.`].filter(Boolean).join("\n\n"));
   for (const { line, message } of verification.problems) notify(`Line ${line}: ${message}`);
@@ -72,6 +93,13 @@ function changesTable({ changes }: Digest): string {
   return headed(
     ["CHANGED", "ACTION", "BY"],
     changes.map(({ rule, action, by }) => [rule, action, by]),
+  );
+}
+
+function execsTable({ execs }: Digest): string {
+  return headed(
+    ["EXEC", "EXIT CODE", "COMMAND"],
+    execs.map(({ time, exitCode, command }) => [formatTime(time), String(exitCode ?? "-"), command]),
   );
 }
 
