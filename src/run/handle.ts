@@ -5,7 +5,7 @@ import { followLog } from "../audit/follow.js";
 import { isStream } from "../audit/lock.js";
 import type { EndRecord } from "../audit/records.js";
 import { findLiveRun, listRuns, runFolder, type StoredRun } from "../audit/store.js";
-import { EXIT_FAILURE, HarnessError, invalidInput } from "../errors.js";
+import { EXIT_FAILURE, EXIT_KILLED, EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
 import { type Folders, foldersOf } from "../host/environment.js";
 import { isSuspended } from "../host/owner.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
@@ -16,6 +16,8 @@ import { copyOutput } from "./detached/logs.js";
 import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "./options.js";
 
 const POLL_MS = 50;
+/** The exit codes that harness itself may have caused. */
+const HARNESS_EXIT_CODES = [EXIT_LIMIT, EXIT_FAILURE, EXIT_KILLED];
 
 /** The shape of `harness ps --json`. */
 export interface RunListing {
@@ -86,8 +88,22 @@ export class RunHandle {
     this.#run = run;
   }
 
-  /** Resolves to the run's exit code, also after its end. Rejects if harness itself failed, or was killed. */
-  async wait(): Promise<number> {
+  /**
+   * Resolves to the run's exit code, also after its end. Rejects if harness itself failed, or was killed.
+   * `onNotice` is told why harness ended the program, such as at a limit.
+   */
+  async wait(options: Pick<RunOptions, "onNotice"> = {}): Promise<number> {
+    checkShapes("The argument", options, shapesOf("onNotice"));
+    const exitCode = await this.#exitCode();
+    if (options.onNotice && HARNESS_EXIT_CODES.includes(exitCode)) {
+      // The cause is kept only in the audit log, which may have gone to a stream.
+      const end = await this.#endRecord().catch(() => undefined);
+      if (end?.error) options.onNotice(end.error);
+    }
+    return exitCode;
+  }
+
+  async #exitCode(): Promise<number> {
     refuseIfDeployed(this.#run, "wait");
     while (isLive(this.#folders, this.id)) await sleep(POLL_MS);
     const outcome = readOutcome(runFolder(this.#folders, this.id));

@@ -84,6 +84,11 @@ describeOnOneRuntime("a detached run", (runtime) => {
       code: 124,
       stderr: expect.stringContaining("time limit of 1 s"),
     });
+    expect(await machine.harness(["wait", limited])).toEqual({
+      code: 124,
+      stdout: "",
+      stderr: "harness: The run reached its time limit of 1 s.\n",
+    });
     expect((await machine.harness(["ps", "-a"])).stdout).toMatch(
       new RegExp(`${limited} .*exited 124.*\n${stopped} .*exited 143`),
     );

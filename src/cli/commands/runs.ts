@@ -59,7 +59,7 @@ export const wait = {
       .option("--json", "also print the id and the exit code as JSON")
       .action(async (reference: string, { json }: { json?: boolean }) => {
         const run = findRun(reference);
-        process.exitCode = await run.wait();
+        process.exitCode = await run.wait({ onNotice: notify });
         if (json) printJson({ id: run.id, exitCode: process.exitCode });
       });
   },
