@@ -52,12 +52,13 @@ it("puts a secret in only for its host, and holds to request rules", async () =>
       egress: { requests: ["GET other.test/open/**"], gatewayCa: labFile("ca.pem") },
       command: `for url in allowed.test other.test/open other.test/shut; do
           curl -sS -o /dev/null -w '%{http_code} ' -H "Authorization: Bearer $TOKEN" https://$url/${marker}; done
-        echo "$PLAIN"; while test ! -e done; do sleep 0.2; done`,
+        echo "$PLAIN"; test -s /etc/harness/ca-bundle.jks && echo "$JAVA_TOOL_OPTIONS"; while test ! -e done; do sleep 0.2; done`,
     },
-    { files: { ".env": `TOKEN=${value}\nPLAIN=plain-${marker}\n` } },
+    { files: { ".env": `TOKEN=${value}\nPLAIN=plain-${marker}\nJAVA_TOOL_OPTIONS=-Xss1m\n` } },
   );
   await using run = user.start(APPLY);
   await run.waitFor(`200 200 403 plain-${marker}`);
+  await run.waitFor("trustStore=/etc/harness/ca-bundle.jks -Xss1m");
   const seen = originsReceived(marker).map(({ host, headers }) => [host, headers?.authorization?.includes(value)]);
   expect(seen).toEqual([
     ["allowed.test", true],
