@@ -1,4 +1,13 @@
-import { accessSync, constants, realpathSync, statSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  type Dirent,
+  lstatSync,
+  readdirSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { type Environment, foldersOf } from "./environment.js";
 
@@ -15,6 +24,24 @@ export function realPath(path: string): string {
     return realpathSync.native(absolute);
   } catch {
     return absolute === dirname(absolute) ? absolute : join(realPath(dirname(absolute)), basename(absolute));
+  }
+}
+
+/** Follows no link at the end. Undefined for what is absent or out of reach. */
+export function entryAt(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+/** Empty for what is no folder, or cannot be read. */
+export function entriesIn(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    return [];
   }
 }
 

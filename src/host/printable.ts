@@ -10,3 +10,9 @@ export function printableJson(value: unknown, indent?: number): string {
     character.split("").map(escapeUnit).join(""),
   );
 }
+
+/** The first few names, made printable, and the number of the rest. */
+export function listed(names: readonly string[], most = 8): string {
+  const shown = names.slice(0, most).map(printable).join(", ");
+  return names.length > most ? `${shown} and ${names.length - most} more` : shown;
+}

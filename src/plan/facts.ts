@@ -12,7 +12,7 @@ import { checkSpec } from "../spec/check-spec.js";
 import { isLocked } from "../spec/options.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { volumeOf } from "../spec/values.js";
-import { findGitControls, type GitControls } from "../workspace/direct/git-controls.js";
+import { type GuardFacts, gatherGuardFacts } from "../workspace/direct/facts.js";
 import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js";
 import type { DraftFacts } from "../workspace/draft/facts.js";
 import { readRemotes, readUserGit, type UserGit } from "../workspace/git-settings.js";
@@ -37,7 +37,7 @@ export interface Caller {
 }
 
 /** All that planning needs from outside the spec, so that planning itself is pure. */
-export interface HostFacts extends Caller {
+export interface HostFacts extends Caller, GuardFacts {
   folders: Folders;
   logFile: string;
   invoker: { uid: number; gid: number };
@@ -52,11 +52,9 @@ export interface HostFacts extends Caller {
   variables: Record<string, string>;
   egress: EgressFacts;
   setupList: EgressList;
-  git: GitControls;
   userGit: UserGit;
   /** The URLs of the workspace's remotes. They are read only for `--git`. */
   gitRemotes: string[];
-  guardedPaths: GuardedPath[];
   agent?: AgentFacts;
 }
 
@@ -72,8 +70,9 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   checkMountPoints(mounts);
   const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
   const context: ListContext = { ...caller, variables };
-  const userGit = readUserGit({ workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env });
-  const agent = await agentFacts(spec, folders, realPath(locate(spec.workspace ?? ".")));
+  const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
+  const userGit = readUserGit(place);
+  const agent = await agentFacts(spec, folders, place.workspace);
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
@@ -90,16 +89,22 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     variables,
     egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
     setupList: await readEgress(spec.setupEgress ?? [], context),
-    git: findGitControls(isLocked(spec) ? writableSources(draft ? volumes : mounts) : []),
     userGit: await userGit,
     agent,
     gitRemotes: spec.git ? readRemotes(locate(spec.workspace ?? "."), folders.home) : [],
   };
-  return { ...facts, guardedPaths: pathsToGuard(spec, facts) };
-}
-
-function writableSources(mounts: BindMount[]): string[] {
-  return mounts.filter(({ readOnly }) => !readOnly).map(({ source }) => source);
+  const guards = await gatherGuardFacts({
+    ...place,
+    project: draft?.project,
+    mount: draft ? undefined : workspace.mount,
+    volumes,
+    hide: spec.hide ?? [],
+    guards: pathsToGuard(spec, facts),
+    isLocked: isLocked(spec),
+    user: facts.userGit,
+    home: folders.home,
+  });
+  return { ...facts, ...guards };
 }
 
 async function agentFacts(spec: RunSpec, folders: Folders, workspace: string): Promise<AgentFacts | undefined> {
@@ -133,29 +138,28 @@ async function draftFacts(
 }
 
 /** An agent must be able neither to edit its record nor to widen its next run. */
-function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, "guardedPaths">): GuardedPath[] {
-  const { folders, egress, git } = facts;
+function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>): GuardedPath[] {
+  const { folders, egress } = facts;
   const locate = locatorFor(facts);
   const envFiles = (spec.envFiles ?? []).map(locate);
   const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined;
   const lock = spec.auditLog && lockFileFor(facts.logFile);
   const always = [
-    guarded(folders.state, { guard: "hidden", isFolder: true }),
-    guarded(facts.logFile, { guard: "hidden", named: spec.auditLog !== undefined }),
-    ...(lock ? [guarded(lock, { guard: "hidden", isFolder: false })] : []),
-    ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden" })),
-    ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only" })] : []),
+    guarded(folders.state, { guard: "hidden", kind: "unwatched", isFolder: true }),
+    guarded(facts.logFile, { guard: "hidden", kind: "unwatched", named: spec.auditLog !== undefined }),
+    ...(lock ? [guarded(lock, { guard: "hidden", kind: "unwatched", isFolder: false })] : []),
+    ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden", kind: "secret" })),
+    ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only", kind: "unwatched" })] : []),
   ];
   if (!isLocked(spec)) return always;
   const configured = [...envFiles, ...egress.files, ...facts.setupList.files, ...(spec.configFiles ?? []).map(locate)];
   const product = PACKAGE_FILES.map((name) => packagePath(name));
   const sources = (spec.volumes ?? []).map((volume) => locate(volumeOf(volume).source));
-  const others = [...git.files, ...product, folders.cache, locate(facts.env.HARNESS_COSIGN_KEY || folders.cache)];
+  const others = [...product, folders.cache, locate(facts.env.HARNESS_COSIGN_KEY || folders.cache)];
   return [
     ...always,
     ...configured.filter((file) => existsSync(file)).map((file) => guarded(file, { guard: "read-only", named: true })),
     ...sources.map((source) => guarded(source, { guard: "links-only", named: true })),
-    ...git.hookFolders.map((folder) => guarded(folder, { guard: "read-only", isFolder: true })),
     ...others.filter((path) => existsSync(path)).map((path) => guarded(path, { guard: "read-only" })),
   ];
 }

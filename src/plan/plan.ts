@@ -19,12 +19,14 @@ import { mountHolding } from "./input/volumes.js";
 import { planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
 import { checkSize, planMain, planSetup } from "./programs.js";
+import { planLinks, planReview, type Review } from "./workspace.js";
 
 export interface PlannedRun {
   plan: Plan & { main: Program };
   agent?: AgentPlan;
   /** The working folder on this machine, if it must be created before the sandbox. */
   newFolder?: string;
+  review: Review;
   /** What the user is told before the sandbox starts. */
   notices: string[];
 }
@@ -40,17 +42,26 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const lacksKey = agent?.lacksKey ?? false;
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
-  const wanted = [...(facts.draft?.mounts ?? [facts.workspace.mount]), ...(agent?.mounts ?? []), ...facts.volumes];
+  const wanted = [
+    ...(facts.draft?.mounts ?? [facts.workspace.mount, ...facts.outerRepository.mounts]),
+    ...(agent?.mounts ?? []),
+    ...facts.volumes,
+  ];
   const { mounts, notices: mountNotices } = planMounts(wanted, facts.guardedPaths);
   // A pod fills its own folders, and its container runtime creates a missing one.
   const newFolder = facts.workdirIsMissing && !inCluster ? hostPathOf(spec.workdir ?? "", mounts) : undefined;
   if (newFolder) mountNotices.push(`The working folder ${spec.workdir} does not exist, so it is created.`);
-  const git = seedGit(facts.userGit, gitSettingsOf(facts));
+  const git = seedGit(facts.userGit, gitSettingsOf(facts), facts.coveredInGit);
   const finished = (program: Program): Program => checkSize({ ...program, env: { ...git.env, ...program.env } });
   // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
   const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
     (warning) => !lacksKey || warning !== EMPTY_AUTO,
   );
+  const files = [
+    // A file that the user mounts wins over one that is generated for the agent.
+    ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),
+    ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
+  ];
   return {
     plan: {
       runId: facts.runId,
@@ -60,11 +71,8 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
         : { kind: "agent", agent: agent?.agent ?? "shell", verify: spec.verify ?? true },
       user: userOf(facts, runtime),
       mounts,
-      files: [
-        // A file that the user mounts wins over one that is generated for the agent.
-        ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),
-        ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
-      ],
+      files,
+      links: planLinks(spec, facts, mounts, files),
       network,
       resources: resourcesOf(spec),
       setup:
@@ -77,7 +85,10 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
     },
     agent,
     newFolder,
-    notices: [...new Set([...warnings, ...networkNotices, ...mountNotices, ...(agent?.notices ?? [])])],
+    review: planReview(spec, facts, inCluster),
+    notices: [
+      ...new Set([...warnings, ...networkNotices, ...facts.guardNotices, ...mountNotices, ...(agent?.notices ?? [])]),
+    ],
   };
 }
 

@@ -110,6 +110,11 @@ export class RunHost {
     throw new HarnessError("unsupported", "This run is a gateway alone, so it has no sandbox to join.");
   }
 
+  /** Ends the run through a fault that the resource itself cannot see. */
+  protected fail(cause: unknown): void {
+    this.#lost.resolve(cause);
+  }
+
   protected onClose(close: () => unknown): void {
     this.#closers.push(close);
   }

@@ -1,8 +1,6 @@
-import { existsSync } from "node:fs";
 import { EXIT_FAILURE, EXIT_KILLED, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { createFolder } from "../host/create-folder.js";
 import { deferred } from "../host/deferred.js";
-import { realPath } from "../host/paths.js";
 import type { Program } from "../runtimes/plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtimes/runtime.js";
 import { terminalSize } from "../runtimes/terminal.js";
@@ -13,6 +11,7 @@ import type { SettledOptions } from "./options.js";
 import type { ReadyRun } from "./preflight.js";
 import { publishPort } from "./published-ports.js";
 import type { Stopper } from "./stopper.js";
+import { WorkspaceWatch } from "./workspace-watch.js";
 
 /** How long further programs have to report their own end, once the run is closing. */
 const EXEC_GRACE_MS = 1000;
@@ -31,6 +30,7 @@ export class SandboxHost extends RunHost {
   readonly #execs = new Set<Promise<unknown>>();
   readonly #closing = deferred();
   #sandbox: Sandbox | undefined;
+  #workspace: WorkspaceWatch | undefined;
   #hasStarted = false;
   #isClosing = false;
   #execCount = 0;
@@ -60,15 +60,14 @@ export class SandboxHost extends RunHost {
 
   /** Builds the sandbox and publishes its ports. It starts no program. */
   async openSandbox(): Promise<void> {
-    const { facts, runtime, isSession } = this.#run;
+    const { runtime, isSession } = this.#run;
     const plan = isSession ? { ...this.#run.plan, main: undefined } : this.#run.plan;
-    // A folder that is not there cannot be made read-only, and the sandbox could then create it.
-    const isMounted = (folder: string): boolean =>
-      plan.mounts.some((mount) => mount.kind === "bind" && mount.source === realPath(folder));
-    for (const folder of facts.git.hookFolders.filter(isMounted)) createFolder(folder);
     if (this.#run.newFolder) createFolder(this.#run.newFolder);
+    const listener = { notify: this.options.onNotice, fail: (cause: unknown) => this.fail(cause) };
+    this.#workspace = new WorkspaceWatch(this.#run, listener);
     const sandbox = await this.open((supervisor) => runtime.open(plan, { ...this.context, supervisor }));
     this.#sandbox = sandbox;
+    await this.#workspace.tellExposures();
     const { network } = plan;
     for (const port of network.kind === "gateway" || network.kind === "machine-only" ? network.ports : []) {
       this.onClose(await publishPort(port, (inner) => sandbox.dial(inner)));
@@ -128,7 +127,10 @@ export class SandboxHost extends RunHost {
       this.options.onNotice(`The sandbox goes on while harness is stopped: ${messageOf(error)}`);
       return undefined;
     });
-    await work().finally(thaw);
+    await work().finally(() => {
+      // The user may have saved a hidden file meanwhile. The sandbox then stays frozen until it is removed.
+      if (this.#workspace?.holds() !== false) return thaw?.();
+    });
   }
 
   /** Runs the plan's set-up, if it has one. Its output goes to stderr, because stdout belongs to the main program. */
@@ -148,17 +150,12 @@ export class SandboxHost extends RunHost {
   override async close(outcome: Outcome): Promise<void> {
     this.stopper.settle();
     this.#isClosing = true;
+    this.#workspace?.stopListening();
     // The log must hold the end of each further program before its own.
     const timer = setTimeout(this.#closing.resolve, EXEC_GRACE_MS);
     await Promise.allSettled(this.#execs);
     clearTimeout(timer);
-    return super.close(outcome).finally(() => {
-      for (const file of this.#run.facts.git.absentRedirects.filter((path) => existsSync(path))) {
-        this.options.onNotice(
-          `Warning: ${file} appeared during the run. It points git at other hooks. Remove it before you use git here.`,
-        );
-      }
-    });
+    return super.close(outcome).finally(() => this.#workspace?.finish());
   }
 
   protected override exec(

@@ -17,6 +17,8 @@ export interface Plan {
   /** In the order of mounting: a folder comes before what lies in it. */
   mounts: Mount[];
   files: SandboxFile[];
+  /** Further names of mounted folders. A runtime leaves one out rather than cover files that it knows of. */
+  links?: SandboxLink[];
   network: NetworkPlan;
   /** They hold for all of the sandbox's programs together, and never for the gateway. */
   resources?: ResourceLimits;
@@ -91,6 +93,12 @@ export interface SandboxFile {
   path: string;
   content: string | Uint8Array;
   mode?: number;
+}
+
+/** No mount and no file of the plan lies at, above or under its path. */
+export interface SandboxLink {
+  path: string;
+  target: string;
 }
 
 export type NetworkPlan = OpenNetwork | ExistingNetwork | MachineOnlyNetwork | GatewayNetwork;

@@ -141,6 +141,9 @@ export const OPTIONS = {
   volumes: option(listOf(is.volume), { takenBy: ["sessions"], needs: "mounts", addsToFile: true })
     .flag("-v, --volumes <host:sandbox>", "mount one more file or folder, read-only with :ro; repeatable")
     .key("spec.sandbox.volumes", "More mounts, as HOST:SANDBOX[:OPTIONS] or as mappings."),
+  hide: option(listOf(is.word), { takenBy: ["sessions"], addsToFile: true })
+    .flag("--hide <glob>", "keep these files of the workspace from the sandbox, as in '*.pem'; repeatable")
+    .key("spec.sandbox.hide", "Globs for files of the workspace that the sandbox must not read."),
   payloads: option(arrayOf(is.payload), { takenBy: ["sessions"], addsToFile: true })
     .noFlag("-v puts a file into the sandbox.")
     .key("spec.payloads", "Files to put into the sandbox."),

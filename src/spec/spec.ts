@@ -38,6 +38,8 @@ export interface RunSpec extends EgressSpec {
   mountEntireHome?: boolean;
   /** More mounts, as objects or as `HOST:SANDBOX[:OPTIONS]`. */
   volumes?: (string | Volume)[];
+  /** Globs for files and folders of the workspace that the sandbox must not read, as in a `.gitignore`. */
+  hide?: string[];
   /** Files to put into the sandbox, outside its mounts. */
   payloads?: SandboxFile[];
   envFiles?: string[];

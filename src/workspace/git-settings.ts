@@ -31,6 +31,7 @@ export interface GitSeed {
 
 const FOLDER = "/etc/harness/git";
 const SETTINGS = `${FOLDER}/config`;
+const ATTRIBUTES = `${FOLDER}/attributes`;
 /** What is personal lies apart, so that a manifest for others can go without it. */
 export const PERSONAL_GIT_FILES = { identity: `${FOLDER}/identity`, ignores: `${FOLDER}/ignore` };
 
@@ -101,19 +102,34 @@ function urlsOf(entry: string): string[] {
   return prefixes.map((prefix) => `https://${prefix}${name}:${port}`);
 }
 
-/** Pure. With nothing to say, it adds neither a file nor a variable. */
-export function seedGit({ identity, ignores }: UserGit, settings: GitSetting[]): GitSeed {
+/** Git would commit the empty file that covers a hidden one. This filter gives it what the index has instead. */
+const KEEP_COVERED: GitSetting[] = [
+  ["core.attributesFile", ATTRIBUTES],
+  ["filter.harness-hidden.clean", "if test -s %f || test -w %f; then cat; else git cat-file blob :0:%f; fi"],
+];
+
+/** A pattern for this one path, in an ignore list and in an attributes file alike. */
+function patternFor(path: string): string {
+  return `/${path.replace(/[\\*?[]/g, "\\$&").replace(/[ \t\r\n]/g, "[[:space:]]")}`;
+}
+
+/** Pure. `covered` are hidden paths, from the top of their working tree. With nothing to say, it adds nothing. */
+export function seedGit({ identity, ignores: own }: UserGit, settings: GitSetting[], covered: string[]): GitSeed {
+  const patterns = covered.map(patternFor);
+  const ignores = own + patterns.map((pattern) => `\n${pattern}\n`).join("");
   if (identity.length + settings.length === 0 && ignores === "") return { files: [], env: {} };
   const all: GitSetting[] = [
     ["include.path", "/etc/gitconfig"],
     ["include.path", PERSONAL_GIT_FILES.identity],
     ...(ignores === "" ? [] : [["core.excludesFile", PERSONAL_GIT_FILES.ignores] satisfies GitSetting]),
+    ...(covered.length > 0 ? KEEP_COVERED : []),
     ...settings,
   ];
   const files = [
     { path: SETTINGS, content: formatSettings(all) },
     { path: PERSONAL_GIT_FILES.identity, content: formatSettings(identity) },
     { path: PERSONAL_GIT_FILES.ignores, content: ignores },
+    { path: ATTRIBUTES, content: patterns.map((pattern) => `${pattern} filter=harness-hidden\n`).join("") },
   ];
   return { files: files.filter(({ content }) => content !== ""), env: { GIT_CONFIG_SYSTEM: SETTINGS } };
 }

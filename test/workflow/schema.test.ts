@@ -24,6 +24,7 @@ const EVERYTHING = workflow(`sandbox:
   mountEntireHome: true
   workdir: /workspace/app
   volumes: [./data:/data:ro, {source: ~/cache, target: /cache, options: [z]}]
+  hide: ["*.pem"]
   network: backend
   ports: [8080:80]
   keep: true
@@ -79,6 +80,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   const expected: Required<Omit<LoadedSpec, "seed">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
+    hide: ["*.pem"],
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
     ...{ draft: true, from: "earlier" },

@@ -28,13 +28,21 @@ export class RunFolder {
   }
 
   /** Fills the folder, and returns all that the sandbox mounts, in order. */
-  prepare({ user, files, mounts }: Plan): Volume[] {
+  prepare({ user, files, mounts, links = [] }: Plan): Volume[] {
     mkdirSync(this.#home, { recursive: true, mode: 0o700 });
     this.write("owner.json", JSON.stringify(currentOwner()));
+    const volumes = mounts.map((mount, index) => this.#volumeFor(mount, index));
+    // No link can be put into the image, so the folder is mounted again, with all its guards.
+    const again = links.flatMap((link) =>
+      volumes
+        .filter(({ target }) => isWithin(link.target, target))
+        .map((volume) => ({ ...volume, target: join(link.path, relative(link.target, volume.target)) })),
+    );
     return [
       { source: this.#home, target: SANDBOX_HOME, readOnly: false },
       ...[passwdFor(user), ...files].flatMap((file) => this.#place(file)),
-      ...mounts.map((mount, index) => this.#volumeFor(mount, index)),
+      ...volumes,
+      ...again,
     ];
   }
 

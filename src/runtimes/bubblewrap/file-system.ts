@@ -29,16 +29,23 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
     ...plan.mounts,
   ];
   const writable = writableFolders(plan);
+  const links = (plan.links ?? []).filter(
+    (link) => ![...system, ...tools].some(({ path }) => isWithin(path, link.path) || isWithin(link.path, path)),
+  );
   let emptyInputs = 0;
   const options = [
     ["--tmpfs", SANDBOX_ROOT, "--dev", inside("/dev"), "--dir", inside("/proc"), "--dir", inside("/etc")],
     ...SHARED_FOLDERS.map((folder) => ["--perms", "1777", "--tmpfs", inside(folder)]),
     ...writable.map((folder) => ["--tmpfs", inside(folder)]),
     ...[...system, ...tools].map((shown) => showOptions(shown, SANDBOX_ROOT)),
+    ...links.map(({ path, target }) => showOptions({ path, linkTo: target }, SANDBOX_ROOT)),
     ...mounts.map((mount) => mountOptions(mount, () => FIRST_EMPTY_INPUT + emptyInputs++)),
   ].flat();
   const targets = plan.mounts.map((mount) => mount.target);
-  const userFolders = [...writable, ...[...targets, ...plan.files.map((file) => file.path)].flatMap(foldersAbove)]
+  const userFolders = [
+    ...writable,
+    ...[...targets, ...[...plan.files, ...links].map(({ path }) => path)].flatMap(foldersAbove),
+  ]
     .filter((folder) => [...writable, ...SHARED_FOLDERS].some((top) => isWithin(top, folder)))
     .filter((folder) => !SHARED_FOLDERS.includes(folder))
     .filter((folder) => ![...targets, ...tools.map((tool) => tool.path)].some((target) => isWithin(target, folder)));

@@ -119,7 +119,7 @@ export async function findSoftware(plan: Plan, context: RunContext): Promise<Fou
   }
   const agent = await hostAgent(plan.software.agent, context);
   const writable = plan.mounts.flatMap((mount) => (mount.kind === "bind" && !mount.readOnly ? [mount.source] : []));
-  const tools = new Tools(context.env, writable);
+  const tools = new Tools(context.env, [...writable, ...(plan.links ?? []).map(({ path }) => path)]);
   for (const folder of agent.readOnlyFolders) tools.addFolder(folder);
   const command = plan.software.agent === "shell" ? plan.main?.argv[0] : undefined;
   // A path that lies in a mount means the sandbox's file, not the machine's.

@@ -1,52 +1,192 @@
 /** Git runs what its hooks and configuration name, outside any sandbox, the next time the user types a git command. */
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { existsSync, readlinkSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { entriesIn, entryAt, expandHome, isWithin, realPath } from "../../host/paths.js";
+import { type Config, readConfig, readSmallFile, valuesOf } from "../git-config.js";
+import type { UserGit } from "../git-settings.js";
+import { type GuardedPath, guarded } from "./guarded-paths.js";
+
+/** A submodule takes five mounts, and bubblewrap's start grows with the square of their number. */
+const MAX_MOUNTED_SUBMODULES = 50;
 
 export interface GitControls {
-  files: string[];
-  /** These need not exist yet. */
-  hookFolders: string[];
-  /** Files that would point git at another configuration. They do not exist, so no mount can guard them. */
-  absentRedirects: string[];
+  /** What a locked run guards. A hooks folder and a `config.worktree` need not exist yet. */
+  guards: GuardedPath[];
+  /**
+   * Git's records of the working trees that lie elsewhere. The sandbox cannot see those trees, so its
+   * `git worktree prune` would delete their index and HEAD. Every run guards these.
+   */
+  otherWorkTrees: GuardedPath[];
+  /** The folders that hold such records. They need not exist. */
+  workTreeLists: string[];
+  /** The submodules' number, if they are too many to guard one by one. */
+  tooManySubmodules?: number;
 }
 
-/** The controls of the repositories at the top of `folders`, with their submodules and linked work trees. */
-export function findGitControls(folders: readonly string[]): GitControls {
-  const entries = folders.map((folder) => (basename(folder) === ".git" ? folder : join(folder, ".git")));
-  const pointers = entries.filter((entry) => existsSync(entry) && statSync(entry).isFile());
-  const tops = entries.map((entry) => (pointers.includes(entry) ? pointedAtBy(entry) : entry));
-  const repositories = tops.filter(isGitFolder).flatMap(withModules);
-  const workTrees = repositories.flatMap((repository) => foldersIn(join(repository, "worktrees")));
-  const inEach = (places: string[], ...names: string[]): string[] =>
-    places.flatMap((place) => names.map((name) => join(place, name)));
-  const files = inEach([...repositories, ...workTrees], "config", "config.worktree", "commondir");
-  return {
-    files: [...pointers, ...files.filter((file) => existsSync(file))],
-    hookFolders: inEach(repositories, "hooks"),
-    absentRedirects: inEach(repositories, "commondir").filter((file) => !existsSync(file)),
-  };
+export interface GitSearch {
+  /** Real paths of the folders that the sandbox can write. */
+  folders: string[];
+  /** The folder that has the same path in the sandbox. */
+  samePath?: string;
+  user: UserGit;
+  home: string;
 }
 
-function pointedAtBy(pointer: string): string {
-  return resolve(pointer, "..", /^gitdir: (.*)/.exec(readFileSync(pointer, "utf8"))?.[1] ?? ".git");
+type How = Parameters<typeof guarded>[1];
+
+/** The controls of the repositories at the top of the folders, with their submodules and linked working trees. */
+export function findGitControls(search: GitSearch): GitControls {
+  const finder = new Finder(search);
+  for (const folder of search.folders) {
+    if (basename(folder) === ".git") finder.addGitFolder(folder, false);
+    else finder.addWorkTree(folder, false);
+  }
+  return finder.controls();
+}
+
+class Finder {
+  readonly #search: GitSearch;
+  readonly #found = new Map<string, How & { inSubmodule: boolean }>();
+  readonly #configs = new Map<string, Config>();
+  readonly #workTrees = new Set<string>();
+  readonly #otherWorkTrees: string[] = [];
+  readonly #workTreeLists: string[] = [];
+  readonly #moduleLists: string[] = [];
+  #submodules = 0;
+
+  constructor(search: GitSearch) {
+    this.#search = search;
+    // A folder of dotfiles may hold the user's own settings.
+    const { config, ignoreFile } = search.user;
+    for (const file of config.files.filter(existsSync)) this.#addFile(file, "git-config", false);
+    if (existsSync(ignoreFile)) this.#addFile(ignoreFile, "setting", false);
+  }
+
+  controls(): GitControls {
+    const isCrowded = this.#submodules > MAX_MOUNTED_SUBMODULES;
+    const whole = isCrowded ? this.#moduleLists : [];
+    const guards = [...this.#found]
+      .filter(([path]) => !whole.some((folder) => path.startsWith(`${folder}/`)))
+      .map(([path, how]) =>
+        guarded(path, isCrowded && how.inSubmodule && !how.isFolder ? { ...how, guard: "watched" } : how),
+      );
+    return {
+      guards: [...whole.map((folder) => guarded(folder, { guard: "read-only" })), ...guards],
+      otherWorkTrees: this.#otherWorkTrees.map((folder) => guarded(folder, { guard: "read-only", kind: "unwatched" })),
+      workTreeLists: this.#workTreeLists,
+      tooManySubmodules: isCrowded ? this.#submodules : undefined,
+    };
+  }
+
+  addWorkTree(tree: string, inSubmodule: boolean): void {
+    if (this.#workTrees.has(tree)) return;
+    this.#workTrees.add(tree);
+    const entry = join(tree, ".git");
+    if (inSubmodule) this.#submodules++;
+    const pointed = pointedAtBy(entry);
+    // A repository that appears in a submodule's place is entered by the next `git status`.
+    if (readSmallFile(entry) || (inSubmodule && !existsSync(entry))) this.#addFile(entry, "setting", inSubmodule);
+    const own = realPath(pointed ?? entry);
+    if (!isGitFolder(own)) return;
+    const common = realPath(pathIn(join(own, "commondir")) ?? own);
+    const configs = [this.#search.user.config, ...[common, own].map((one) => this.addGitFolder(one, inSubmodule))];
+    for (const path of configs.flatMap((config) => valuesOf(config, "core.hookspath"))) {
+      const folder = resolve(tree, expandHome(path, this.#search.home));
+      if (!isWithin(realPath(folder), tree)) this.#addHooks(folder, inSubmodule);
+    }
+    for (const { key, value } of readConfig([join(tree, ".gitmodules")], this.#search.home).entries) {
+      const folder = resolve(tree, value);
+      if (/^submodule\..*\.path$/s.test(key) && isWithin(tree, folder)) this.#addSubmodule(folder);
+    }
+  }
+
+  addGitFolder(folder: string, inSubmodule: boolean): Config {
+    const known = this.#configs.get(folder);
+    if (known) return known;
+    const workTreeConfig = join(folder, "config.worktree");
+    const config = readConfig([join(folder, "config"), workTreeConfig], this.#search.home);
+    this.#configs.set(folder, config);
+    for (const file of config.files) this.#addFile(file, "git-config", inSubmodule);
+    if (valuesOf(config, "extensions.worktreeconfig").length > 0) {
+      this.#found.set(workTreeConfig, { guard: "read-only", kind: "git-config", inSubmodule });
+    }
+    this.#addFile(join(folder, "commondir"), "setting", inSubmodule);
+    if (basename(dirname(folder)) !== "worktrees" || !existsSync(join(folder, "commondir"))) {
+      this.#addHooks(join(folder, "hooks"), inSubmodule);
+      this.#addLinkedWorkTrees(join(folder, "worktrees"), inSubmodule);
+    }
+    if (!inSubmodule && existsSync(join(folder, "modules"))) this.#moduleLists.push(join(folder, "modules"));
+    this.#addModules(join(folder, "modules"));
+    return config;
+  }
+
+  #addSubmodule(folder: string): void {
+    if (realPath(folder) === folder && entryAt(folder)?.isDirectory()) this.addWorkTree(folder, true);
+  }
+
+  /** A submodule's name may hold slashes, so its folder may lie at any depth. */
+  #addModules(list: string): void {
+    for (const folder of foldersIn(list)) {
+      if (!isGitFolder(folder)) this.#addModules(folder);
+      const trees = isGitFolder(folder) ? valuesOf(this.addGitFolder(folder, true), "core.worktree") : [];
+      for (const tree of trees) this.#addSubmodule(resolve(folder, tree));
+    }
+  }
+
+  #addLinkedWorkTrees(list: string, inSubmodule: boolean): void {
+    if (!inSubmodule) this.#workTreeLists.push(list);
+    for (const record of foldersIn(list)) {
+      const tree = workTreeOf(record);
+      if (tree && liesElsewhere(tree, this.#search.samePath)) this.#otherWorkTrees.push(record);
+      else this.addGitFolder(record, inSubmodule);
+      if (tree && this.#search.folders.some((folder) => isWithin(folder, tree))) this.addWorkTree(tree, inSubmodule);
+    }
+  }
+
+  #addHooks(folder: string, inSubmodule: boolean): void {
+    // core.hooksPath=/dev/null turns hooks off.
+    if (existsSync(folder) && !entryAt(realPath(folder))?.isDirectory()) return;
+    this.#found.set(folder, { guard: "read-only", isFolder: true, inSubmodule });
+    for (const { name } of entriesIn(folder).filter((entry) => entry.isSymbolicLink())) {
+      this.#addFile(resolve(realPath(folder), readlinkSync(join(folder, name))), "setting", false);
+    }
+  }
+
+  #addFile(path: string, kind: GuardedPath["kind"], inSubmodule: boolean): void {
+    this.#found.set(path, { guard: existsSync(path) ? "read-only" : "watched", kind, inSubmodule });
+  }
+}
+
+/** Where a `.git` file says that the repository is, as written. */
+export function pointerIn(file: string): string | undefined {
+  return /^gitdir: ([^\r\n\0]+)/.exec(readSmallFile(file)?.toString() ?? "")?.[1];
+}
+
+function pointedAtBy(file: string): string | undefined {
+  const pointer = pointerIn(file);
+  return pointer && resolve(dirname(file), pointer);
+}
+
+/** For git's files that hold one path, which starts at their own folder. */
+export function pathIn(file: string): string | undefined {
+  const path = /^[^\r\n\0]+/.exec(readSmallFile(file)?.toString() ?? "")?.[0];
+  return path && resolve(dirname(file), path);
+}
+
+/** The working tree that a record under `.git/worktrees` stands for, if this machine has it. */
+export function workTreeOf(record: string): string | undefined {
+  const entry = pathIn(join(record, "gitdir"));
+  return entry && existsSync(entry) ? realPath(dirname(entry)) : undefined;
+}
+
+export function liesElsewhere(tree: string, samePath: string | undefined): boolean {
+  return samePath === undefined || !isWithin(samePath, tree);
 }
 
 function isGitFolder(folder: string): boolean {
   return existsSync(join(folder, "HEAD")) || existsSync(join(folder, "config"));
 }
 
-function withModules(repository: string): string[] {
-  // A submodule's name may hold slashes, so its folder may lie at any depth.
-  const search = (folder: string): string[] =>
-    foldersIn(folder).flatMap((child) => (isGitFolder(child) ? withModules(child) : search(child)));
-  return [repository, ...search(join(repository, "modules"))];
-}
-
-function foldersIn(folder: string): string[] {
-  try {
-    const entries = readdirSync(folder, { withFileTypes: true });
-    return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(folder, name));
-  } catch {
-    return [];
-  }
+export function foldersIn(folder: string): string[] {
+  return entriesIn(folder).flatMap((entry) => (entry.isDirectory() ? join(folder, entry.name) : []));
 }

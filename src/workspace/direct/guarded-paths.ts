@@ -1,13 +1,18 @@
-import { lstatSync, readlinkSync, statSync } from "node:fs";
+import { readlinkSync, statSync } from "node:fs";
 import { dirname, join, resolve, sep } from "node:path";
-import { realPath } from "../../host/paths.js";
+import { entryAt, realPath } from "../../host/paths.js";
 
 /** Something on the user's machine that a sandbox must not change, or not see, if a mount takes it in. */
 export interface GuardedPath {
   /** With links resolved. */
   path: string;
-  /** With `links-only` it may change, but its name must not come to lead elsewhere. */
-  guard: "read-only" | "hidden" | "links-only";
+  /**
+   * With `links-only` it may change, but its name must not come to lead elsewhere. `watched` is for what gets no mount,
+   * such as a file that does not exist: a change is undone, and ends the run.
+   */
+  guard: "read-only" | "hidden" | "links-only" | "watched";
+  /** It decides what happens when the user replaces the file, and its mount falls off. `unwatched`: nothing does. */
+  kind: "secret" | "git-config" | "setting" | "unwatched";
   isFolder: boolean;
   /** The links that lead to it. No mount can cover a link, so one in a writable folder can be redirected. */
   links: string[];
@@ -18,27 +23,22 @@ export interface GuardedPath {
 const MAX_LINKS = 40;
 
 export function guarded(path: string, how: Pick<GuardedPath, "guard"> & Partial<GuardedPath>): GuardedPath {
+  const { guard, kind = "setting", named = false } = how;
+  const real = realPath(path);
+  const isDirect = real === resolve(path) && entryAt(real)?.isSymbolicLink() === false;
   const isFolder = how.isFolder ?? statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
-  return { path: realPath(path), guard: how.guard, isFolder, links: linksOnTheWay(path), named: how.named ?? false };
+  return { path: real, guard, kind, isFolder, links: isDirect ? [] : linksOnTheWay(path), named };
 }
 
 function linksOnTheWay(path: string, found: string[] = []): string[] {
   let reached: string = sep;
   for (const name of resolve(path).split(sep)) {
     const step = join(reached, name);
-    if (found.length < MAX_LINKS && isLink(step)) {
+    if (found.length < MAX_LINKS && entryAt(step)?.isSymbolicLink()) {
       found.push(step);
       linksOnTheWay(resolve(dirname(step), readlinkSync(step)), found);
     }
     reached = realPath(step);
   }
   return found;
-}
-
-function isLink(path: string): boolean {
-  try {
-    return lstatSync(path).isSymbolicLink();
-  } catch {
-    return false;
-  }
 }

@@ -4,7 +4,6 @@
  */
 import { dirname, posix, relative } from "node:path";
 import { invalidInput } from "../../errors.js";
-import { isWithin } from "../../host/paths.js";
 import type { BindMount, Mount } from "../../runtimes/plan.js";
 import type { GuardedPath } from "./guarded-paths.js";
 
@@ -32,7 +31,7 @@ function anchorsFor({ source, target, readOnly }: BindMount, mounts: Mount[]): M
 
 function guardsFor(guarded: GuardedPath, mounts: Mount[]): Mount[] {
   return mounts.filter(isBind).flatMap((mount): Mount[] => {
-    if (guarded.guard === "links-only" || (mount.readOnly && guarded.guard === "read-only")) return [];
+    if (guarded.guard !== "hidden" && (mount.readOnly || guarded.guard !== "read-only")) return [];
     if (isWithin(guarded.path, mount.source)) return [guardWhole(mount, guarded)];
     if (!isWithin(mount.source, guarded.path)) return [];
     const target = targetOf(guarded.path, mount);
@@ -50,9 +49,10 @@ function uncovered(guards: Mount[], outer: Mount, mounts: Mount[]): Mount[] {
   return guards.filter((guard) => !inner.some(({ target }) => isWithin(target, guard.target)));
 }
 
-function guardWhole(mount: BindMount, { guard, isFolder }: GuardedPath): Mount {
+function guardWhole(mount: BindMount, { path, guard, kind, isFolder }: GuardedPath): Mount {
   if (guard === "read-only") return { ...mount, readOnly: true };
   if (!isFolder) return { kind: "hide", target: mount.target, isFolder };
+  if (kind === "secret") throw invalidInput(`Cannot mount ${mount.source}: ${path} is hidden.`, "Drop one of the two.");
   throw invalidInput(
     `Cannot mount ${mount.source}: audit logs are kept there.`,
     "Copy what the sandbox needs elsewhere.",
@@ -72,6 +72,11 @@ function checkLinks({ path, links, named }: GuardedPath, mounts: Mount[]): strin
   const danger = `${link} is a link that the sandbox could point elsewhere.`;
   if (named) throw invalidInput(danger, `If this is the one that you mean, name it by its real path: ${path}`);
   return [danger];
+}
+
+/** For normalised paths. It is asked of every pair of mounts, where `path.relative` would take seconds. */
+function isWithin(folder: string, path: string): boolean {
+  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
 }
 
 function targetOf(path: string, mount: BindMount): string {

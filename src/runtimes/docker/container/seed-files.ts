@@ -10,18 +10,29 @@ import type { GatewayControl } from "../../../../gateway/protocol/roles.js";
 import { foldersOf } from "../../../host/environment.js";
 import { isWithin } from "../../../host/paths.js";
 import { needsCaBundle, SYSTEM_ROOT_FILES, trustFiles } from "../../gateway-access.js";
-import { type Plan, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE, type SandboxFile } from "../../plan.js";
+import {
+  type Plan,
+  SANDBOX_HOME,
+  SANDBOX_USER,
+  SANDBOX_WORKSPACE,
+  type SandboxFile,
+  type SandboxLink,
+} from "../../plan.js";
 import { type ArchiveEntry, packArchive, readContainerFile } from "../engine/archive.js";
+import { tolerating } from "../engine/engine.js";
 import type { SandboxImage } from "../images/sandbox-image.js";
 import type { DockerRun } from "../run.js";
 
 const PASSWD = "/etc/passwd";
 const GROUP = "/etc/group";
+const MAX_CACHED_PATHS = 200;
 
 /** The image's own account files. */
 interface Accounts {
   passwd: string;
   group: string;
+  /** Paths that the image was found not to have. */
+  lacks?: string[];
 }
 
 /** Puts them into a container that has not started. */
@@ -33,20 +44,24 @@ export async function putSeedFiles(
 ): Promise<void> {
   const { network } = run.plan;
   const accounts = await accountsOf(run, image, container);
+  const links = await linksFor(run, image, container, accounts);
   const files = [...run.plan.files];
   if (network.kind === "gateway" && needsCaBundle(network.gateway)) {
     let roots: string | undefined;
     for (const path of SYSTEM_ROOT_FILES) roots ??= await readContainerFile(container, path);
     files.push(...trustFiles(network.gateway, (await gateway)?.caCertificate, roots));
   }
-  await container.putArchive(await packArchive(seedFiles(run.plan, accounts, files)), { path: "/", copyUIDGID: false });
+  await container.putArchive(await packArchive(seedFiles({ ...run.plan, links }, accounts, files)), {
+    path: "/",
+    copyUIDGID: false,
+  });
 }
 
-function seedFiles({ user, mounts }: Plan, accounts: Accounts, files: SandboxFile[]): ArchiveEntry[] {
+function seedFiles({ user, mounts, links = [] }: Plan, accounts: Accounts, files: SandboxFile[]): ArchiveEntry[] {
   const folders = [
     SANDBOX_HOME,
     SANDBOX_WORKSPACE,
-    ...[...mounts.map(({ target }) => target), ...files.map(({ path }) => path)].flatMap(foldersAbove),
+    ...[...mounts.map(({ target }) => target), ...[...files, ...links].map(({ path }) => path)].flatMap(foldersAbove),
   ];
   const account = `x:${user.uid}:${user.gid}::${SANDBOX_HOME}:${shellIn(accounts.passwd)}`;
   const entries: ArchiveEntry[] = [
@@ -55,6 +70,7 @@ function seedFiles({ user, mounts }: Plan, accounts: Accounts, files: SandboxFil
     // Naming each folder also replaces any link that an earlier program left in its place.
     ...[...new Set(folders.filter(belongsToUser))].sort().map((name) => ({ name, mode: 0o755, ...user })),
     ...files.map(({ path, content, mode = 0o644 }) => ({ name: path, content, mode, ...user })),
+    ...links.map(({ path, target }) => ({ name: path, linkname: target, ...user })),
   ];
   return entries
     .filter(({ name }) => !mounts.some(({ target }) => isWithin(target, name)))
@@ -91,14 +107,41 @@ async function accountsOf(run: DockerRun, image: SandboxImage, container: Docker
   };
   const isMounted = run.plan.mounts.some(({ target }) => isWithin(target, PASSWD) || isWithin(target, GROUP));
   if (isMounted || image.isSnapshot) return read();
-  const file = join(foldersOf(run.context.env).cache, "image-accounts", `${image.id.replace(/\W/g, "-")}.json`);
+  const file = cacheFileOf(run, image);
   return readCache(file) ?? writeCache(file, await read());
+}
+
+/**
+ * A link would replace whatever the image has at its path. A snapshot has its links already, and may have others
+ * that a program has laid in their way.
+ */
+async function linksFor(
+  run: DockerRun,
+  image: SandboxImage,
+  container: Dockerode.Container,
+  { lacks = [] }: Accounts,
+): Promise<SandboxLink[]> {
+  const links: SandboxLink[] = [];
+  for (const link of image.isSnapshot ? [] : (run.plan.links ?? [])) {
+    const found = !lacks.includes(link.path) && (await tolerating([404], container.infoArchive({ path: link.path })));
+    if (found) found.resume();
+    else links.push(link);
+  }
+  const learnt = links.map(({ path }) => path).filter((path) => !lacks.includes(path));
+  const cached = learnt.length > 0 && readCache(cacheFileOf(run, image));
+  if (cached) writeCache(cacheFileOf(run, image), { ...cached, lacks: [...lacks, ...learnt].slice(-MAX_CACHED_PATHS) });
+  return links;
+}
+
+function cacheFileOf(run: DockerRun, image: SandboxImage): string {
+  return join(foldersOf(run.context.env).cache, "image-accounts", `${image.id.replace(/\W/g, "-")}.json`);
 }
 
 function readCache(file: string): Accounts | undefined {
   try {
-    const { version, passwd, group } = JSON.parse(readFileSync(file, "utf8"));
-    return version === 1 && typeof passwd === "string" && typeof group === "string" ? { passwd, group } : undefined;
+    const { version, passwd, group, lacks } = JSON.parse(readFileSync(file, "utf8"));
+    const isWhole = version === 1 && typeof passwd === "string" && typeof group === "string";
+    return isWhole ? { passwd, group, lacks: Array.isArray(lacks) ? lacks : [] } : undefined;
   } catch {
     return undefined;
   }

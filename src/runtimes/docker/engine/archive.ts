@@ -9,16 +9,17 @@ import { tolerating } from "./engine.js";
 const MAX_LINKS = 8;
 const MAX_BYTES = 16_000_000;
 
-export interface ArchiveEntry extends Partial<Pick<Header, "mode" | "uid" | "gid">> {
+export interface ArchiveEntry extends Partial<Pick<Header, "mode" | "uid" | "gid" | "linkname">> {
   name: string;
-  /** Absent for a folder. */
+  /** Absent for a folder or a link. */
   content?: string | Uint8Array;
 }
 
 export function packArchive(entries: ArchiveEntry[]): Promise<Buffer> {
   const archive = pack();
   for (const { content, ...header } of entries) {
-    archive.entry({ ...header, type: content === undefined ? "directory" : "file" }, Buffer.from(content ?? ""));
+    const type = header.linkname ? "symlink" : content === undefined ? "directory" : "file";
+    archive.entry({ ...header, type }, Buffer.from(content ?? ""));
   }
   archive.finalize();
   return buffer(archive);

@@ -111,6 +111,7 @@ function mountsOf(workload: Workload): object[] {
   const trust = { name: "trust", mountPath: CA_BUNDLE, subPath: BUNDLE_FILE, readOnly: true };
   return [
     ...[...folders, ...apart].map((path) => ({ name: "data", mountPath: path, subPath: path.slice(1) })),
+    ...(plan.links ?? []).map(({ path, target }) => ({ name: "data", mountPath: path, subPath: target.slice(1) })),
     { name: "tools", mountPath: TOOLS, readOnly: true },
     { name: "settings", mountPath: "/etc/resolv.conf", subPath: RESOLV_FILE, readOnly: true },
     ...(needsCaBundle(plan.network.gateway) ? [trust] : []),

@@ -1,0 +1,66 @@
+/** What a run must know of the user's folders to guard them. It reads, and changes nothing. */
+import { entryAt } from "../../host/paths.js";
+import type { BindMount } from "../../runtimes/plan.js";
+import type { GitPlace } from "../ask-git.js";
+import type { UserGit } from "../git-settings.js";
+import { findHidden } from "../hide.js";
+import { isFreePath } from "../own-path.js";
+import { findGitControls, type GitControls } from "./git-controls.js";
+import { type GuardedPath, guarded } from "./guarded-paths.js";
+import { asListed, coveredInGit, coverSecrets, refuseUnhidable } from "./hidden.js";
+import { findOuterRepository, type OuterRepository } from "./outer-repository.js";
+
+export interface GuardQuery extends GitPlace {
+  /** Absent if the sandbox gets a copy in its place. */
+  mount?: BindMount;
+  /** The folder that is copied instead: the workspace, or the repository above it. */
+  project?: string;
+  volumes: BindMount[];
+  hide: readonly string[];
+  /** The guards of the run's own settings and outputs. */
+  guards: GuardedPath[];
+  isLocked: boolean;
+  user: UserGit;
+  home: string;
+}
+
+export interface GuardFacts {
+  guardedPaths: GuardedPath[];
+  git: GitControls;
+  outerRepository: OuterRepository;
+  /** What git in the sandbox must leave as it is, from the top of its working tree. */
+  coveredInGit: string[];
+  guardNotices: string[];
+}
+
+export async function gatherGuardFacts(query: GuardQuery): Promise<GuardFacts> {
+  const { workspace, project, mount, volumes, isLocked, user, home } = query;
+  const isWhole = mount?.source === workspace && !volumes.some(({ target }) => target === mount.target);
+  const outerRepository: OuterRepository =
+    isWhole && entryAt(workspace) ? findOuterRepository(workspace, home) : { mounts: [] };
+  const mounts = [mount ?? [], outerRepository.mounts, volumes].flat();
+  const sources = mounts.map(({ source }) => source);
+  const folders = mounts.filter(({ readOnly }) => !readOnly).map(({ source }) => source);
+  const samePath = isWhole && (isFreePath(workspace) || outerRepository.workTreePath) ? workspace : undefined;
+  const git = findGitControls({ folders, samePath, user, home });
+  const hidden = await findHidden(query.hide, workspace, project);
+  const secrets = mount
+    ? await coverSecrets(hidden.paths, query)
+    : hidden.paths.map((path) => guarded(path, { guard: "hidden", kind: "secret" }));
+  const own = [...secrets, ...query.guards].map((one) =>
+    project && one.kind === "secret" ? { ...one, path: asListed(one.path, project) } : one,
+  );
+  const guardedPaths = [...own, ...git.otherWorkTrees, ...(isLocked ? git.guards : [])];
+  refuseUnhidable(guardedPaths, sources);
+  const crowd =
+    isLocked &&
+    git.tooManySubmodules &&
+    `With ${git.tooManySubmodules} submodules, their repositories are read-only in the sandbox. To commit in them, use --draft.`;
+  return {
+    guardedPaths,
+    git,
+    outerRepository,
+    coveredInGit: coveredInGit(guardedPaths, sources),
+    guardNotices: [...hidden.notices, outerRepository.notice || [], crowd || []].flat(),
+  };
+}
