@@ -12,6 +12,8 @@ const MAX_WHY = 1000;
 /** A response that a filter sends in place of the plain-text 403. */
 export interface CustomAnswer {
   status: number;
+  /** Replaces the status line's words over HTTP/1.1, for a client that shows nothing else. */
+  phrase?: string;
   type: string;
   body: string | Buffer;
   headers?: [string, string][];
@@ -73,7 +75,8 @@ export function httpAnswer(cause: unknown): HttpAnswer {
   const fix = entry ? `The user can allow it with: --egress ${entry}\n` : "";
   const body = `harness refused this (${reason}): ${why}\n${fix}`;
   const plain = { status: reason === "overloaded" ? 503 : 403, type: TEXT, body };
-  return answer(`Refused by harness: ${reason}`, ["X-Harness-Reason", reason], cause.answer ?? plain);
+  const phrase = cause.answer?.phrase?.replace(/[^ -~]/g, "?").slice(0, MAX_WHY) ?? `Refused by harness: ${reason}`;
+  return answer(phrase, ["X-Harness-Reason", reason], cause.answer ?? plain);
 }
 
 function answer(phrase: string, cause: [string, string], content: CustomAnswer): HttpAnswer {

@@ -13,6 +13,7 @@ type Loader<Config> = () => Promise<{ createFilter: CreateFilter<Config> }>;
 /** One line for each key of `FilterConfigs`. A filter's code is loaded only if it is configured. */
 const OPTIONAL: { [Name in keyof Required<FilterConfigs>]: Loader<NonNullable<FilterConfigs[Name]>> } = {
   git: () => import("./git.js"),
+  cooldown: () => import("./cooldown.js"),
 };
 
 export interface Filters {

@@ -1,4 +1,5 @@
 /** The settings of the optional filters in `gateway/filters/`. They are plain JSON and hold no secret. */
+import type { Registry } from "../policy/registry-request.js";
 import type { PolicySpec } from "../policy/spec.js";
 
 export interface FilterScope {
@@ -13,9 +14,19 @@ export interface GitConfig extends FilterScope {
   rules: string[];
 }
 
+export interface CooldownConfig extends FilterScope {
+  /** As the user wrote it, for messages. */
+  duration: string;
+  minimumAgeMs: number;
+  /** The values of `--cooldown-except`, in canonical form. */
+  except: string[];
+  registries: Registry[];
+}
+
 /** One optional key for each filter. Its value extends `FilterScope`. */
 export type FilterConfigs = {
   git?: GitConfig;
+  cooldown?: CooldownConfig;
 };
 
 export function scopesOf(filters: FilterConfigs = {}): FilterScope[] {

@@ -1,3 +1,4 @@
+import type { PackageVersion } from "../policy/cooldown-rule.js";
 import type { Reason } from "../policy/spec.js";
 
 /** The listener that the sandbox used. */
@@ -15,6 +16,13 @@ export interface RequestDetails {
   refs?: RefUpdate[];
   /** The names of the mutations in a request to GitHub's GraphQL API. */
   mutations?: string[];
+  /** The release that a download under `--cooldown` asks for. */
+  package?: PackageDetails;
+}
+
+export interface PackageDetails extends PackageVersion {
+  /** Absent if the registry gives no date, or if the package is excepted and its index was not read. */
+  published?: string;
 }
 
 /** `from` is all zeros for a new ref, and `to` for a deletion. */
@@ -60,7 +68,15 @@ export interface CloseEntry {
   status?: number;
 }
 
+/** The versions of a package that `--cooldown` kept out of its index. */
+export interface HeldBackEntry extends Omit<PackageVersion, "version"> {
+  type: "held-back";
+  count: number;
+  /** The last 20 in the index's order. */
+  versions: Pick<PackageDetails, "version" | "published">[];
+}
+
 /** The records that filters write themselves. */
-export type FilterEntry = never;
+export type FilterEntry = HeldBackEntry;
 
 export type GatewayEntry = DecisionEntry | CloseEntry | FilterEntry;

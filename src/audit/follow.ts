@@ -54,6 +54,10 @@ export class RecordFormatter {
         return ["closed", this.#closed(record)];
       case "policy":
         return [record.action === "add" ? "added" : "removed", `${record.rule} by ${record.by}`];
+      case "held-back": {
+        const versions = record.versions.map(({ version }) => version).join(", ");
+        return ["held", `${record.ecosystem} ${record.name}: ${plural(record.count, "version")} (${versions})`];
+      }
       case "exec":
         return ["exec", `${record.exec}: ${record.command.join(" ")}`];
       case "exec-end":
@@ -84,6 +88,7 @@ export class RecordFormatter {
 
 function subjectOf(entry: DecisionEntry): string {
   if (!entry.method) return formatDestination(entry);
-  const changes = entry.refs?.map(({ ref }) => ref) ?? entry.mutations;
+  const release = entry.package && [`${entry.package.name} ${entry.package.version}`];
+  const changes = entry.refs?.map(({ ref }) => ref) ?? entry.mutations ?? release;
   return `${entry.method} ${formatDestination(entry)}${entry.path ?? ""}${changes ? ` (${changes.join(", ")})` : ""}`;
 }

@@ -15,6 +15,8 @@ const isSecrets = (value: unknown): boolean =>
   Array.isArray(value) && value.every((secret) => isObject(secret) && isText(secret.name) && isTexts(secret.hosts));
 const isRefs = (value: unknown): boolean =>
   Array.isArray(value) && value.every((update) => isObject(update) && isText(update.ref));
+const hasVersion = (value: unknown): value is Fields => isObject(value) && isName(value.version);
+const isPackage = (value: unknown): boolean => hasVersion(value) && isName(value.ecosystem) && isName(value.name);
 const isLimits = (value: unknown): boolean =>
   isObject(value) &&
   optional(value.total, isCount) &&
@@ -34,6 +36,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       optional(record.port, isCount) &&
       optional(record.count, isCount) &&
       optional(record.refs, isRefs) &&
+      optional(record.package, isPackage) &&
       optional(record.mutations, isTexts) &&
       [record.rule, record.address, record.method, record.path, record.why].every((value) => optional(value, isText)),
   ],
@@ -50,8 +53,15 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       isTexts(record.rules) &&
       optional(record.requestRules, isTexts) &&
       optional(record.git, isTexts) &&
+      optional(record.cooldown, isText) &&
+      optional(record.cooldownExcept, isTexts) &&
       optional(record.secrets, isSecrets) &&
       optional(record.uploadLimits, isLimits),
+  ],
+  [
+    "held-back",
+    ({ ecosystem, name, count, versions }) =>
+      isName(ecosystem) && isText(name) && isCount(count) && Array.isArray(versions) && versions.every(hasVersion),
   ],
   ["policy", (record) => [record.action, record.rule, record.by].every(isText)],
   ["exec", (record) => isCount(record.exec) && isTexts(record.command)],

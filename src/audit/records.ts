@@ -15,6 +15,8 @@ export interface StartEntry {
   rules: string[];
   requestRules?: string[];
   git?: string[];
+  cooldown?: string;
+  cooldownExcept?: string[];
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
   /** Without credentials. */

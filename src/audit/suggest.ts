@@ -12,7 +12,7 @@ import {
 import { type PresetFinder, presetFinder } from "../egress/presets.js";
 import { HarnessError } from "../errors.js";
 import { adviseOn, exactEntry } from "./advice.js";
-import type { AuditRecord, Totals } from "./records.js";
+import type { AuditRecord, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, reachedOf, refusalsOf, Tally } from "./tally.js";
 import { isAlteration, verifyLog } from "./verify.js";
@@ -34,6 +34,8 @@ export interface Suggestion {
   limited: Pick<Destination, "host" | "port">[];
   /** The rules of `--git`. Their hosts get no entry, which would open every repository there. */
   git: string[];
+  /** The last `--cooldown` in the logs, with its exceptions. */
+  cooldown?: { duration: string; except: string[] };
   /** Entries for what was only refused. */
   refused: { entry: string; count: number }[];
   /** The traffic of destinations beyond the cap. */
@@ -90,6 +92,7 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
     denials: rules.denials,
     limited: [...limited].map(({ host, port }) => ({ host, port })),
     git: rules.git,
+    cooldown: rules.cooldown,
     refused: onlyRefused(tally.destinations).filter(({ entry }) => !gitHosts.includes(entry)),
     others: tally.others,
     unwatchedRuns,
@@ -125,6 +128,7 @@ function onlyRefused(destinations: Destination[]): Suggestion["refused"] {
 
 /** The restrictions that runs were under, which a list suggested from them must not drop. */
 class LoggedRestrictions {
+  cooldown: Suggestion["cooldown"];
   readonly #denials = new Set<string>();
   readonly #requestRules = new Set<string>();
   readonly #git = new Set<string>();
@@ -139,12 +143,17 @@ class LoggedRestrictions {
     return [...this.#git].flatMap((text) => ifValid(() => parseGitRule(text).text));
   }
 
+  #start(record: StartEntry): void {
+    this.#setupRules.clear();
+    for (const text of record.rules) if (text.startsWith("!")) this.#denials.add(text);
+    for (const text of record.requestRules ?? []) this.#requestRules.add(text);
+    for (const text of record.git ?? []) this.#git.add(text);
+    if (record.cooldown) this.cooldown = { duration: record.cooldown, except: record.cooldownExcept ?? [] };
+  }
+
   add(record: AuditRecord): void {
     if (record.type === "start") {
-      this.#setupRules.clear();
-      for (const text of record.rules) if (text.startsWith("!")) this.#denials.add(text);
-      for (const text of record.requestRules ?? []) this.#requestRules.add(text);
-      for (const text of record.git ?? []) this.#git.add(text);
+      this.#start(record);
     } else if (record.type === "policy" && record.rule.startsWith("!")) {
       this.#denials[record.action === "add" ? "add" : "delete"](record.rule);
     } else if (record.type === "policy" && record.action === "add") {

@@ -15,6 +15,9 @@ export function formatSuggestion(suggestion: Suggestion, sources: LogSource[]): 
   const setupEntries = suggestion.setupEntries.map((each) => annotate(`# ${each.entry}`, usageOf(each)));
   const limited = suggestion.limited.map((destination) => comment(formatDestination(destination)));
   const git = suggestion.git.map((rule) => comment(`--git ${shellWord(rule)}`));
+  const { duration, except = [] } = suggestion.cooldown ?? {};
+  const exceptions = except.map((name) => comment(`--cooldown-except ${shellWord(name)}`));
+  const cooldown = duration ? [comment(`--cooldown ${shellWord(duration)}`), ...exceptions] : [];
   const refused = suggestion.refused.map(({ entry, count }) => annotate(`# ${entry}`, plural(count, "attempt")));
   return [
     [comment(`Suggested from ${from}.`), comment("The sandbox chose these hosts: read each line before you use it.")],
@@ -26,6 +29,7 @@ export function formatSuggestion(suggestion: Suggestion, sources: LogSource[]): 
     ),
     section("Reached under --allow-request rules. Give those again: they are not entries.", limited),
     section("Limited to repositories. Give these flags again: an entry would open all of such a host.", git),
+    section("Under a cooldown. Give these flags again: an entry would let in releases of any age.", cooldown),
     section("Only refused. Remove the # to allow one.", refused),
     others ? [comment(`Too many to list: ${others}.`)] : [],
   ]

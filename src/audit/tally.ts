@@ -8,7 +8,7 @@ const MAX_PATH_BYTES = 200;
 
 /** The refusals of one destination for one reason. The details are those of the first. */
 export interface Refusal
-  extends Pick<DecisionEntry, "host" | "port" | "reason" | "rule" | "address" | "method" | "path"> {
+  extends Pick<DecisionEntry, "host" | "port" | "reason" | "rule" | "address" | "method" | "path" | "why"> {
   count: number;
 }
 
@@ -96,12 +96,23 @@ export class Tally {
       connection.overturned = true;
       this.#count(connection.share, "allowed", -1);
     }
-    const { host, port, reason, rule, address, method, path, count = 1 } = entry;
+    const { host, port, reason, rule, address, method, path, why, count = 1 } = entry;
     const destination = this.#destination(entry);
     this.#count(destination ?? this.others, "refused", count);
     const refusal = destination?.refusals.find((known) => known.reason === reason);
     if (refusal) refusal.count += count;
-    else destination?.refusals.push({ host, port, reason, count, rule, address, method, path: path && shorten(path) });
+    else
+      destination?.refusals.push({
+        host,
+        port,
+        reason,
+        count,
+        rule,
+        address,
+        method,
+        why,
+        path: path && shorten(path),
+      });
   }
 
   #close(entry: CloseEntry): void {

@@ -1,4 +1,5 @@
 import { formatBytes, formatDuration } from "../audit/wording.js";
+import { describeCooldown } from "../egress/cooldown.js";
 import { shellWord } from "../host/shell-word.js";
 import type { PublishedPort } from "../runtimes/plan.js";
 import type { MountView, NetworkView, PlanView } from "../workflow/preview.js";
@@ -40,6 +41,7 @@ export function formatPlan(view: PlanView): string {
     Rules: network.rules?.length === 0 ? "(none)" : network.rules,
     Requests: network.requestRules,
     Git: network.git?.map(gitLine),
+    Cooldown: describeCooldown(network.cooldown),
     "Set-up rules": network.setupRules,
     Secrets: network.secrets?.map(({ name, hosts }) => `${name} -> ${hosts.join(", ")}`),
     "Upload caps": capLines(network),

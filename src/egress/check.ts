@@ -17,7 +17,16 @@ import {
 } from "../../gateway/policy/index.js";
 import { SCHEME_PORTS } from "../../gateway/policy/rule.js";
 import { isLoopback, TLS_PORT } from "../../gateway/policy/target.js";
-import { type GitConfig, policyWithFilters } from "../../gateway/protocol/filters.js";
+import { type FilterConfigs, policyWithFilters } from "../../gateway/protocol/filters.js";
+import {
+  type CooldownRequest,
+  type CooldownView,
+  cooldownWarnings,
+  describeCooldown,
+  readCooldown,
+  viewCooldown,
+} from "./cooldown.js";
+import { judgeCooldown } from "./cooldown-check.js";
 import { isWildcardAllow, shown } from "./entries.js";
 import { describeGitRules, gitWarnings, readGitRules } from "./git.js";
 import { judgeGit } from "./git-check.js";
@@ -26,7 +35,7 @@ import { machineAddresses, refuseUnenforceableRequests } from "./machine.js";
 import { subnetPool } from "./pool.js";
 import { presetFinder } from "./presets.js";
 
-export interface CheckRequest {
+export interface CheckRequest extends CooldownRequest {
   egress: string[];
   allowRequest: string[];
   git?: string[];
@@ -54,6 +63,7 @@ export interface CheckResult {
   rules: string[];
   requestRules: string[];
   git?: string[];
+  cooldown?: CooldownView;
   localOnly: boolean;
   findings: Finding[];
   targets: TargetVerdict[];
@@ -79,22 +89,29 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
     pool: subnetPool(context.env).ranges,
     machineAddresses: machineAddresses(),
   };
-  const policy = compilePolicy(policyWithFilters({ policy: spec, filters: { git } }));
+  const filters = { git, cooldown: readCooldown(request, context).config };
+  const cooldown = viewCooldown(filters.cooldown, spec);
+  const policy = compilePolicy(policyWithFilters({ policy: spec, filters }));
   const findings: Finding[] = [
-    ...[...warnings, ...gitWarnings(git, rules)].map((message): Finding => ({ level: "warning", message })),
+    ...[...warnings, ...gitWarnings(git, rules), ...cooldownWarnings(filters.cooldown, spec)].map(
+      (message): Finding => ({ level: "warning", message }),
+    ),
     ...describeGitRules(git?.rules).map((message): Finding => ({ level: "note", message: `${message}.` })),
+    ...describeCooldown(cooldown).map((line): Finding => ({ level: "note", message: `--cooldown: ${line}` })),
     ...(await reviewPolicy(policy)),
   ];
-  const targets = withPresets(request.targets.map((text) => judge(policy, text, git)));
-  return { rules, requestRules, git: git?.rules, localOnly, findings, targets };
+  const targets = withPresets(request.targets.map((text) => judge(policy, text, filters)));
+  return { rules, requestRules, git: git?.rules, cooldown, localOnly, findings, targets };
 }
 
-function judge(policy: Policy, text: string, git?: GitConfig): TargetVerdict {
+function judge(policy: Policy, text: string, { git, cooldown }: FilterConfigs): TargetVerdict {
   const [, method, scheme, authority = "", path = ""] = TARGET.exec(text.trim()) ?? [];
   const target = readTarget(authority, scheme ? SCHEME_PORTS.get(scheme.toLowerCase()) : TLS_PORT);
   if (!target) return refusal({ host: shown(text), reason: "malformed" });
-  const verdict = judgeTarget(policy, target, { method, scheme, path });
-  return verdict.decision === "allow" && git ? { ...verdict, ...judgeGit(git, target, method, path) } : verdict;
+  let verdict = judgeTarget(policy, target, { method, scheme, path });
+  if (verdict.decision === "allow" && git) verdict = { ...verdict, ...judgeGit(git, target, method, path) };
+  if (verdict.decision === "deny" || !cooldown) return verdict;
+  return { ...verdict, ...judgeCooldown(cooldown, { target, isSecure: !/^http$/i.test(scheme ?? ""), method, path }) };
 }
 
 function judgeTarget(policy: Policy, target: Target, written: WrittenRequest): TargetVerdict {

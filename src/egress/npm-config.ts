@@ -21,24 +21,28 @@ type Setting = [key: string, value: string];
 const REGISTRY_KEY = /^(?:@[^:\s]+:)?registry$/;
 const SETTING = /^[ \t]*([^\s=;#]+)[ \t]*=[ \t]*["']?([^\s"';#]+)/gm;
 
-export function npmRegistries(env: Environment): NpmRegistries {
-  // `npm run` and `npx` export the project's .npmrc as variables, so under them the variables cannot be trusted.
-  const underNpm = env.npm_execpath !== undefined;
-  const variables = new Map(underNpm ? [] : settingsInVariables(env));
+/** `npm run` and `npx` export the project's .npmrc as variables, so under them the variables cannot be trusted. */
+const isUnderNpm = (env: Environment): boolean => env.npm_execpath !== undefined;
+
+export function npmRegistrySettings(env: Environment): { settings: Setting[]; file: string | undefined } {
+  const variables = new Map(isUnderNpm(env) ? [] : settingsInVariables(env));
   const file = userConfigFile(variables.get("userconfig"), foldersOf(env).home);
   const settings = new Map([...(file ? settingsInFile(file, env) : []), ...variables]);
+  return { settings: [...settings].filter(([key]) => REGISTRY_KEY.test(key)), file };
+}
 
+export function npmRegistries(env: Environment): NpmRegistries {
+  const { settings, file } = npmRegistrySettings(env);
   const found: NpmRegistries = { rules: [], file, warnings: [] };
   const leaveOut = (key: string, cause: string): number =>
     found.warnings.push(`preset:npm leaves out the setting ${printable(key)}: ${cause}.`);
   for (const [key, value] of settings) {
-    if (!REGISTRY_KEY.test(key)) continue;
     const target = targetOfUrl(value);
     if (!target) leaveOut(key, "it is not an http or https URL");
     else if (isLoopback(target.host)) leaveOut(key, `to reach it, list ${entryFor(MACHINE_HOST, target.port)}`);
     else found.rules.push(entryFor(target.host, target.port));
   }
-  const exported = underNpm ? targetOfUrl(env.npm_config_registry ?? "") : undefined;
+  const exported = isUnderNpm(env) ? targetOfUrl(env.npm_config_registry ?? "") : undefined;
   if (exported && !found.rules.includes(entryFor(exported.host, exported.port))) {
     leaveOut("npm_config_registry", "under npx or npm run it may come from the workspace");
   }

@@ -2,6 +2,7 @@ import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../.
 
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
+import { cooldownWarnings } from "../egress/cooldown.js";
 import { gitWarnings } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { opensWholeMachine } from "../egress/machine.js";
@@ -83,8 +84,9 @@ function planWithMachine(situation: Situation): PlannedNetwork {
   const machinePorts = [...new Set([modelPort, ...named.map(({ port }) => port)])];
   const entries = machinePorts.map((port) => entryFor(MACHINE_HOST, port));
 
-  // A cap counts only what passes the gateway.
-  if (!runtime.bridgesToMachine || config.uploadLimits) {
+  // A cap counts only what passes the gateway, and a cooldown holds only there.
+  const hasLocalRegistry = config.filters?.cooldown?.hosts.some((entry) => entry.startsWith(`${MACHINE_HOST}:`));
+  if (!runtime.bridgesToMachine || config.uploadLimits || hasLocalRegistry) {
     const network = throughGateway(situation, [...rules, ...entries]);
     const notice = `This run has no direct way to your machine. The gateway relays only ${entries.join(", ")}.`;
     return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
@@ -104,6 +106,7 @@ function checkLocalOnly({ spec, facts, model }: Situation): void {
       "a secret": secrets.length > 0,
       "--allow-request": policy.requestRules.length > 0,
       [`--egress-mode ${policy.mode}`]: policy.mode !== "enforce",
+      "--cooldown": spec.cooldown !== undefined && !spec.setupEgress?.length,
       "--gateway-network": spec.gatewayNetwork !== undefined && !spec.setupEgress?.length,
       [`a model on ${model?.host}`]: model !== undefined && model.host !== MACHINE_HOST && model.local,
     }).find(([, present]) => present) ?? [];
@@ -143,6 +146,7 @@ function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: Ga
   const { policy, secrets } = gateway;
   const notices = idleCapNotices(gateway, facts.setupList.rules);
   notices.push(...gitWarnings(gateway.filters?.git, [...policy.rules, ...facts.setupList.rules]));
+  notices.push(...cooldownWarnings(gateway.filters?.cooldown, policy, facts.setupList.rules));
   if (policy.mode === "learn") notices.push(LEARN_NOTICE);
   // The agent has already asked for a key, and with one the notices below would not apply.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;

@@ -1,5 +1,7 @@
 import { join, posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
+
+import { cooldownInstructions } from "../egress/cooldown.js";
 import { gitInstructions, gitRewrites } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
@@ -104,7 +106,9 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const namesKey = PROVIDERS.flatMap(credentialsOf).some((name) => named.includes(name));
   const offersKeys = Boolean(spec.envFiles?.length) || namesKey;
   const input = { request: spec.agent, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
-  return planAgent({ ...input, instructions: gitInstructions(facts.egress.config.filters?.git) }, facts.agent);
+  const { git, cooldown } = facts.egress.config.filters ?? {};
+  const instructions = [gitInstructions(git), cooldownInstructions(cooldown)].filter(Boolean).join("\n\n");
+  return planAgent({ ...input, instructions: instructions || undefined }, facts.agent);
 }
 
 function resourcesOf({ memory, cpus, maxProcesses }: RunSpec): Plan["resources"] {

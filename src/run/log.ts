@@ -92,6 +92,8 @@ export class RunLog {
         rules: policy?.rules ?? [],
         requestRules: policy?.requestRules.length ? policy.requestRules : undefined,
         git: gateway?.filters?.git?.rules,
+        cooldown: gateway?.filters?.cooldown?.duration,
+        cooldownExcept: gateway?.filters?.cooldown?.except,
         secrets: secrets.length > 0 ? secrets.map(({ name, hosts }) => ({ name, hosts })) : undefined,
         uploadLimits,
         upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),

@@ -17,7 +17,10 @@ import { RunHost } from "./host.js";
 import { type RunOptions, withDefaults } from "./options.js";
 
 export interface GatewaySpec
-  extends Omit<EgressSpec, "secrets" | "hideKeys" | "allowRequests" | "git" | "gatewayNetwork"> {
+  extends Omit<
+    EgressSpec,
+    "secrets" | "hideKeys" | "allowRequests" | "git" | "cooldown" | "cooldownExcept" | "gatewayNetwork"
+  > {
   egress: string[];
   /** `HOST:PORT`. Port 0 takes a free one. */
   listen: string;

@@ -84,6 +84,12 @@ export const OPTIONS = {
   git: option(listOf(is.word), { locks: true, takenBy: ["sessions"] })
     .flag("--git <repo[:branches]>", "allow one repository, and pushes to these branches only; repeatable")
     .key("spec.egress.git", "Repositories to fetch, and the branches to push to, as in github.com/acme/app:agent/*."),
+  cooldown: option(is.age, { locks: true, takenBy: ["sessions"] })
+    .flag("--cooldown <duration>", "refuse npm, PyPI and crates releases younger than this, as in 7d")
+    .key("spec.egress.cooldown", "Refuse npm, PyPI and crates releases younger than this, as in 7d."),
+  cooldownExcept: option(listOf(is.word), { takenBy: ["sessions"] })
+    .flag("--cooldown-except <package>", "let this package in at any age: NAME, NAME@VERSION, @scope/*; repeatable")
+    .key("spec.egress.cooldownExcept", "Packages that may be of any age, as [npm:|pypi:|crates:]NAME[@VERSION]."),
   network: option(is.word, { takenBy: ["sessions"], needs: (name) => (name === "host" ? "hostNetwork" : "networks") })
     .flag("--network <name>", "attach to an existing network, with no gateway")
     .key("spec.sandbox.network", "An existing network to attach to, with no gateway."),

@@ -18,6 +18,19 @@ export function durationIn(text: string): number | undefined {
   return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (MILLISECONDS[unit] ?? 0), 0));
 }
 
+/** Elsewhere a bare number is seconds. As an age, 7 would be meant as days and protect from nothing, so it needs a unit. */
+export function ageIn(text: string): number | undefined {
+  const milliseconds = /[a-z]\s*$/i.test(text) ? durationIn(text) : undefined;
+  return milliseconds && Number.isSafeInteger(milliseconds) ? milliseconds : undefined;
+}
+
+export function parseCooldown(text: string | undefined): { duration: string; minimumAgeMs: number } | undefined {
+  if (text === undefined) return undefined;
+  const minimumAgeMs = ageIn(text);
+  if (minimumAgeMs) return { duration: text.toLowerCase().replaceAll(" ", ""), minimumAgeMs };
+  throw invalidInput(`--cooldown "${text}" is not a length of time with its unit.`, "Write it like 12h, 7d or 2w.");
+}
+
 /** Reads `500`, `10MB` or `1.5GiB` as bytes. kB, MB and GB count in thousands; KiB, MiB and GiB in 1,024s. */
 export function parseSize(text: string): number {
   const [, count, prefix, binary] = SIZE.exec(text.trim()) ?? [];

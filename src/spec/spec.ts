@@ -87,12 +87,16 @@ export interface EgressSpec {
   allowRequests?: string[];
   /** `HOST/OWNER/REPO[:BRANCH-GLOB]`: a repository to fetch, and the branches that may be pushed to. */
   git?: string[];
+  /** A length of time with its unit, such as `"7d"`. No younger release can be installed from npm, PyPI or crates. */
+  cooldown?: string;
   /** `NAME@HOST[,HOST]`: the sandbox gets a placeholder, and only those hosts get the value. */
   secrets?: string[];
   /** Treat every known provider key and GitHub token among the variables as a secret. */
   hideKeys?: boolean;
   /** `SIZE` for the whole run, or `HOST=SIZE`. */
   maxUpload?: string[];
+  /** Packages that `cooldown` lets in at any age, as `[npm:|pypi:|crates:]NAME[@VERSION]`. A name may end in `*`. */
+  cooldownExcept?: string[];
   /** A parent proxy's URL, or `none`. The default is the host's `HTTPS_PROXY`. */
   upstreamProxy?: string;
   /** An existing network for the gateway's outer side. */

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { splitEntries } from "../egress/entries.js";
 import { invalidInput } from "../errors.js";
 import type { SandboxFile } from "../runtimes/plan.js";
-import { durationIn, isAmount, memoryBytes, parseDuration } from "./quantities.js";
+import { ageIn, durationIn, isAmount, memoryBytes, parseDuration } from "./quantities.js";
 import { arrayOf, described, isMapping, listOf, mappingOf, readValue, type Shape, scalar } from "./shapes.js";
 import type { Volume } from "./spec.js";
 
@@ -49,6 +49,13 @@ export const timeLimit: Shape<number> = {
   ),
   parse: parseDuration,
   check: checkTimeout,
+};
+
+export const age: Shape<string> = {
+  ...scalar("string", "must be a length of time with its unit, such as 12h, 7d or 2w", (written) =>
+    ageIn(written.trim()) ? written.trim() : undefined,
+  ),
+  parse: (given) => given.trim(),
 };
 
 /** A number that `accepts` holds to a range, wherever it comes from. `range` completes "must be". */

@@ -1,6 +1,7 @@
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
 import { newRunId } from "../audit/store.js";
+import { type CooldownView, viewCooldown } from "../egress/cooldown.js";
 import { HarnessError } from "../errors.js";
 import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
 import { gatherFacts, type HostFacts } from "../plan/facts.js";
@@ -93,6 +94,7 @@ export interface NetworkView {
   setupRules?: string[];
   requestRules?: string[];
   git?: string[];
+  cooldown?: CooldownView;
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
   upstreamProxy?: string;
@@ -167,6 +169,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
     setupRules: facts.setupList.rules,
     requestRules: policy.requestRules,
     git: network.gateway.filters?.git?.rules,
+    cooldown: viewCooldown(network.gateway.filters?.cooldown, policy, facts.setupList.rules),
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     uploadLimits: uploadLimits && limitsView(uploadLimits, mask),
     upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),

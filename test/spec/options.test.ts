@@ -83,7 +83,9 @@ describe("the table of options", () => {
 
   it("locks a run by each locking option, even by an empty list of what is allowed", () => {
     const lists = [{ egress: [] }, { allowRequests: [] }, { git: [] }, { secrets: ["A@a.test"] }, { setupEgress: [] }];
-    expect([...lists, { egressMode: "learn" }, { hideKeys: true }].filter((spec) => !isLocked(spec))).toEqual([]);
+    expect(
+      [...lists, { egressMode: "learn" }, { hideKeys: true }, { cooldown: "7d" }].filter((spec) => !isLocked(spec)),
+    ).toEqual([]);
     expect(
       [{}, { secrets: [] }, { hideKeys: false }, { egress: undefined }, { maxUpload: ["1MB"] }].filter(isLocked),
     ).toEqual([]);

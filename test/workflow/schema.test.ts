@@ -52,6 +52,8 @@ egress:
   mode: ask
   requests: [GET b.example.com/**]
   git: [github.com/acme/app:agent/*]
+  cooldown: 7d
+  cooldownExcept: [left-pad]
   maxUpload: [1MB]
   upstreamProxy: none
   gatewayNetwork: outer
@@ -88,6 +90,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ envFiles: [`${folder}/.env`], env: { LEVEL: "1" }, secrets: ["TOKEN@a.example.com"], hideKeys: true },
     ...{ egress: ["a.example.com", `@${folder}/lists/team.txt`], egressMode: "ask", maxUpload: ["1MB"] },
     ...{ allowRequests: ["GET b.example.com/**"], git: ["github.com/acme/app:agent/*"], upstreamProxy: "none" },
+    ...{ cooldown: "7d", cooldownExcept: ["left-pad"] },
     ...{ gatewayNetwork: "outer", gatewayCa: `${folder}/ca.pem`, setup: "make deps", setupEgress: ["preset:npm"] },
     ...{ auditLog: `${folder}/out/audit.jsonl`, resultFile: `${folder}/out/result.json` },
     ...{ memory: 2 ** 31, cpus: 1.5, maxProcesses: 200 },

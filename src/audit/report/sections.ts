@@ -92,6 +92,7 @@ export function policySection({ start, changes }: Digest): Markup | false {
     <div class="groups">${group("Entries at the start", rules)}
     ${group("Request rules", requestRules)}${group("Secrets", sentTo)}${group("Upload limits", limits)}
     ${group("Repositories", start.git ?? [])}
+    ${group("Cooldown", start.cooldown ? [start.cooldown] : [])}${group("At any age", start.cooldownExcept ?? [])}
     ${group("Upstream proxy", upstreamProxy ? [upstreamProxy] : [])}</div>
     ${changed.length > 0 && html`<h3>Changes during the run</h3>${changed}`}</section>`;
 }

@@ -5,6 +5,7 @@ import { type CheckResult, checkEgress, type TargetVerdict } from "../../egress/
 import { invalidInput } from "../../errors.js";
 import { readEnvFiles } from "../../host/env-file.js";
 import { printable } from "../../host/printable.js";
+import { parseCooldown } from "../../spec/quantities.js";
 import { collect } from "../arguments.js";
 import { print, printJson, table } from "../output.js";
 
@@ -12,6 +13,8 @@ interface Flags {
   egress?: string[];
   allowRequest?: string[];
   git?: string[];
+  cooldown?: string;
+  cooldownExcept?: string[];
   envFile?: string[];
   json?: boolean;
 }
@@ -29,14 +32,17 @@ export function configure(command: Command): void {
     .option("--egress <list>", "the list: entries, @file, preset:NAME, auto or none; repeatable", collect)
     .option("--allow-request <rule>", "allow a host for some methods and paths only; repeatable", collect)
     .option("--git <repo[:branches]>", "allow one repository; a target may then be REPO or REPO:BRANCH", collect)
+    .option("--cooldown <duration>", "refuse releases younger than this, and make their registries read-only")
+    .option("--cooldown-except <package>", "let this package in at any age; repeatable", collect)
     .option("-e, --env-file <file>", "an env file, whose keys decide what auto allows; repeatable", collect)
     .option("--json", "print JSON")
     .action(check);
 }
 
 async function check(targets: string[], flags: Flags): Promise<void> {
-  const { egress = [], allowRequest = [], git = [], envFile = [], json } = flags;
-  if (egress.length + allowRequest.length + git.length === 0) {
+  const { egress = [], allowRequest = [], git = [], cooldownExcept, envFile = [], json } = flags;
+  const cooldown = parseCooldown(flags.cooldown);
+  if (egress.length + allowRequest.length + git.length === 0 && cooldown === undefined) {
     throw invalidInput(
       "There is no list to check.",
       "Name one, as in: harness check --egress @allowlist.txt api.example.com",
@@ -44,7 +50,7 @@ async function check(targets: string[], flags: Flags): Promise<void> {
   }
   const { env } = process;
   const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env) };
-  const result = await checkEgress({ egress, allowRequest, git, targets }, context);
+  const result = await checkEgress({ egress, allowRequest, git, cooldown, cooldownExcept, targets }, context);
   if (json) printJson(result);
   else print(format(result));
   if (result.targets.some(({ decision }) => decision === "deny")) process.exitCode = 1;

@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { compilePolicy, decide, parseHost } from "../../../gateway/policy/index.js";
 import { isAddress, parsePort, TLS_PORT } from "../../../gateway/policy/target.js";
 import type { GatewayConfig, UploadLimits, UpstreamProxy } from "../../../gateway/protocol/config.js";
+import { readCooldown } from "../../egress/cooldown.js";
 import { readGitRules } from "../../egress/git.js";
 import { type EgressList, type ListContext, readEgress, readRequestRules } from "../../egress/list.js";
 import { machineAddresses, refuseUnenforceableRequests } from "../../egress/machine.js";
@@ -12,7 +13,7 @@ import type { Environment } from "../../host/environment.js";
 import { locatorFor } from "../../host/paths.js";
 import { readTextFile } from "../../host/text-file.js";
 import type { PublishedPort, SubnetPool } from "../../runtimes/plan.js";
-import { parseSize } from "../../spec/quantities.js";
+import { parseCooldown, parseSize } from "../../spec/quantities.js";
 import type { EgressSpec } from "../../spec/spec.js";
 import { readSecrets } from "./secrets.js";
 
@@ -37,6 +38,10 @@ export async function readEgressFacts(
   const list = await readEgress(spec.egress ?? [], context);
   const secrets = await readSecrets(spec, context);
   const git = readGitRules(spec.git ?? [], list);
+  const { config: cooldown, files: registryFiles } = readCooldown(
+    { ...spec, cooldown: parseCooldown(spec.cooldown) },
+    context,
+  );
   const pool = subnetPool(context.env);
   const caFile = spec.gatewayCa && locatorFor(context)(spec.gatewayCa);
   const config: GatewayConfig = {
@@ -48,13 +53,13 @@ export async function readEgressFacts(
       machineAddresses: machineAddresses(),
     },
     secrets,
-    filters: git && { git },
+    filters: (git || cooldown) && { git, cooldown },
     upstreamProxy: readUpstreamProxy(spec.upstreamProxy, gatewayEnv),
     uploadLimits: parseUploadLimits(spec.maxUpload ?? []),
     extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(gatewayEnv),
   };
   refuseUnenforceableRequests(list, config.policy.requestRules);
-  return { list, pool, config, files: caFile ? [...list.files, caFile] : list.files };
+  return { list, pool, config, files: [...new Set([...list.files, ...registryFiles, ...(caFile ? [caFile] : [])])] };
 }
 
 /** Node ignores NODE_EXTRA_CA_CERTS once a connection is given other authorities, so they are added to those. */
