@@ -79,6 +79,7 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
     },
     async stop() {
       shut("stopped");
+      for (const filter of context.inspection?.filters.all ?? []) filter.stop?.();
       // A log that fails is reported through `failed`.
       await recorder.flush().catch(() => {});
     },

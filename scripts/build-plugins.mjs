@@ -1,4 +1,6 @@
 // Keeps libraries off the start-up path. The code that runs is the same as in the source.
+import { readFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 
 /**
  * dockerode loads docker-modem with ssh2, and gRPC for BuildKit. The product gives it a transport of its own and never
@@ -26,5 +28,17 @@ export const loadedOnFirstUse = {
       kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
     );
     bundler.onLoad({ filter: /./, namespace: "late" }, () => ({ contents: LATE_MINIMATCH }));
+  },
+};
+
+/** As source, the price data would be parsed by every gateway as it starts. Compressed, only a budget pays for it. */
+export const packedPriceData = {
+  name: "packed-price-data",
+  setup(bundler) {
+    bundler.onLoad({ filter: /genai-prices[\\/]dist[\\/]index\.js$/ }, ({ path }) => {
+      const packed = gzipSync(readFileSync(path.replace(/js$/, "cjs"))).toString("base64");
+      const source = `String(require("node:zlib").gunzipSync(Buffer.from("${packed}", "base64")))`;
+      return { contents: `new Function("exports", ${source})(module.exports);` };
+    });
   },
 };

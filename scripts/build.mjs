@@ -5,7 +5,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
-import { loadedOnFirstUse, withoutUnusedTransports } from "./build-plugins.mjs";
+import { loadedOnFirstUse, packedPriceData, withoutUnusedTransports } from "./build-plugins.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const require = createRequire(import.meta.url);
@@ -115,7 +115,7 @@ function buildPrograms() {
     reaper: "src/runtimes/docker/reaper/main.ts",
     probe: "src/doctor/probe/main.ts",
   };
-  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports] });
+  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports, packedPriceData] });
 }
 
 function writeLicences(results) {

@@ -2,9 +2,11 @@
 /// <reference types="node" preserve="true" />
 export type { Reason } from "../gateway/policy/spec.js";
 export type { Via } from "../gateway/protocol/records.js";
-export type { AgentEvent, Usage } from "./agents/events.js";
+export type { Usage } from "../gateway/protocol/usage.js";
+export type { AgentEvent } from "./agents/events.js";
 export type { AgentRequest } from "./agents/request.js";
 export type { AuditRecord, Decision, Totals } from "./audit/records.js";
+export type { ModelUsage } from "./audit/usage.js";
 export { type ErrorCode, HarnessError } from "./errors.js";
 export {
   findRun,

@@ -18,6 +18,8 @@ export interface HttpFilter {
   request?(request: FilterRequest): FilterResult | Promise<FilterResult>;
   /** Called before the client sees the head. `request` is the object that `request()` got, so it can key a WeakMap. */
   response?(response: FilterResponse, request: FilterRequest): FilterResult | Promise<FilterResult>;
+  /** Called as the gateway stops. It is the last chance to write a record: `onEnd` may come too late for that. */
+  stop?(): void;
 }
 
 export interface FilterRequest {

@@ -14,6 +14,7 @@ type Loader<Config> = () => Promise<{ createFilter: CreateFilter<Config> }>;
 const OPTIONAL: { [Name in keyof Required<FilterConfigs>]: Loader<NonNullable<FilterConfigs[Name]>> } = {
   git: () => import("./git.js"),
   cooldown: () => import("./cooldown.js"),
+  budget: () => import("./budget.js"),
 };
 
 export interface Filters {

@@ -32,6 +32,9 @@ const CAUSES: Partial<Record<Reason, string>> = {
   "unreadable-body": "the gateway must read the body, and could not",
   "filter-failed": "the gateway could not check the request or its response",
   "upload-limit": "the --max-upload limit was reached",
+  "budget-spent": "the --max-tokens or --budget limit was reached",
+  "no-price": "--budget needs a price for the model, which --price gives",
+  "not-meterable": "the run has a limit on tokens or cost, and the gateway cannot count the usage of this request",
   overloaded: "the gateway is at its limit of connections or refusals",
 };
 

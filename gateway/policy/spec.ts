@@ -58,4 +58,7 @@ export type Reason =
   | "unreadable-body"
   | "filter-failed"
   | "upload-limit"
+  | "budget-spent"
+  | "no-price"
+  | "not-meterable"
   | "overloaded";

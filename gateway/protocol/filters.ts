@@ -1,6 +1,7 @@
 /** The settings of the optional filters in `gateway/filters/`. They are plain JSON and hold no secret. */
 import type { Registry } from "../policy/registry-request.js";
 import type { PolicySpec } from "../policy/spec.js";
+import type { Price, UsageLimits } from "./usage.js";
 
 export interface FilterScope {
   /** Canonical allowlist entries, each for one port. Every request to these passes the filter. */
@@ -23,10 +24,16 @@ export interface CooldownConfig extends FilterScope {
   registries: Registry[];
 }
 
+export interface BudgetConfig extends FilterScope, UsageLimits {
+  /** The user's own, which beat the price data. */
+  prices: Price[];
+}
+
 /** One optional key for each filter. Its value extends `FilterScope`. */
 export type FilterConfigs = {
   git?: GitConfig;
   cooldown?: CooldownConfig;
+  budget?: BudgetConfig;
 };
 
 export function scopesOf(filters: FilterConfigs = {}): FilterScope[] {

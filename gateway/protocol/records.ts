@@ -1,5 +1,6 @@
 import type { PackageVersion } from "../policy/cooldown-rule.js";
 import type { Reason } from "../policy/spec.js";
+import type { Usage } from "./usage.js";
 
 /** The listener that the sandbox used. */
 export type Via = "connect" | "http" | "tls" | "tcp" | "dns";
@@ -16,6 +17,8 @@ export interface RequestDetails {
   refs?: RefUpdate[];
   /** The names of the mutations in a request to GitHub's GraphQL API. */
   mutations?: string[];
+  /** The model that a metered request asks for. */
+  model?: string;
   /** The release that a download under `--cooldown` asks for. */
   package?: PackageDetails;
 }
@@ -76,7 +79,18 @@ export interface HeldBackEntry extends Omit<PackageVersion, "version"> {
   versions: Pick<PackageDetails, "version" | "published">[];
 }
 
+/** What one model call used. */
+export interface UsageEntry extends Usage {
+  type: "usage";
+  host: string;
+  port: number;
+  /** As the server named it, or else as it was asked for. */
+  model: string;
+  /** Present if the response was cut off or reported no usage. */
+  estimated?: true;
+}
+
 /** The records that filters write themselves. */
-export type FilterEntry = HeldBackEntry;
+export type FilterEntry = HeldBackEntry | UsageEntry;
 
 export type GatewayEntry = DecisionEntry | CloseEntry | FilterEntry;

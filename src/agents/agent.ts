@@ -19,7 +19,7 @@ export interface Agent {
   conversations?: string;
   /** Where under the home it looks for standing instructions, and the file name that it insists on, if any. */
   context?: { folder: string; reads?: string };
-  /** The limits that can be enforced, because its events report usage while it runs. */
+  /** The limits that can be kept without a gateway, because its events report usage while it runs. */
   limits: readonly Limit[];
   launch(options: LaunchOptions): Launch;
   /** Makes a reader for the JSON Lines of one run. Without one, each line of output is text. */
@@ -43,6 +43,8 @@ export interface LaunchOptions {
   /** The id, a UUID, of a conversation that has a folder of its own. */
   conversationId?: string;
   budgetUsd?: number;
+  /** Whether the gateway reads its model calls, to keep a limit. */
+  isMetered?: boolean;
   /** Text to add to its system prompt. */
   instructions?: string;
   args: readonly string[];

@@ -1,4 +1,6 @@
 /** The events of `--json`, which are the same for every agent, and helpers for translating an agent's own. */
+import { listAt, textAt } from "../../gateway/protocol/json-paths.js";
+import { type Usage, usageFrom } from "../../gateway/protocol/usage.js";
 import type { Decision } from "../audit/records.js";
 
 /** One line of `--json`. The first is always `start`, and the last `result`. */
@@ -45,62 +47,8 @@ export interface ReaderContext {
   usedBefore: Usage;
 }
 
-/** The four counts do not overlap. */
-export interface Usage {
-  inputTokens: number;
-  outputTokens: number;
-  cacheReadTokens: number;
-  cacheWriteTokens: number;
-  costUsd?: number;
-}
-
-type Count = Exclude<keyof Usage, "costUsd">;
-
-export const NO_USAGE: Readonly<Usage> = usageFrom(() => 0);
-
-export function usageFrom(count: (name: Count) => number): Usage {
-  return {
-    inputTokens: count("inputTokens"),
-    outputTokens: count("outputTokens"),
-    cacheReadTokens: count("cacheReadTokens"),
-    cacheWriteTokens: count("cacheWriteTokens"),
-  };
-}
-
-export function addUsage(one: Usage, other: Usage): Usage {
-  const tokens = usageFrom((name) => one[name] + other[name]);
-  if (one.costUsd === undefined && other.costUsd === undefined) return tokens;
-  return { ...tokens, costUsd: Number(((one.costUsd ?? 0) + (other.costUsd ?? 0)).toFixed(9)) };
-}
-
 export function usageSince(earlier: Usage, now: Usage): Usage {
   return usageFrom((name) => Math.max(0, now[name] - earlier[name]));
-}
-
-export function tokensIn(usage: Usage): number {
-  return usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
-}
-
-// An agent's events come from the sandbox and may have any shape. These helpers read a dotted path and never throw.
-
-export function valueAt(value: unknown, path: string): unknown {
-  return path.split(".").reduce((found, key) => (found as Record<string, unknown> | undefined)?.[key], value);
-}
-
-export function textAt(value: unknown, path: string): string {
-  const found = valueAt(value, path);
-  return typeof found === "string" ? found : "";
-}
-
-/** Never negative, so that no event can win back part of a budget. */
-export function amountAt(value: unknown, path: string): number {
-  const found = valueAt(value, path);
-  return typeof found === "number" && Number.isFinite(found) && found > 0 ? found : 0;
-}
-
-export function listAt(value: unknown, path: string): unknown[] {
-  const found = valueAt(value, path);
-  return Array.isArray(found) ? found : [];
 }
 
 /** The text of a message's content, which is either a string or a list of blocks. */

@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
 import { PROVIDERS, type Provider, providersWithCredentials, providersWithKeys } from "../egress/providers.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { Agent, Launch } from "./agent.js";
+import type { Agent, Launch, Limit } from "./agent.js";
 import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
 import {
@@ -16,7 +17,6 @@ import {
 import type { Conversation } from "./project.js";
 import { type AgentRequest, checkRequest } from "./request.js";
 import { type KeptState, planHome } from "./state.js";
-import type { UsageLimits } from "./transcript.js";
 
 /** Linux allows 128 KiB for one argument. A runtime may quote it or pass it on, so this leaves room. */
 const MAX_ARGUMENT_BYTES = 32_000;
@@ -35,6 +35,8 @@ export interface AgentInput {
   pipedStdin: boolean;
   /** Whether the sandbox's network is restricted by an allowlist. */
   locked: boolean;
+  /** Present if the gateway keeps the limits on tokens and cost. */
+  metered?: { prices: Price[] };
   /** What it is told about this sandbox. */
   instructions?: string;
 }
@@ -64,15 +66,19 @@ export interface AgentPlan {
 /** Pure: it reads nothing but its arguments. */
 export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const { request, variables, pipedStdin, locked } = input;
-  const { prompt: text, maxTokens, budgetUsd, args = [] } = request;
+  const { prompt: text, args = [] } = request;
   const agent = findAgent(request.name);
   const model = chooseModel(agent, input);
-  checkRequest(request, agent, model.local);
+  const { metered } = input;
+  const isMetered = metered !== undefined;
+  const isUnpriced = model.local && !priceFor(model.name, metered?.prices ?? []);
+  checkRequest(request, agent, { isMetered, isUnpriced });
+  const { maxTokens, budgetUsd } = ownLimits(agent, input);
   const { resume, ...home } = planHome(agent, request, facts);
-  const output = outputOf(request);
+  const output = outputOf({ ...request, maxTokens, budgetUsd });
   const prompt = text === undefined ? undefined : { text, fitsArgument: fitsArgument(text) };
   const events = output !== "direct";
-  const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, args };
+  const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, isMetered, args };
   const launch = agent.launch({ ...options, conversationId: home.conversation?.id, instructions: input.instructions });
   return {
     agent: agent.name,
@@ -99,6 +105,14 @@ function chooseModel(agent: Agent, { request, variables, offersKeys }: AgentInpu
     return localModel(request.model, request.modelUrl);
   const name = request.model ?? (agent.modelVariable && variables[agent.modelVariable]);
   return cloudModel(name || undefined, usableProviders(agent), variables);
+}
+
+/** The limits that are checked against the agent's own events. Beside a gateway, they cover hosts that it does not meter. */
+function ownLimits({ limits }: Agent, { request, metered }: AgentInput): UsageLimits {
+  const own = (limit: Limit): number | undefined =>
+    request.prompt !== undefined && limits.includes(limit) ? request[limit] : undefined;
+  // The agent does not know the user's prices.
+  return { maxTokens: own("maxTokens"), budgetUsd: metered?.prices.length ? undefined : own("budgetUsd") };
 }
 
 function outputOf({ json, maxTokens, budgetUsd }: AgentRequest): AgentPlan["output"] {

@@ -2,10 +2,11 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
+import { amountAt } from "../../gateway/protocol/json-paths.js";
+import { addUsage, NO_USAGE, type Usage, usageFrom } from "../../gateway/protocol/usage.js";
 import { errnoOf, HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { isWithin, realPath } from "../host/paths.js";
-import { addUsage, amountAt, NO_USAGE, type Usage, usageFrom } from "./events.js";
 import { CONVERSATION_ID } from "./request.js";
 
 /** Says which workspace a project folder belongs to. No sandbox sees it. */

@@ -27,14 +27,24 @@ export interface AgentRequest {
   contextFiles?: boolean;
   /** Print events as JSON Lines in place of the answer. One-shot runs only. */
   json?: boolean;
+  /** The same as the run's own `maxTokens` and `budgetUsd`. */
   maxTokens?: number;
   budgetUsd?: number;
 }
 
+const LOCK = "Lock the run with --egress, so that the gateway counts";
+
 export const LIMIT_FLAGS: Readonly<Record<Limit, string>> = { maxTokens: "--max-tokens", budgetUsd: "--budget" };
 
+interface Metering {
+  /** Whether the gateway keeps the limits. */
+  isMetered: boolean;
+  /** Whether the model is a local one, for which the user has given no price. */
+  isUnpriced: boolean;
+}
+
 /** Refuses what is malformed, and what the agent would silently ignore. */
-export function checkRequest(request: AgentRequest, agent: Agent, local: boolean): void {
+export function checkRequest(request: AgentRequest, agent: Agent, { isMetered, isUnpriced }: Metering): void {
   const { prompt, model, resume } = request;
   if (prompt?.trim() === "") throw invalidInput("The prompt is empty.", "Say what the agent is to do.");
   if (Buffer.byteLength(prompt ?? "") > MAX_PROMPT_BYTES) {
@@ -46,7 +56,9 @@ export function checkRequest(request: AgentRequest, agent: Agent, local: boolean
   if (model !== undefined && !/^[^\s\p{C}-][^\p{C}]*$/u.test(model)) {
     throw invalidInput("--model is not the name of a model.", "Write it like qwen/qwen3.5-9b.");
   }
-  if (request.json && prompt === undefined) throw needsPrompt("--json");
+  if (request.json && prompt === undefined) {
+    throw invalidInput("--json works only on a one-shot run.", "Give a prompt with -p.");
+  }
   if (resume !== undefined && !CONVERSATION_ID.test(resume)) {
     throw invalidInput(
       "--resume is not the id of a conversation.",
@@ -56,11 +68,10 @@ export function checkRequest(request: AgentRequest, agent: Agent, local: boolean
   if (resume !== undefined && !agent.conversations) {
     throw new HarnessError("unsupported", `${agent.name} has no conversations.`, { fix: "Leave --resume out." });
   }
-  checkLimit("maxTokens", request, agent);
-  checkLimit("budgetUsd", request, agent);
-  if (request.budgetUsd !== undefined && local) {
+  if (!isMetered) for (const limit of ["maxTokens", "budgetUsd"] as const) checkLimit(limit, request, agent);
+  if (request.budgetUsd !== undefined && isUnpriced) {
     throw new HarnessError("unsupported", "A local model has no price, so --budget cannot be kept.", {
-      fix: "Use --max-tokens or --timeout.",
+      fix: "Use --max-tokens or --timeout, or lock the run and give a price with --price MODEL=INPUT,OUTPUT.",
     });
   }
 }
@@ -70,14 +81,11 @@ function checkLimit(limit: Limit, request: AgentRequest, agent: Agent): void {
   const value = request[limit];
   if (value === undefined) return;
   if (!Number.isFinite(value) || value <= 0) throw invalidInput(`${flag} is not a number above zero.`, "Give one.");
-  if (request.prompt === undefined) throw needsPrompt(flag);
+  if (request.prompt === undefined) {
+    throw invalidInput(`In an open run, ${flag} works only on a one-shot run.`, `${LOCK}, or give a prompt with -p.`);
+  }
   if (agent.limits.includes(limit)) return;
-  const others = [...agent.limits.map((other) => LIMIT_FLAGS[other]), "--timeout"];
   throw new HarnessError("unsupported", `${agent.name} does not report what ${flag} needs while it works.`, {
-    fix: `Use ${others.join(" or ")}, or an agent for which \`harness agents\` lists ${flag}.`,
+    fix: `${LOCK}, or use --timeout.`,
   });
-}
-
-function needsPrompt(flag: string): HarnessError {
-  return invalidInput(`${flag} works only on a one-shot run.`, "Give a prompt with -p.");
 }

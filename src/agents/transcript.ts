@@ -1,13 +1,10 @@
+import type { UsageLimits } from "../../gateway/protocol/usage.js";
+import { addUsage, NO_USAGE, tokensIn, type Usage } from "../../gateway/protocol/usage.js";
 import { EXIT_FAILURE, EXIT_LIMIT } from "../errors.js";
-import { addUsage, NO_USAGE, type Outcome, type Reader, tokensIn, type Usage, type WorkEvent } from "./events.js";
+import type { Outcome, Reader, WorkEvent } from "./events.js";
 
 /** Deeper JSON could overflow the stack when it is serialised again, and no tool's input needs it. */
 const MAX_DEPTH = 100;
-
-export interface UsageLimits {
-  maxTokens?: number;
-  budgetUsd?: number;
-}
 
 /** Why a run must end, and with which code. */
 export interface AgentStop {
@@ -27,6 +24,8 @@ export class Transcript {
   lastText = "";
   usage: Usage = NO_USAGE;
   error: string | undefined;
+  /** Whether the gateway counts the model calls, so that the limits hold even if the agent reports nothing. */
+  isMetered = false;
   #hasCalledTool = false;
   readonly #read: Reader | undefined;
   readonly #limits: UsageLimits;
@@ -68,7 +67,7 @@ export class Transcript {
     const { maxTokens, budgetUsd } = this.#limits;
     const used = tokensIn(this.usage) + tokensIn(event);
     // A failed request has no usage either, but a tool call shows that one has succeeded.
-    if (used === 0 && this.#hasCalledTool && (maxTokens ?? budgetUsd) !== undefined) {
+    if (used === 0 && this.#hasCalledTool && !this.isMetered && (maxTokens ?? budgetUsd) !== undefined) {
       const flag = maxTokens === undefined ? "--budget" : "--max-tokens";
       this.#stop(EXIT_FAILURE, `The model's server reports no usage, so ${flag} cannot be kept. Use --timeout.`);
     }
@@ -78,7 +77,7 @@ export class Transcript {
     const { costUsd } = this.usage;
     if (maxTokens !== undefined && used > maxTokens) {
       this.#stop(EXIT_LIMIT, `The agent has used ${used} tokens, over --max-tokens ${maxTokens}.`);
-    } else if (budgetUsd !== undefined && costUsd === 0 && used > 0) {
+    } else if (budgetUsd !== undefined && costUsd === 0 && used > 0 && !this.isMetered) {
       this.#stop(
         EXIT_FAILURE,
         "The agent knows no price for this model, so --budget cannot be kept. Use --max-tokens.",

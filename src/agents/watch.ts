@@ -3,6 +3,7 @@ import { PassThrough, type Readable, Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { StringDecoder } from "node:string_decoder";
 import { LineSplitter } from "../../gateway/protocol/lines.js";
+import { NO_USAGE } from "../../gateway/protocol/usage.js";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
@@ -11,7 +12,7 @@ import { pipeInput } from "../host/pipe-input.js";
 import { printable, printableJson } from "../host/printable.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { findAgent } from "./catalog.js";
-import { type AgentEvent, NO_USAGE } from "./events.js";
+import type { AgentEvent } from "./events.js";
 import type { AgentPlan } from "./plan.js";
 import { recordUsage } from "./project.js";
 import { type AgentStop, Transcript } from "./transcript.js";
@@ -63,6 +64,7 @@ export class AgentWatch {
 
   decided(record: Decision): void {
     this.#emit(record);
+    if (record.model !== undefined) this.#transcript.isMetered = true;
     const { model, oneShot } = this.#plan;
     if (!oneShot || !model || record.decision !== "deny" || !LASTING_REFUSALS.includes(record.reason)) return;
     if (record.host !== model.host || (record.port ?? model.port) !== model.port) return;
@@ -127,7 +129,8 @@ export class AgentWatch {
   /** The dropped line may have reported usage, so a limit can no longer be enforced. */
   #dropLine(): void {
     const message = `The agent printed a line of over ${MAX_LINE_BYTES / 1e6} MB, which cannot be read.`;
-    if (Object.values(this.#plan.limits).some(Boolean)) this.#halt({ exitCode: EXIT_FAILURE, message });
+    if (Object.values(this.#plan.limits).some(Boolean) && !this.#transcript.isMetered)
+      this.#halt({ exitCode: EXIT_FAILURE, message });
     else this.#options.notify(message);
   }
 

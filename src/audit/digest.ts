@@ -13,6 +13,7 @@ import type {
 } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
+import type { ModelUsage } from "./usage.js";
 import { isAlteration, type Verification, verifyLog } from "./verify.js";
 import { formatDestination, formatDuration, formatTime, plural } from "./wording.js";
 
@@ -41,6 +42,7 @@ export interface Digest {
   failed: Failure[];
   /** The part of `totals` that belongs to no listed destination: filtered out, or beyond the cap. */
   others: Totals;
+  usage: ModelUsage[];
   timeline: Timeline;
   verification: Verification;
 }
@@ -91,6 +93,7 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     reached,
     failed,
     others,
+    usage: tally.usage.byModel,
     timeline,
     verification,
   };

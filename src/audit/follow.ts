@@ -10,6 +10,7 @@ import type { AuditRecord } from "./records.js";
 import type { LogSource } from "./source.js";
 import { readRun } from "./store.js";
 import { OpenConnections } from "./tally.js";
+import { formatUsage } from "./usage.js";
 import { formatBytes, formatCount, formatDestination, formatDuration, plural } from "./wording.js";
 
 /** Polling, because file events do not cross network file systems or a container's mounts. */
@@ -52,6 +53,8 @@ export class RecordFormatter {
         return record.decision === "allow" ? this.#allowed(record) : this.#refused(record);
       case "close":
         return ["closed", this.#closed(record)];
+      case "usage":
+        return ["usage", `${record.model}: ${formatUsage(record)}${record.estimated ? ", estimated" : ""}`];
       case "policy":
         return [record.action === "add" ? "added" : "removed", `${record.rule} by ${record.by}`];
       case "held-back": {

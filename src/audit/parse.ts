@@ -55,6 +55,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
       optional(record.git, isTexts) &&
       optional(record.cooldown, isText) &&
       optional(record.cooldownExcept, isTexts) &&
+      optional(record.usageLimits, (limits) => isObject(limits) && Object.values(limits).every(Number.isFinite)) &&
       optional(record.secrets, isSecrets) &&
       optional(record.uploadLimits, isLimits),
   ],
@@ -62,6 +63,13 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     "held-back",
     ({ ecosystem, name, count, versions }) =>
       isName(ecosystem) && isText(name) && isCount(count) && Array.isArray(versions) && versions.every(hasVersion),
+  ],
+  [
+    "usage",
+    (record) =>
+      isName(record.model) &&
+      [record.inputTokens, record.outputTokens, record.cacheReadTokens, record.cacheWriteTokens].every(isCount) &&
+      optional(record.costUsd, Number.isFinite),
   ],
   ["policy", (record) => [record.action, record.rule, record.by].every(isText)],
   ["exec", (record) => isCount(record.exec) && isTexts(record.command)],

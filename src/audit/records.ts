@@ -1,8 +1,10 @@
 /** The stored format. schemas/audit-record.schema.json describes the same for other programs. */
+
 import { hash } from "node:crypto";
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
 import type { DecisionEntry, GatewayEntry } from "../../gateway/protocol/records.js";
+import type { UsageLimits } from "../../gateway/protocol/usage.js";
 
 export interface StartEntry {
   type: "start";
@@ -19,6 +21,7 @@ export interface StartEntry {
   cooldownExcept?: string[];
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
+  usageLimits?: UsageLimits;
   /** Without credentials. */
   upstreamProxy?: string;
 }

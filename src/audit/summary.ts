@@ -1,6 +1,7 @@
 import { printable } from "../host/printable.js";
 import { adviseOn, formatAdvice } from "./advice.js";
 import { reachedOf, refusalsOf, type Tally } from "./tally.js";
+import { formatModelUsage, formatUsage } from "./usage.js";
 import { formatCount, formatDestination, formatTotals } from "./wording.js";
 
 const MAX_LISTED = 10;
@@ -13,6 +14,7 @@ export function formatSummary(tally: Tally, log: { runId: string; file: string; 
     ...refusedLines(tally, log.runId),
     ...failedLines(tally),
     ...learnedLines(tally, log.runId),
+    ...usageLines(tally),
     `log      ${log.file}`,
     `hash     ${log.head}`,
   ];
@@ -35,6 +37,13 @@ function failedLines({ failures }: Tally): string[] {
     .map((failure) => `${formatDestination(failure)} (${formatCount(failure.count)}×)  ${failure.error}`);
   if (failures.length > MAX_LISTED) lines.push(`and ${formatCount(failures.length - MAX_LISTED)} more`);
   return lines.map((line) => `failed   ${line}`);
+}
+
+function usageLines({ usage: { byModel, total, isMetered } }: Tally): string[] {
+  if (isMetered && byModel.length === 0) return ["usage    no model call was counted"];
+  const lines = byModel.slice(0, MAX_LISTED).map(formatModelUsage);
+  if (byModel.length > 1) lines.push(`in all: ${formatUsage(total)}`);
+  return lines.map((line) => `usage    ${line}`);
 }
 
 function learnedLines({ destinations }: Tally, runId: string): string[] {

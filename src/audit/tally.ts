@@ -1,6 +1,7 @@
 import type { Reason } from "../../gateway/policy/spec.js";
 import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
 import type { AuditEntry, Totals } from "./records.js";
+import { UsageTally } from "./usage.js";
 
 /** The sandbox chooses the names, so allowed and refused ones each have a cap. Neither can crowd the other out. */
 export const MAX_DESTINATIONS = 5_000;
@@ -46,6 +47,7 @@ export class Tally {
   readonly totals: Totals = noTraffic();
   /** The part of `totals` that belongs to destinations beyond the cap. */
   readonly others: Totals = noTraffic();
+  readonly usage = new UsageTally();
   readonly #destinations = new Map<string, Destination>();
   readonly #failures = new Map<Totals, Pick<Failure, "count" | "error">>();
   readonly #lists: (host: string) => boolean;
@@ -71,9 +73,11 @@ export class Tally {
   }
 
   add(entry: AuditEntry): void {
+    if (entry.type === "start" && entry.usageLimits) this.usage.isMetered = true;
     if (entry.type === "close") this.#close(entry);
     else if (entry.type === "decision" && entry.decision === "deny") this.#deny(entry);
     else if (entry.type === "decision" && entry.via !== "dns") this.#allow(entry);
+    else if (entry.type === "usage") this.usage.add(entry);
     // Each run numbers its connections afresh.
     else if (entry.type === "start") this.#open = new OpenConnections();
   }

@@ -1,4 +1,5 @@
 import { formatBytes, formatDuration } from "../audit/wording.js";
+import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
 import { shellWord } from "../host/shell-word.js";
 import type { PublishedPort } from "../runtimes/plan.js";
@@ -45,6 +46,7 @@ export function formatPlan(view: PlanView): string {
     "Set-up rules": network.setupRules,
     Secrets: network.secrets?.map(({ name, hosts }) => `${name} -> ${hosts.join(", ")}`),
     "Upload caps": capLines(network),
+    Budget: network.budget && describeBudget(network.budget),
     Proxy: network.upstreamProxy,
     Ports: network.ports.map(portLine),
     Notices: view.notices,

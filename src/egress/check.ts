@@ -1,4 +1,5 @@
 /** Judges targets as a gateway would, without the network: no name is resolved. */
+
 import { classifyAddress } from "../../gateway/policy/address-class.js";
 import {
   compilePolicy,
@@ -17,7 +18,9 @@ import {
 } from "../../gateway/policy/index.js";
 import { SCHEME_PORTS } from "../../gateway/policy/rule.js";
 import { isLoopback, TLS_PORT } from "../../gateway/policy/target.js";
-import { type FilterConfigs, policyWithFilters } from "../../gateway/protocol/filters.js";
+import { type BudgetConfig, type FilterConfigs, policyWithFilters } from "../../gateway/protocol/filters.js";
+import { type BudgetSpec, meteredHosts, readBudget } from "./budget.js";
+import { budgetFindings, judgeBudget } from "./budget-check.js";
 import {
   type CooldownRequest,
   type CooldownView,
@@ -35,7 +38,7 @@ import { machineAddresses, refuseUnenforceableRequests } from "./machine.js";
 import { subnetPool } from "./pool.js";
 import { presetFinder } from "./presets.js";
 
-export interface CheckRequest extends CooldownRequest {
+export interface CheckRequest extends CooldownRequest, BudgetSpec {
   egress: string[];
   allowRequest: string[];
   git?: string[];
@@ -64,6 +67,8 @@ export interface CheckResult {
   requestRules: string[];
   git?: string[];
   cooldown?: CooldownView;
+  /** `hosts` holds only the metered hosts that are allowed. */
+  budget?: BudgetConfig;
   localOnly: boolean;
   findings: Finding[];
   targets: TargetVerdict[];
@@ -89,27 +94,31 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
     pool: subnetPool(context.env).ranges,
     machineAddresses: machineAddresses(),
   };
-  const filters = { git, cooldown: readCooldown(request, context).config };
+  const metered = readBudget(request, context.variables ?? {}, rules);
+  const filters = { git, cooldown: readCooldown(request, context).config, budget: metered };
   const cooldown = viewCooldown(filters.cooldown, spec);
   const policy = compilePolicy(policyWithFilters({ policy: spec, filters }));
+  const budget = metered && { ...metered, hosts: meteredHosts(metered, policy.spec) };
   const findings: Finding[] = [
     ...[...warnings, ...gitWarnings(git, rules), ...cooldownWarnings(filters.cooldown, spec)].map(
       (message): Finding => ({ level: "warning", message }),
     ),
     ...describeGitRules(git?.rules).map((message): Finding => ({ level: "note", message: `${message}.` })),
+    ...budgetFindings(budget),
     ...describeCooldown(cooldown).map((line): Finding => ({ level: "note", message: `--cooldown: ${line}` })),
     ...(await reviewPolicy(policy)),
   ];
   const targets = withPresets(request.targets.map((text) => judge(policy, text, filters)));
-  return { rules, requestRules, git: git?.rules, cooldown, localOnly, findings, targets };
+  return { rules, requestRules, git: git?.rules, cooldown, budget, localOnly, findings, targets };
 }
 
-function judge(policy: Policy, text: string, { git, cooldown }: FilterConfigs): TargetVerdict {
+function judge(policy: Policy, text: string, { git, cooldown, budget }: FilterConfigs): TargetVerdict {
   const [, method, scheme, authority = "", path = ""] = TARGET.exec(text.trim()) ?? [];
   const target = readTarget(authority, scheme ? SCHEME_PORTS.get(scheme.toLowerCase()) : TLS_PORT);
   if (!target) return refusal({ host: shown(text), reason: "malformed" });
   let verdict = judgeTarget(policy, target, { method, scheme, path });
   if (verdict.decision === "allow" && git) verdict = { ...verdict, ...judgeGit(git, target, method, path) };
+  if (verdict.decision === "allow" && budget) verdict = { ...verdict, ...judgeBudget(budget, target, method, path) };
   if (verdict.decision === "deny" || !cooldown) return verdict;
   return { ...verdict, ...judgeCooldown(cooldown, { target, isSecure: !/^http$/i.test(scheme ?? ""), method, path }) };
 }

@@ -17,6 +17,7 @@ import { type GuardedPath, guarded } from "../workspace/direct/guarded-paths.js"
 import type { DraftFacts } from "../workspace/draft/facts.js";
 import { readRemotes, readUserGit, type UserGit } from "../workspace/git-settings.js";
 import { WORKSPACE_MODULES } from "../workspace/modules.js";
+import { budgetOf } from "./budget.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
@@ -76,6 +77,9 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
+  const egress = await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env);
+  const budget = budgetOf(spec, variables, egress.config.policy.rules);
+  if (budget) egress.config.filters = { ...egress.config.filters, budget };
   const facts = {
     ...caller,
     folders,
@@ -87,7 +91,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, present, isFuture),
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
-    egress: await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env),
+    egress,
     setupList: await readEgress(spec.setupEgress ?? [], context),
     userGit: await userGit,
     agent,

@@ -1,5 +1,4 @@
 import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../../gateway/policy/index.js";
-
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { cooldownWarnings } from "../egress/cooldown.js";
@@ -13,6 +12,7 @@ import type { RuntimeFacts } from "../runtimes/runtime.js";
 import { isLocked, OPTIONS } from "../spec/options.js";
 import { nameOf } from "../spec/row.js";
 import type { RunSpec } from "../spec/spec.js";
+import { withModelMetered } from "./budget.js";
 import type { HostFacts } from "./facts.js";
 import { idleCapNotices } from "./input/egress.js";
 
@@ -84,9 +84,9 @@ function planWithMachine(situation: Situation): PlannedNetwork {
   const machinePorts = [...new Set([modelPort, ...named.map(({ port }) => port)])];
   const entries = machinePorts.map((port) => entryFor(MACHINE_HOST, port));
 
-  // A cap counts only what passes the gateway, and a cooldown holds only there.
+  // A cap or a budget counts only what passes the gateway, and a cooldown holds only there.
   const hasLocalRegistry = config.filters?.cooldown?.hosts.some((entry) => entry.startsWith(`${MACHINE_HOST}:`));
-  if (!runtime.bridgesToMachine || config.uploadLimits || hasLocalRegistry) {
+  if (!runtime.bridgesToMachine || config.uploadLimits || config.filters?.budget || hasLocalRegistry) {
     const network = throughGateway(situation, [...rules, ...entries]);
     const notice = `This run has no direct way to your machine. The gateway relays only ${entries.join(", ")}.`;
     return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
@@ -121,10 +121,11 @@ function checkLocalOnly({ spec, facts, model }: Situation): void {
 function throughGateway({ spec, facts, model }: Situation, rules: string[]): GatewayNetwork {
   const { pool, config } = facts.egress;
   const modelRules = model?.local ? [entryFor(model.host, model.port)] : [];
+  const policy = { ...config.policy, rules: [...new Set([...rules, ...modelRules])] };
   return {
     kind: "gateway",
     pool,
-    gateway: { ...config, policy: { ...config.policy, rules: [...new Set([...rules, ...modelRules])] } },
+    gateway: withModelMetered({ ...config, policy }, model),
     outerNetwork: spec.gatewayNetwork,
     ports: tcpPorts(facts),
   };

@@ -14,6 +14,7 @@ import { memoryBytes } from "../spec/quantities.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { planMounts } from "../workspace/direct/mounts.js";
 import { credentialHelpers, type GitSetting, seedGit } from "../workspace/git-settings.js";
+import { checkMetered, limitsOf } from "./budget.js";
 import { refuseUnsupported } from "./choose-runtime.js";
 import type { HostFacts } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
@@ -44,6 +45,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const lacksKey = agent?.lacksKey ?? false;
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
+  if (network.kind === "gateway") networkNotices.push(...checkMetered(network.gateway, agent));
   const wanted = [
     ...(facts.draft?.mounts ?? [facts.workspace.mount, ...facts.outerRepository.mounts]),
     ...(agent?.mounts ?? []),
@@ -105,7 +107,8 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const named = [...Object.keys(spec.env ?? {}), ...facts.egress.config.secrets.map(({ name }) => name)];
   const namesKey = PROVIDERS.flatMap(credentialsOf).some((name) => named.includes(name));
   const offersKeys = Boolean(spec.envFiles?.length) || namesKey;
-  const input = { request: spec.agent, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
+  const [request, metered] = [{ ...spec.agent, ...limitsOf(spec) }, facts.egress.config.filters?.budget];
+  const input = { request, metered, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
   const { git, cooldown } = facts.egress.config.filters ?? {};
   const instructions = [gitInstructions(git), cooldownInstructions(cooldown)].filter(Boolean).join("\n\n");
   return planAgent({ ...input, instructions: instructions || undefined }, facts.agent);

@@ -16,13 +16,15 @@ const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** Refuses what only works while the CLI watches the pod. */
 export function checkUnattendedPod(
-  { name = "", agent, restart, timeoutMs }: RunSpec,
+  { name = "", agent, restart, timeoutMs, maxTokens, budgetUsd }: RunSpec,
   { terminal, stdin }: HostFacts,
 ): void {
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
   refuse("in a pod that runs by itself", {
     "agent.maxTokens": [agent?.maxTokens, fix],
     "agent.budgetUsd": [agent?.budgetUsd, fix],
+    "--max-tokens": [maxTokens, fix],
+    "--budget": [budgetUsd, fix],
     "agent.json": [agent?.json, fix],
     "--attach": [terminal || stdin, fix],
     timeout: [restart === "always" && timeoutMs, fix],

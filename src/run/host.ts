@@ -1,4 +1,5 @@
 /** The one lifecycle. A run, a session, a lone gateway and a Deployment each open a `RunHost`, work, and close it. */
+
 import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js";
 import { runFolder } from "../audit/store.js";
 import type { ListContext } from "../egress/list.js";
@@ -6,6 +7,7 @@ import { EXIT_FAILURE, explained, HarnessError } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import { foldersOf } from "../host/environment.js";
 import { dialLoopback } from "../host/loopback.js";
+import { BudgetWatch } from "./budget.js";
 import { type ControlledRun, serveControl } from "./control/server.js";
 import { type LoggedRun, RunLog } from "./log.js";
 import type { SettledOptions } from "./options.js";
@@ -40,6 +42,7 @@ export class RunHost {
   readonly failed: Promise<unknown>;
   protected readonly options: SettledOptions;
   readonly #folder: string;
+  readonly #budget: BudgetWatch | undefined;
   readonly #questions: Questions;
   readonly #lost = deferred<unknown>();
   readonly #closers: (() => unknown)[] = [() => this.#questions.close()];
@@ -58,6 +61,8 @@ export class RunHost {
       () => this.log.abandon(),
     );
     if (options.onRecord) this.log.onRecord(options.onRecord);
+    const budget = run.gateway?.filters?.budget;
+    this.#budget = budget && new BudgetWatch(budget, this.log, stopper);
     this.failed = Promise.race([this.log.failed, this.#lost.promise]);
     this.rules = new LiveRules(() => this.#gateway, run.gateway?.policy.rules ?? [], this.log, run.listContext);
     this.#questions = new Questions({
@@ -66,6 +71,12 @@ export class RunHost {
       listFile: run.listFile,
       notify: options.onNotice,
     });
+  }
+
+  /** The outcome of a run whose program ended by itself, but past its budget. It is certain only after `close`. */
+  get overBudget(): { exitCode: number; limit?: string } | undefined {
+    const stop = this.stopper.stop || this.stopper.signalled ? undefined : this.#budget?.stop;
+    return stop && { exitCode: stop.exitCode, limit: stop.message };
   }
 
   /** Acquires the resource, writes the `start` record, and opens the control socket. */
@@ -96,7 +107,11 @@ export class RunHost {
     this.stopper.settle();
     const closed = await Promise.allSettled(this.#closers.splice(0).map(async (close) => close()));
     const failure = "error" in outcome ? undefined : closed.find((one) => one.status === "rejected");
-    const ending = failure ? { error: explained(failure.reason) } : outcome;
+    const ending = failure
+      ? { error: explained(failure.reason) }
+      : "error" in outcome
+        ? outcome
+        : (this.overBudget ?? outcome);
     const logged =
       "error" in ending
         ? this.log.end(EXIT_FAILURE, ending.error)

@@ -3,6 +3,7 @@ import { AuditLog } from "../audit/log.js";
 import type { AuditEntry, AuditRecord, StartEntry, Totals } from "../audit/records.js";
 import { forgetRun, type RunInfo, registerRun } from "../audit/store.js";
 import { formatSummary } from "../audit/summary.js";
+import type { ModelUsage } from "../audit/usage.js";
 import { messageOf } from "../errors.js";
 import { deferred } from "../host/deferred.js";
 import type { Folders } from "../host/environment.js";
@@ -67,6 +68,11 @@ export class RunLog {
     return { ...this.#log.tally.totals };
   }
 
+  /** Absent unless the gateway meters the run. */
+  get usage(): ModelUsage[] | undefined {
+    return this.#run.gateway?.filters?.budget && this.#log.tally.usage.byModel;
+  }
+
   summary(): string {
     return formatSummary(this.#log.tally, { runId: this.#run.info.id, file: this.file, head: this.head });
   }
@@ -81,6 +87,7 @@ export class RunLog {
     this.#begun = true;
     const { info, network, gateway } = this.#run;
     const { policy, secrets = [], upstreamProxy, uploadLimits } = gateway ?? {};
+    const budget = gateway?.filters?.budget;
     await this.append([
       {
         type: "start",
@@ -96,6 +103,7 @@ export class RunLog {
         cooldownExcept: gateway?.filters?.cooldown?.except,
         secrets: secrets.length > 0 ? secrets.map(({ name, hosts }) => ({ name, hosts })) : undefined,
         uploadLimits,
+        usageLimits: budget && { maxTokens: budget.maxTokens, budgetUsd: budget.budgetUsd },
         upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),
       },
     ]);

@@ -1,5 +1,6 @@
 import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
 import type { Totals } from "../audit/records.js";
+import type { ModelUsage } from "../audit/usage.js";
 import { causeOf, HarnessError, invalidInput } from "../errors.js";
 import type { DraftOutcome } from "../workspace/draft/use.js";
 
@@ -22,6 +23,8 @@ export interface RunResult {
   /** What the run's draft or clone holds at its end. */
   draft?: DraftOutcome;
   egress: Totals;
+  /** By model, in a locked run with a limit on tokens or cost. */
+  usage?: ModelUsage[];
   /** The hash of the audit log's last line, once the run has a log. */
   auditHead?: string;
 }

@@ -219,7 +219,11 @@ class LocalRun implements Run {
     const outcome = { exitCode: stopper.stop?.exitCode ?? exitCode, limit: stopper.stop?.message ?? this.#cause };
     if (outcome.limit) this.#options.onNotice(outcome.limit);
     await this.#host?.close(outcome);
-    return outcome.exitCode;
+    const overBudget = this.#host?.overBudget;
+    if (!overBudget?.limit) return outcome.exitCode;
+    this.#cause = overBudget.limit;
+    this.#options.onNotice(overBudget.limit);
+    return overBudget.exitCode;
   }
 
   async #run(spec: RunSpec): Promise<number> {
@@ -288,6 +292,7 @@ class LocalRun implements Run {
       sourceCommit: this.#progress.sourceCommit,
       draft: this.#changes?.outcome ?? (draft && { id: draft.id, kept: true }),
       egress: this.#host?.log.totals ?? { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 },
+      usage: this.#host?.log.usage,
       auditHead: this.#host?.log.head,
     };
   }

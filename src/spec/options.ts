@@ -39,10 +39,10 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
     .flag("--resume <id>", "continue the conversation of an earlier --json run")
     .key("spec.agent.resume", "The id of a conversation to continue."),
   maxTokens: option(is.amount)
-    .flag("--max-tokens <count>", "end a one-shot run after this many tokens")
+    .noFlag("--max-tokens sets the run's own limit.")
     .key("spec.agent.maxTokens", "End the run after this many tokens."),
   budgetUsd: option(is.amount)
-    .flag("--budget <usd>", "end a one-shot run at this cost")
+    .noFlag("--budget sets the run's own limit.")
     .key("spec.agent.budgetUsd", "End the run at this cost."),
   ephemeral: option(is.toggle)
     .flag("--ephemeral", "keep no state between runs")
@@ -182,6 +182,18 @@ export const OPTIONS = {
   timeoutMs: option(is.timeLimit, { heading: "Limits:" })
     .flag("--timeout <duration>", "end the run after this long, as in 90s or 2h")
     .key("spec.timeout", "End the run after this long, as in 90s or 2h."),
+  maxTokens: option(is.amount)
+    .flag("--max-tokens <count>", "end the run after this many model tokens")
+    .key("spec.budget.maxTokens", "End the run after this many model tokens."),
+  budgetUsd: option(is.amount)
+    .flag("--budget <usd>", "end the run once its model calls have cost this much")
+    .key("spec.budget.usd", "End the run once its model calls have cost this many US dollars."),
+  prices: option(listOf(is.word), { addsToFile: true })
+    .flag("--price <model=in,out>", "a model's price, in USD for a million tokens; repeatable")
+    .key("spec.budget.prices", "MODEL=INPUT,OUTPUT[,CACHE-READ[,CACHE-WRITE]], in US dollars for a million tokens."),
+  meter: option(listOf(is.word), { addsToFile: true })
+    .flag("--meter <host[:port]>", "also count the model calls to this server; repeatable")
+    .key("spec.budget.meter", "More model servers whose calls count, as HOST[:PORT]."),
   memory: option(is.memorySize, { takenBy: ["sessions"], needs: "memory" })
     .flag("--memory <size>", "limit the sandbox's memory, as in 512m or 2g")
     .key("spec.sandbox.memory", "The most memory for all programs together, as in 512m or 2g. Units count in 1,024s."),

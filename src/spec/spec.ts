@@ -1,9 +1,10 @@
 import type { AgentRequest } from "../agents/request.js";
+import type { BudgetSpec } from "../egress/budget.js";
 import type { RuntimeName } from "../runtimes/catalog.js";
 import type { ClusterTarget, SandboxFile, Seed } from "../runtimes/plan.js";
 
 /** One run, as flags, `harness.yaml` and the library all describe it. Relative paths start at the caller's folder. */
-export interface RunSpec extends EgressSpec {
+export interface RunSpec extends EgressSpec, BudgetSpec {
   /** A program and its arguments. A run has this or `agent`; with neither, the image's own command runs. */
   command?: string[];
   /** Replaces the image's entry point, and is put before `command`. */

@@ -5,7 +5,7 @@ import { invalidInput } from "../errors.js";
 import { readEnvFiles } from "../host/env-file.js";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import { AGENT_OPTIONS, OPTIONS } from "../spec/options.js";
+import { AGENT_OPTIONS, isLocked, OPTIONS } from "../spec/options.js";
 import { nameOf, rowsOf } from "../spec/row.js";
 import type { RunSpec } from "../spec/spec.js";
 
@@ -54,7 +54,11 @@ function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): 
     return { agent: undefined, command: args ?? command };
   }
   const entrypoint = flags.entrypoint ?? file.entrypoint;
-  const written = attach ? interactive(file.agent, entrypoint) : file.agent;
+  const { maxTokens, budgetUsd } = flags;
+  // A flag replaces the limit that the file gives its agent, even with a higher one.
+  const limits = given({ maxTokens, budgetUsd });
+  const filed = Object.fromEntries(Object.entries(file.agent ?? {}).filter(([key]) => !(key in limits)));
+  const written = attach ? interactive(filed, entrypoint, isLocked({ ...file, ...flags })) : filed;
   const agent = given({ ...written, ...asked });
   if (entrypoint) return { agent, command: args ?? command };
   return { agent: given({ ...agent, args: args ?? agent.args }), command };
@@ -69,13 +73,14 @@ function refuseAgentOptions(asked: AgentRequest): void {
   );
 }
 
-/** The agent without its prompt. A token or cost limit is refused, unless `entrypoint` replaces the agent. */
-function interactive(agent: AgentRequest | undefined, entrypoint: string | undefined): AgentRequest {
+/** The agent without its prompt. In an open run a token or cost limit is refused, unless `entrypoint` replaces the agent. */
+function interactive(agent: AgentRequest | undefined, entrypoint: string | undefined, locked: boolean): AgentRequest {
   const { prompt: _prompt, json: _json, maxTokens, budgetUsd, ...rest } = agent ?? {};
   if (entrypoint || (maxTokens === undefined && budgetUsd === undefined)) return rest;
+  if (locked) return { ...rest, maxTokens, budgetUsd };
   throw invalidInput(
     "The file limits the agent's tokens or cost, and with --attach those cannot be counted.",
-    "Remove spec.agent.maxTokens and budgetUsd, or look round with --attach --entrypoint bash.",
+    "Lock the run with --egress, remove spec.agent.maxTokens and budgetUsd, or look round with --attach --entrypoint bash.",
   );
 }
 

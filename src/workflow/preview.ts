@@ -1,6 +1,8 @@
 import type { EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
+import { type BudgetConfig, policyWithFilters } from "../../gateway/protocol/filters.js";
 import { newRunId } from "../audit/store.js";
+import { meteredHosts } from "../egress/budget.js";
 import { type CooldownView, viewCooldown } from "../egress/cooldown.js";
 import { HarnessError } from "../errors.js";
 import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
@@ -97,6 +99,8 @@ export interface NetworkView {
   cooldown?: CooldownView;
   secrets?: { name: string; hosts: string[] }[];
   uploadLimits?: UploadLimits;
+  /** `hosts` holds only the metered hosts that are allowed. */
+  budget?: BudgetConfig;
   upstreamProxy?: string;
 }
 
@@ -160,6 +164,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
   const ports = network.ports.map(portView);
   if (kind !== "gateway") return { kind, ports, name: kind === "existing" ? network.name : undefined };
   const { policy, secrets, uploadLimits, upstreamProxy } = network.gateway;
+  const budget = network.gateway.filters?.budget;
   return {
     kind,
     name: network.outerNetwork,
@@ -172,6 +177,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
     cooldown: viewCooldown(network.gateway.filters?.cooldown, policy, facts.setupList.rules),
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     uploadLimits: uploadLimits && limitsView(uploadLimits, mask),
+    budget: budget && { ...budget, hosts: meteredHosts(budget, policyWithFilters(network.gateway)) },
     upstreamProxy: upstreamProxy && withoutCredentials(upstreamProxy),
   };
 }

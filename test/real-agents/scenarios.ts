@@ -19,7 +19,7 @@ export interface RealAgent {
   name: string;
   keyVariable: string;
   cloudModel: string;
-  /** Whether it supports --max-tokens and --budget. */
+  /** Whether it supports --max-tokens and --budget in an open run. */
   hasLimits: boolean;
   /** What it asks in a terminal before its first prompt. */
   firstRun?: Screen[];
@@ -178,6 +178,18 @@ export function describeRealAgent(agent: RealAgent): void {
         const { code, stdout } = await newMachine().harness([...local(model.port), "--json", ...TASK]);
         expect([code, eventsOf(stdout).at(-1).error]).toEqual([1, expect.any(String)]);
         expect(model.requests.length).toBeLessThanOrEqual(6);
+      });
+
+      it("is metered by the gateway of a locked run, and stopped at its budget", async () => {
+        const [key, smallKey] = [`sk-${newMarker()}`, `sk-${newMarker()}`];
+        const machine = newMachine(withKey(key));
+        expectTaskDone(machine, await machine.harness([...cloud, "--budget", "5", "--result-file", "r.json", ...TASK]));
+        const calls = (key: string) => modelReceived(key).filter(({ status }) => status === 200).length;
+        const { usage } = JSON.parse(machine.read("r.json"));
+        expect(usage.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0)).toBe(120 * calls(key));
+        expect(avoidableRefusals(machine)).toEqual([]);
+        const { code } = await newMachine(withKey(smallKey)).harness([...cloud, "--max-tokens", "100", ...TASK]);
+        expect([code, calls(smallKey)]).toEqual([124, 1]);
       });
 
       it("is warned, and then stopped, when its provider is not on the list", async () => {

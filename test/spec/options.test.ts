@@ -59,6 +59,7 @@ describe("the table of options", () => {
   it("gives a flag to all but these, which say why they have none", () => {
     expect(ROWS.filter(({ row }) => typeof row.flag === "string").map(({ name }) => name)).toEqual([
       ...["agent", "command", "workspace", "payloads", "keepAs", "restart", "target", "agent.args"],
+      ...["agent.maxTokens", "agent.budgetUsd"],
     ]);
   });
 
@@ -94,7 +95,7 @@ describe("the table of options", () => {
   it("says which options sessions and the standalone gateway do not take", () => {
     expect(Object.keys(OPTIONS).filter((key) => !keysTakenBy("sessions").includes(key))).toEqual([
       ...["agent", "command", "entrypoint", "workspace", "from", "file", "keepAs", "restart", "target"],
-      ...["detach", "timeoutMs", "name", "auditLog", "resultFile"],
+      ...["detach", "timeoutMs", "maxTokens", "budgetUsd", "prices", "meter", "name", "auditLog", "resultFile"],
     ]);
     expect(keysTakenBy("gateway")).toEqual([
       "egress",

@@ -154,12 +154,16 @@ describe("harness plan", () => {
     [{ command: "x" }, ["--json"], "--json"],
     [{ command: "x" }, ["-m", "big"], "--model"],
     [{ sandbox: { image: "own" } }, ["--ephemeral"], "--ephemeral"],
-    [{ sandbox: { image: "own" } }, ["--budget", "1"], "--budget"],
   ])("does not make an agent's run of %j for %j", async (spec, flags, name) => {
     expect(await machineWith(spec).harness([...APPLY, ...flags])).toMatchObject({
       code: 125,
       stderr: expect.stringContaining(`${name} is for an agent, and this workflow runs a command`),
     });
+  });
+
+  it("refuses a limit on a command's cost in an open run", async () => {
+    const { code, stderr } = await machineWith({ sandbox: { image: "own" } }).harness([...APPLY, "--budget", "1"]);
+    expect([code, stderr]).toEqual([125, expect.stringContaining("--budget needs a gateway")]);
   });
 
   it("reads a file only when -f names it, and lets flags beat it", async () => {

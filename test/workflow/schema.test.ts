@@ -65,6 +65,7 @@ hideKeys: true
 payloads: [{path: /tmp/run.sh, file: run.sh, mode: 0700}]
 setup: {command: make deps, egress: [preset:npm]}
 timeout: 1h30m
+budget: {maxTokens: 9000, usd: 4, prices: ["m=1,2"], meter: llm.example.com}
 detach: yes
 output: {auditLog: out/audit.jsonl, resultFile: out/result.json, quiet: true}
 target: {context: lab, namespace: agents}`);
@@ -83,6 +84,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
     hide: ["*.pem"],
+    ...{ maxTokens: 9000, budgetUsd: 4, prices: ["m=1,2"], meter: ["llm.example.com"] },
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
     ...{ draft: true, from: "earlier" },
@@ -105,7 +107,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   expect(spec).toEqual(expected);
   expect(quiet).toBe(true);
   expect(Object.keys(spec).sort()).toEqual([...Object.keys(OPTIONS), "configFiles"].sort());
-  expect(Object.keys(agent).sort()).toEqual(Object.keys(agentRequestOf({}, [])).sort());
+  expect(Object.keys(agent).sort()).toEqual([...Object.keys(agentRequestOf({}, [])), "maxTokens", "budgetUsd"].sort());
 });
 
 it("has no flag that says something outside those keys, but --quiet", () => {

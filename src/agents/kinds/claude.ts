@@ -1,17 +1,8 @@
+import { amountAt, listAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
+import { NO_USAGE, type Usage } from "../../../gateway/protocol/usage.js";
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
 import { type Agent, option, withPrompt } from "../agent.js";
-import {
-  amountAt,
-  contentAt,
-  listAt,
-  NO_USAGE,
-  type Outcome,
-  type Reader,
-  type ReaderContext,
-  textAt,
-  type Usage,
-  valueAt,
-} from "../events.js";
+import { contentAt, type Outcome, type Reader, type ReaderContext } from "../events.js";
 import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from "../model.js";
 
 /**

@@ -1,15 +1,7 @@
+import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
+import type { Usage } from "../../../gateway/protocol/usage.js";
 import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
-import {
-  amountAt,
-  contentAt,
-  type Reader,
-  type ReaderContext,
-  textAt,
-  type Usage,
-  usageSince,
-  valueAt,
-  type WorkEvent,
-} from "../events.js";
+import { contentAt, type Reader, type ReaderContext, usageSince, type WorkEvent } from "../events.js";
 import { MODEL_KEY_VARIABLE } from "../model.js";
 
 /** The layer of configuration under the user's own `~/.codex/config.toml`. */
@@ -48,7 +40,7 @@ export const codex: Agent = {
   },
 };
 
-function configFor({ prompt, model, variables, instructions }: LaunchOptions): string {
+function configFor({ prompt, model, variables, instructions, isMetered }: LaunchOptions): string {
   const key = model.local ? MODEL_KEY_VARIABLE : KEYS.find((name) => variables[name]);
   const url = model.local ? model.url : variables.OPENAI_BASE_URL || "https://api.openai.com/v1";
   // The built-in provider calls chatgpt.com and is slowed by WebSockets, so it is used only when there is no key.
@@ -70,6 +62,8 @@ function configFor({ prompt, model, variables, instructions }: LaunchOptions): s
     "features.plugins": false,
     "features.unbounded_connection_retries": false,
     ...(instructions && { developer_instructions: instructions }),
+    // With a ChatGPT login it would send zstd, which the gateway cannot read.
+    ...(isMetered && { "features.enable_request_compression": false }),
     ...provider,
   };
   return Object.entries(settings)

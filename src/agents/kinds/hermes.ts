@@ -1,5 +1,6 @@
+import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import { type Agent, GENERATED_FOLDER, type Launch, option, resuming } from "../agent.js";
-import { amountAt, type Reader, textAt, valueAt } from "../events.js";
+import type { Reader } from "../events.js";
 import { type LocalModel, MODEL_KEY_VARIABLE } from "../model.js";
 
 /** hermes merges the `config.yaml` in this folder over the user's own, key by key. */

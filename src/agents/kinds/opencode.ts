@@ -1,5 +1,6 @@
+import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
-import { amountAt, type Reader, textAt, valueAt } from "../events.js";
+import type { Reader } from "../events.js";
 import { keysAs, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const CONFIG = `${GENERATED_FOLDER}/opencode.json`;

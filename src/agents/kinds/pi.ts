@@ -1,6 +1,7 @@
+import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { SandboxFile } from "../../runtimes/plan.js";
 import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
-import { amountAt, contentAt, type Reader, textAt, valueAt } from "../events.js";
+import { contentAt, type Reader } from "../events.js";
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const EXTENSION = `${GENERATED_FOLDER}/local-model.mjs`;

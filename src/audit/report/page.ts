@@ -8,7 +8,14 @@ import { SCRIPT, STYLE } from "./assets.js";
 import { changesSection, type ReportedChanges } from "./changes.js";
 import { timelineSection } from "./chart.js";
 import { html, Markup } from "./html.js";
-import { execsSection, failuresSection, policySection, refusalsSection, trafficSection } from "./sections.js";
+import {
+  execsSection,
+  failuresSection,
+  policySection,
+  refusalsSection,
+  trafficSection,
+  usageSection,
+} from "./sections.js";
 
 /** Outlines on a grid of 24: a closed padlock, a warning triangle, a crossed circle. */
 const ICONS: Record<Conclusion["tone"], string> = {
@@ -31,7 +38,7 @@ export function renderReport(digest: Digest, changes?: ReportedChanges): string 
 <body><main>
 ${header(digest)}${problems(digest)}${figures(digest)}
 ${changes && changesSection(changes)}${digest.start?.network === "gateway" && timelineSection(digest)}
-${refusalsSection(digest)}${trafficSection(digest)}${failuresSection(digest)}
+${refusalsSection(digest)}${trafficSection(digest)}${failuresSection(digest)}${usageSection(digest)}
 ${others && html`<section class="faint">Too many to list: ${others}.</section>`}
 ${execsSection(digest)}${policySection(digest)}${footer(digest)}
 </main><script>${new Markup(SCRIPT)}</script></body></html>

@@ -1,6 +1,7 @@
 import { adviseOn } from "../advice.js";
 import type { Digest } from "../digest.js";
 import { type Destination, refusalsOf } from "../tally.js";
+import { formatCost, formatLimits } from "../usage.js";
 import { formatBytes, formatCount, formatDestination, formatTime } from "../wording.js";
 import { html, type Markup } from "./html.js";
 
@@ -51,6 +52,19 @@ export function execsSection({ execs }: Digest): Markup | false {
   return rows.length > 0 && html`<section id="execs"><h2>Run with exec</h2>${table(headings, rows)}</section>`;
 }
 
+export function usageSection({ usage }: Digest): Markup | false {
+  const rows = usage.map((row) => {
+    const counts = [row.requests, row.inputTokens, row.outputTokens, row.cacheReadTokens, row.cacheWriteTokens];
+    const estimated = row.estimatedRequests > 0 && html`<small>${formatCount(row.estimatedRequests)} estimated</small>`;
+    const cost = numberCell(row.costUsd ?? 0, row.costUsd === undefined ? () => "no price" : formatCost);
+    return html`<tr><td><code>${row.model}</code>${estimated}</td>
+      ${counts.map((count) => numberCell(count, formatCount))}${cost}</tr>`;
+  });
+  const numbers = ["Requests", "Input", "Output", "Cache read", "Cache write", "Cost"];
+  const headings = [heading("Model"), ...numbers.map((label) => numberHeading(label))];
+  return rows.length > 0 && html`<section id="usage"><h2>Model usage</h2>${table(headings, rows)}</section>`;
+}
+
 function allowedBy({ allowedAs, rule }: Destination): Markup {
   return allowedAs === "listed" && rule
     ? html`<code class="chip">${rule}</code>`
@@ -93,6 +107,7 @@ export function policySection({ start, changes }: Digest): Markup | false {
     ${group("Request rules", requestRules)}${group("Secrets", sentTo)}${group("Upload limits", limits)}
     ${group("Repositories", start.git ?? [])}
     ${group("Cooldown", start.cooldown ? [start.cooldown] : [])}${group("At any age", start.cooldownExcept ?? [])}
+    ${group("Model budget", formatLimits(start.usageLimits))}
     ${group("Upstream proxy", upstreamProxy ? [upstreamProxy] : [])}</div>
     ${changed.length > 0 && html`<h3>Changes during the run</h3>${changed}`}</section>`;
 }

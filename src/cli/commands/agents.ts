@@ -20,5 +20,6 @@ export function configure(command: Command): void {
       agent.description,
     ]);
     print(table([["AGENT", "LIMITS", "DESCRIPTION"], ...rows]));
+    print("\nThese are the limits of an open run. A locked run has all three, with any agent.");
   });
 }

@@ -2,6 +2,7 @@ import { type Advice, adviseOn, formatAdvice } from "../../audit/advice.js";
 import { conclusionOf, type Digest, digestLog, factsOf } from "../../audit/digest.js";
 import type { LogSource } from "../../audit/source.js";
 import { type Destination, type Failure, refusalsOf } from "../../audit/tally.js";
+import { formatModelUsage } from "../../audit/usage.js";
 import {
   formatBytes,
   formatCount,
@@ -24,6 +25,7 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
   const failed = verdict === "deny" ? [] : digest.failed;
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
   const { file: logFile, runs, start, end, changes, execs, totals, others, verification } = digest;
+  const usage = digest.usage.length > 0 ? digest.usage : undefined;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
     printJson({
@@ -39,6 +41,7 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
       others,
       verification,
       execs,
+      usage,
     });
     return;
   }
@@ -48,6 +51,10 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
     reachedTable(reached),
     failedTable(failed),
     refusedTable(refused),
+    headed(
+      ["MODEL USAGE"],
+      digest.usage.map((row) => [formatModelUsage(row)]),
+    ),
     changesTable(digest),
     execsTable(digest),
   ];

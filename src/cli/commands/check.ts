@@ -6,6 +6,7 @@ import { invalidInput } from "../../errors.js";
 import { readEnvFiles } from "../../host/env-file.js";
 import { printable } from "../../host/printable.js";
 import { parseCooldown } from "../../spec/quantities.js";
+import { amount } from "../../spec/values.js";
 import { collect } from "../arguments.js";
 import { print, printJson, table } from "../output.js";
 
@@ -15,6 +16,10 @@ interface Flags {
   git?: string[];
   cooldown?: string;
   cooldownExcept?: string[];
+  maxTokens?: number;
+  budget?: number;
+  price?: string[];
+  meter?: string[];
   envFile?: string[];
   json?: boolean;
 }
@@ -34,9 +39,17 @@ export function configure(command: Command): void {
     .option("--git <repo[:branches]>", "allow one repository; a target may then be REPO or REPO:BRANCH", collect)
     .option("--cooldown <duration>", "refuse releases younger than this, and make their registries read-only")
     .option("--cooldown-except <package>", "let this package in at any age; repeatable", collect)
+    .option("--max-tokens <count>", "show what a limit on tokens counts and refuses", parseLimit("--max-tokens"))
+    .option("--budget <usd>", "the same for a limit on cost", parseLimit("--budget"))
+    .option("--price <model=in,out>", "a model's price, in USD for a million tokens; repeatable", collect)
+    .option("--meter <host[:port]>", "also count the model calls to this server; repeatable", collect)
     .option("-e, --env-file <file>", "an env file, whose keys decide what auto allows; repeatable", collect)
     .option("--json", "print JSON")
     .action(check);
+}
+
+function parseLimit(flag: string): (text: string) => unknown {
+  return (text) => amount.parse?.(text, flag, undefined);
 }
 
 async function check(targets: string[], flags: Flags): Promise<void> {
@@ -50,7 +63,11 @@ async function check(targets: string[], flags: Flags): Promise<void> {
   }
   const { env } = process;
   const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env) };
-  const result = await checkEgress({ egress, allowRequest, git, cooldown, cooldownExcept, targets }, context);
+  const budget = { maxTokens: flags.maxTokens, budgetUsd: flags.budget, prices: flags.price, meter: flags.meter };
+  const result = await checkEgress(
+    { ...budget, egress, allowRequest, git, cooldown, cooldownExcept, targets },
+    context,
+  );
   if (json) printJson(result);
   else print(format(result));
   if (result.targets.some(({ decision }) => decision === "deny")) process.exitCode = 1;

@@ -39,6 +39,7 @@ const KEPT_NAME = /^[a-zA-Z0-9][\w.-]{0,61}[a-zA-Z0-9]$/;
 const REQUIRED = ["apiVersion", "kind", "metadata", "metadata.name", "spec", "spec.setup.command"];
 const SECTIONS: Record<string, string> = {
   "spec.egress": "With this section, the sandbox reaches only what it allows.",
+  "spec.budget": "Limits on model usage, which the gateway of a locked run keeps.",
 };
 
 const SOURCE = {
