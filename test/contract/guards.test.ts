@@ -13,7 +13,7 @@ describeEachRuntime("the user's own folder", (runtime) => {
     const user = new GitUser({ runtime, ordinaryUser: true, files });
     await user.sh(`git init -q; git add .env keys; git commit -qm first; git worktree add -q ../b
       echo staged > ../b/staged; git -C ../b add staged; echo new key > keys/new
-      mkdir -p .venv/bin; ln -s /bin/bash .venv/bin/python; echo .venv >> .git/info/exclude
+      mkdir -p .venv/bin; ln -s /usr/bin/bash .venv/bin/python; echo .venv >> .git/info/exclude
       printf '#!%s/.venv/bin/python\\necho tool ran\\n' "$PWD" > .venv/bin/tool; chmod +x .venv/bin/tool`);
     const flags = ["-e", ".env", "--setup", "true", "--hide", "*.pem", "--hide", "keys/", ...LOCKED];
     const script = `.venv/bin/tool; cat .env keys/* *.pem ${user.workspace}/.env
