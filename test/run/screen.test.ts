@@ -55,6 +55,13 @@ describe("the emulated terminal", () => {
     expect(String(keyboard.read(7))).toBe("\x1b[?1;2c");
   });
 
+  it("gives a later viewer the modes that the program has set, key encodings too", async () => {
+    const [screen, viewer] = [newScreen(), slowViewer()];
+    await show(screen, "\x1b[?25l\x1b[>4;2m\x1b[>1u\x1b[>7u\x1b[<u");
+    screen.attach(viewer.io);
+    expect(viewer.writes[0]?.split("\x1b[").slice(-4)).toEqual(["?25l", ">4;2m", "<16u", ">1u"]);
+  });
+
   it("redraws a slow viewer once, and only if it has missed output", async () => {
     const [screen, viewer] = [newScreen(), slowViewer()];
     screen.attach(viewer.io);

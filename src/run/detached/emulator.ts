@@ -12,6 +12,10 @@ const REPEATING = { S: "rows", T: "rows", L: "rows", M: "rows", I: "cols", Z: "c
 const HYPERLINK = 8;
 /** How many combining characters one cell takes. */
 const MAX_COMBINING = 16;
+/** Private modes that xterm.js does not serialize: the cursor's visibility, and how mouse events are encoded. */
+const UNSERIALIZED_MODES = [25, 1005, 1006, 1015];
+const MODIFY_OTHER_KEYS = 4;
+const MAX_KEYBOARD_MODES = 16;
 
 /** The public interface can drop a sequence, but not change it. */
 interface Core {
@@ -34,6 +38,34 @@ export function newTerminal({ rows, columns }: TerminalSize, scrollback: number)
   terminal.parser.registerOscHandler(HYPERLINK, () => true);
   limitCombining(core);
   return terminal;
+}
+
+/**
+ * Follows the modes that a redraw would lose. Among them are the key encodings by which an agent tells Shift-Enter from
+ * Enter: kitty's stack, and xterm's modifyOtherKeys. Returns a function that gives the sequences that set them again.
+ */
+export function trackModes({ parser }: Terminal): () => string {
+  const modes = new Map<number | "otherKeys", string>();
+  let keyboard: string[] = [];
+  const watch = (prefix: string, final: string, note: (params: number[]) => unknown): unknown =>
+    parser.registerCsiHandler({ prefix, final }, (params) => {
+      note(params.flat());
+      return false;
+    });
+  for (const final of ["h", "l"]) {
+    watch("?", final, (params) => {
+      for (const mode of UNSERIALIZED_MODES) if (params.includes(mode)) modes.set(mode, `\x1b[?${mode}${final}`);
+    });
+  }
+  watch(">", "m", ([resource, level = 0]) => {
+    if (resource === MODIFY_OTHER_KEYS) modes.set("otherKeys", `\x1b[>${resource};${level}m`);
+  });
+  watch(">", "u", ([flags]) => {
+    keyboard = [...keyboard, `\x1b[>${flags}u`].slice(-MAX_KEYBOARD_MODES);
+  });
+  watch("<", "u", ([count]) => keyboard.splice(-(count || 1)));
+  // A viewer that is redrawn may have the stack already, so it is emptied first.
+  return () => [...modes.values(), `\x1b[<${MAX_KEYBOARD_MODES}u`, ...keyboard].join("");
 }
 
 export function* piecesOf(bytes: Buffer): Generator<Buffer> {

@@ -8,14 +8,12 @@ import type { Terminal } from "@xterm/headless";
 import { deferred } from "../../host/deferred.js";
 import type { ProgramIo, TerminalSize } from "../../runtimes/runtime.js";
 import { terminalSize } from "../../runtimes/terminal.js";
-import { newTerminal, piecesOf } from "./emulator.js";
+import { newTerminal, piecesOf, trackModes } from "./emulator.js";
 import type { OutputWriter } from "./kept.js";
 
 const SCROLLBACK_LINES = 500;
 /** Leaves the alternate screen, resets the colours and the scrolling region, and clears the screen. */
 const CLEAR = "\x1b[?1049l\x1b[m\x1b[r\x1b[H\x1b[2J";
-/** Private modes that xterm.js does not serialize: the cursor's visibility, and how mouse events are encoded. */
-const UNSERIALIZED_MODES = [25, 1005, 1006, 1015];
 
 export class Screen {
   /** What the program is given. */
@@ -25,7 +23,7 @@ export class Screen {
   readonly #keyboard = new PassThrough();
   readonly #display: Writable & TerminalSize;
   readonly #kept: OutputWriter;
-  readonly #modes = new Map<number, string>();
+  readonly #modes: () => string;
   /** Each viewer, with the promise that it has left. The one that typed most recently comes last. */
   readonly #viewers = new Map<ProgramIo, Promise<void>>();
   /** The viewers that have missed output, and are owed a redraw. */
@@ -36,7 +34,7 @@ export class Screen {
     this.#terminal = newTerminal(size, SCROLLBACK_LINES);
     this.#terminal.loadAddon(this.#serializer);
     this.#terminal.onData((answer) => this.#answer(answer));
-    for (const final of ["h", "l"]) this.#noteModes(final);
+    this.#modes = trackModes(this.#terminal);
     const write = (bytes: Buffer, _encoding: string, done: () => void): void => this.#show(bytes, done);
     this.#display = Object.assign(new Writable({ write }), size);
     this.io = { stdin: this.#keyboard, stdout: this.#display, stderr: this.#display, onSuspend: () => this.#suspend() };
@@ -105,14 +103,6 @@ export class Screen {
 
   #redraw(viewer: ProgramIo): void {
     this.#behind.delete(viewer);
-    viewer.stdout.write(CLEAR + this.#serializer.serialize() + [...this.#modes.values()].join(""));
-  }
-
-  #noteModes(final: string): void {
-    this.#terminal.parser.registerCsiHandler({ prefix: "?", final }, (modes) => {
-      for (const mode of UNSERIALIZED_MODES) if (modes.includes(mode)) this.#modes.set(mode, `\x1b[?${mode}${final}`);
-      // The emulator handles the sequence too.
-      return false;
-    });
+    viewer.stdout.write(CLEAR + this.#serializer.serialize() + this.#modes());
   }
 }
