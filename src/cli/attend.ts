@@ -58,7 +58,7 @@ export async function attend(run: Run, { quiet }: { quiet?: boolean }): Promise<
   for (const output of [process.stdout, process.stderr] as unknown as TerminalStream[])
     if (output.isTTY) output._handle.setBlocking(false);
   const stopForwarding = forwardSignals((name) => run.signal(name));
-  // The terminal is gone, so nobody is left to insist.
+  // The user can no longer press Ctrl-C, so a program that ignores SIGHUP is cancelled.
   const hangUp = (): void => {
     run.signal("SIGHUP");
     setTimeout(() => run.cancel(), 2000).unref();

@@ -90,7 +90,7 @@ export class RunHost {
     void resource.failed?.then(this.#lost.resolve);
     this.#gateway = resource.gateway;
     const begun = this.log.begin(resource.image);
-    // A slow reader of the log holds up only the traffic. If it then fails, `failed` tells.
+    // If the log's reader is slow, only traffic waits for it. A write that fails later is reported through `failed`.
     if (this.log.backlog > 0) begun.catch(() => {});
     else await begun;
     this.onClose(await serveControl(this.#folder, this.#control(), this.#questions));

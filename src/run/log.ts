@@ -122,7 +122,7 @@ export class RunLog {
     }
   }
 
-  /** `limit` says which one ended a run that had no fault. */
+  /** `limit` is the message of the limit that ended the run, if one did and there was no `error`. */
   async end(exitCode: number, error?: unknown, limit?: string): Promise<void> {
     try {
       const cause = error === undefined ? limit : messageOf(error);

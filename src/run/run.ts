@@ -68,7 +68,7 @@ export async function startDetached(job: Job, options: SettledOptions, id: strin
   return new (await import("./detached/launch.js")).DetachedRun(id, job, options);
 }
 
-/** Stands for a run that takes a moment to create. */
+/** A `Run` that can be returned at once, and passes each call on when `starting` has created the real one. */
 export function pendingRun(id: string, starting: Promise<Run>): Run {
   let run: Run | undefined;
   const whenReady = (act: (run: Run) => unknown): void => void starting.then(act, () => {});
@@ -255,7 +255,7 @@ class LocalRun implements Run {
     const { stdin, stdout, stderr, onNotice: notify, onEvent, onSuspend, background } = this.#options;
     const message = `The run reached its time limit of ${Number(timeoutMs) / 1000} s.`;
     const stop = (): void => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message });
-    // It outlasts the program, because a stalled reader of the log could hold up the clean-up too.
+    // The timer stays set after the program ends, because a stalled reader of the log could hold up the clean-up too.
     if (timeoutMs) this.#timer = setTimeout(stop, timeoutMs);
     const releaseOutput = stopWhenClosed(stdout, host.stopper);
     try {

@@ -69,7 +69,7 @@ export class Stopper {
     else if (asksForEnd) this.end(cancellation(signal));
   }
 
-  /** The program's terminal or client is gone, so nobody is left to insist if it ignores SIGHUP. */
+  /** For a program whose terminal or client is gone: sends SIGHUP, and cancels it if that is ignored. */
   hangUp(): void {
     this.forward("SIGHUP");
     setTimeout(this.cancel, HANG_UP_MS).unref();
@@ -99,7 +99,7 @@ export class Stopper {
     this.#settled = true;
   }
 
-  /** For a step that makes nothing, so that a stop need not wait for it: an engine may take a minute to answer. */
+  /** Abandons `step` at a stop, since an engine may take a minute to answer. The step must need no clean-up. */
   unlessStopped<Value>(step: Promise<Value>): Promise<Value> {
     const signal = this.abortSignal;
     const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort");

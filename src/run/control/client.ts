@@ -108,7 +108,7 @@ export function refuseIfSuspended({ id, live, owner }: StoredRun): void {
   });
 }
 
-/** An error that crossed a channel has lost its class. */
+/** Throws an error that came over a channel as the `HarnessError` that it was. */
 export function rethrow({
   code = "gateway-failed",
   message,

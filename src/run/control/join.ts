@@ -107,7 +107,7 @@ class Link {
     this.channel = channelOn(socket, { output, suspend, notice: io.onNotice }, () => hasEnded(run));
   }
 
-  /** Sends `input` to the run. With `terminal`, keys go unread, and the size follows. */
+  /** Sends `input` to the run. With `terminal`, it also sets raw mode and reports each change of size. */
   lend(input: Readable | undefined, terminal: boolean): void {
     const ignore = (): void => {};
     if (terminal)

@@ -1,4 +1,4 @@
-/** Starts a run in a background process of its own, and stands for it in this one. */
+/** Starts a run in a background process of its own, and gives this process a `Run` that controls it. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Channel, type Message } from "../../../gateway/protocol/channel.js";
@@ -69,7 +69,7 @@ export class DetachedRun implements Run {
     return outcome === null;
   }
 
-  /** Only a caller that asks for it waits for the run. */
+  /** A getter, because following the run keeps this process alive, which a caller that never reads it does not want. */
   get result(): Promise<RunResult> {
     return this.#follow();
   }
