@@ -2,6 +2,7 @@
 import { type PassThrough, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
+import { untilLeaveKey } from "../../src/run/control/join.js";
 import { newTerminal } from "../../src/run/detached/emulator.js";
 import { OutputWriter } from "../../src/run/detached/kept.js";
 import { Screen } from "../../src/run/detached/screen.js";
@@ -73,3 +74,12 @@ describe("the emulated terminal", () => {
     expect(viewer.writes.slice(1)).toEqual(["seen ", expect.stringContaining("seen missed")]);
   });
 });
+
+it.each(["\x1c", "\x1b[27;5;92~", "\x1b[92;5u", "\x1b[92;133u", "\x1b[92;69:1u"])(
+  "attach is left by %j",
+  async (key) => {
+    const keys = untilLeaveKey(() => keys.push(null));
+    keys.write(`before${key}after`);
+    expect((await keys.toArray()).join("")).toBe("before");
+  },
+);

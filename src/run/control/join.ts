@@ -13,12 +13,17 @@ import { hasEnded, reach, refuseIfDeployed, refuseIfSuspended, rethrow } from ".
 import { type ClientCalls, channelOn, type ExecRequest, type RunCalls } from "./protocol.js";
 
 /** Ctrl-\, also as terminals send it when a program has turned on the kitty protocol or xterm's modifyOtherKeys. */
-const LEAVE_KEYS = ["\x1c", "\x1b[92;5u", "\x1b[92;5:1u", "\x1b[27;5;92~"];
+const LEAVE_KEYS = [
+  "\x1c",
+  "\x1b[27;5;92~",
+  // Kitty's protocol adds 64 to the modifiers for Caps Lock, and 128 for Num Lock.
+  ...[5, 69, 133, 197].flatMap((modifiers) => [`\x1b[92;${modifiers}u`, `\x1b[92;${modifiers}:1u`]),
+];
 /** Turns off what a program may have turned on: colours, mouse and focus events, bracketed paste and key encodings. */
 const RESET_MODES =
   "\x1b[m\x1b[?25h\x1b[?7h\x1b[4l\x1b[?1;9;66;1000;1002;1003;1004;1005;1006;1015;2004;2026l\x1b[<99u\x1b[>4m";
-/** Leaves the alternate screen and the scrolling region, and moves below all that was drawn. */
-const LEAVE_SCREEN = "\x1b[?1049l\x1b[r\x1b[9999B\r\n";
+/** Leaves the alternate screen and the scrolling region, and moves below all that was drawn. Each screen has its own key encoding. */
+const LEAVE_SCREEN = "\x1b[?1049l\x1b[<99u\x1b[r\x1b[9999B\r\n";
 
 export interface ClientIo extends ProgramIo {
   onNotice(message: string): void;
@@ -73,7 +78,7 @@ export async function attachTo(folders: Folders, run: StoredRun, io: ClientIo, s
 }
 
 /** Passes on what is typed before the key that leaves. Neither that key nor what follows reaches the program. */
-function untilLeaveKey(leave: () => void): Transform {
+export function untilLeaveKey(leave: () => void): Transform {
   return new Transform({
     transform(typed: Buffer, _encoding, done) {
       const found = LEAVE_KEYS.map((key) => typed.indexOf(key)).filter((at) => at >= 0);
