@@ -37,8 +37,11 @@ export const packedPriceData = {
   setup(bundler) {
     bundler.onLoad({ filter: /genai-prices[\\/]dist[\\/]index\.js$/ }, ({ path }) => {
       const packed = gzipSync(readFileSync(path.replace(/js$/, "cjs"))).toString("base64");
-      const source = `String(require("node:zlib").gunzipSync(Buffer.from("${packed}", "base64")))`;
-      return { contents: `new Function("exports", ${source})(module.exports);` };
+      const contents = `import { gunzipSync } from "node:zlib";
+        const library = {};
+        new Function("exports", String(gunzipSync(Buffer.from("${packed}", "base64"))))(library);
+        export const { calcPrice, findProvider } = library;`;
+      return { contents };
     });
   },
 };
