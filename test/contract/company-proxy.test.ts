@@ -125,7 +125,7 @@ describeUnless(lacksLab() ?? lacksProgram("squid") ?? lacksProgram("microsocks")
       const flags = ["--egress", "allowed.test", "--gateway-network", "missing"];
       const { code, stdout, stderr } = await new Machine({ runtime }).sandbox(flags, "echo ran");
       expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
-      expect(stderr).toMatch(runtime === "docker" ? 'no network named "missing"' : "Use --runtime docker");
+      expect(stderr).toMatch(runtime === "docker" ? 'no network named "missing"' : "Use the docker runtime");
     });
   });
 
