@@ -1,7 +1,7 @@
 /** The rules of `--git`: which repositories may be fetched, and which of their branches pushed to. */
 import { EntryError } from "./host-pattern.js";
 import { entryFor, MAX_ENTRY_LENGTH, parseRule } from "./rule.js";
-import { parseTarget, type Target, TLS_PORT } from "./target.js";
+import { formatTarget, parseTarget, type Target, TLS_PORT } from "./target.js";
 import { hasTooManyStars, MAX_STARS, pathMatcher } from "./wildcard.js";
 
 export interface GitRule {
@@ -69,8 +69,9 @@ export function isOnGitHub({ target }: Pick<GitRule, "target">): boolean {
   return target.host === GITHUB && target.port === TLS_PORT;
 }
 
+/** A host without a dot keeps its port, which tells it from an owner's name. */
 function nameOf({ target, path }: Pick<GitRule, "target" | "path">): string {
-  return `${entryFor(target.host, target.port)}/${path}`;
+  return `${target.host.includes(".") ? entryFor(target.host, target.port) : formatTarget(target)}/${path}`;
 }
 
 function readHost(text: string): Target {

@@ -117,7 +117,10 @@ function judge(policy: Policy, text: string, { git, cooldown, budget }: FilterCo
   const target = readTarget(authority, scheme ? SCHEME_PORTS.get(scheme.toLowerCase()) : TLS_PORT);
   if (!target) return refusal({ host: shown(text), reason: "malformed" });
   let verdict = judgeTarget(policy, target, { method, scheme, path });
-  if (verdict.decision === "allow" && git) verdict = { ...verdict, ...judgeGit(git, target, method, path) };
+  // No entry helps a host that --git keeps shut, so its refusal takes the place of `not-listed`.
+  const mayPass = verdict.decision === "allow" || verdict.reason === "not-listed";
+  const byGit = git && mayPass && judgeGit(git, target, method, path);
+  if (byGit) verdict = { ...verdict, ...byGit, entry: undefined };
   if (verdict.decision === "allow" && budget) verdict = { ...verdict, ...judgeBudget(budget, target, method, path) };
   if (verdict.decision === "deny" || !cooldown) return verdict;
   return { ...verdict, ...judgeCooldown(cooldown, { target, isSecure: !/^http$/i.test(scheme ?? ""), method, path }) };

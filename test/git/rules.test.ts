@@ -19,6 +19,7 @@ describe("a rule of --git", () => {
     [" https://GitHub.com/Acme/App.git/ ", "github.com/acme/app"],
     ["github.com:443/acme/app.git:Agent/**", "github.com/acme/app:Agent/**"],
     ["git.test:8443/Group/sub/App:main", "git.test:8443/Group/sub/App:main"],
+    ["https://forge/a/b", "forge:443/a/b"],
     ["http://git.test/~me/app", "git.test:80/~me/app"],
     ["[2001:db8::1]:3000/a/b:*", "[2001:db8::1]:3000/a/b:*"],
   ])("reads %s as %s", (written, text) => expect(parseGitRule(written).text).toBe(text));
@@ -116,6 +117,9 @@ describe("explaining --git", () => {
     };
     const { targets, findings } = await check([".github.com,github.com:22,!git.test"], RULES, Object.keys(expected));
     expect(targets.map(({ reason }) => reason)).toEqual(Object.values(expected));
+    expect((await check([], RULES, ["gist.github.com"])).targets).toMatchObject([
+      { decision: "deny", entry: undefined },
+    ]);
     expect(findings.map(({ message }) => message).join("\n")).toMatch(
       /does not limit github\.com:22.*\ngithub\.com\/acme\/app: fetch, and push to agent\/\*\./,
     );

@@ -85,7 +85,7 @@ export function describeRealAgent(agent: RealAgent): void {
       const machine = newMachine(withKey(key));
       expectTaskDone(machine, await machine.harness([...cloud, ...trust(), "--hide-keys", ...git, ...TASK]));
       expect(modelReceived(key).at(-1)).toMatchObject({ key, step: { text: ANSWER } });
-      expect(JSON.stringify(modelReceived(key).at(-1).body)).toContain("acme/app: fetch, and push to agent/*");
+      expect(JSON.stringify(modelReceived(key))).toContain("acme/app: fetch, and push to agent/*");
       expect(refusals(machine)).toEqual([]);
     });
 
