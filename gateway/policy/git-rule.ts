@@ -2,7 +2,7 @@
 import { EntryError } from "./host-pattern.js";
 import { entryFor, MAX_ENTRY_LENGTH, parseRule } from "./rule.js";
 import { formatTarget, parseTarget, type Target, TLS_PORT } from "./target.js";
-import { hasTooManyStars, MAX_STARS, pathMatcher } from "./wildcard.js";
+import { MAX_STARS, misusesStars, pathMatcher } from "./wildcard.js";
 
 export interface GitRule {
   /** The canonical spelling. */
@@ -106,9 +106,7 @@ function checkGlob(glob: string): void {
       "Only * and ** are special, as in agent/*. Give one rule for each pattern.",
     );
   }
-  const segments = glob.split("/");
-  const others = segments.filter((segment) => segment !== "**");
-  if (segments.length - others.length > MAX_STARS || others.some((s) => s.includes("**") || hasTooManyStars(s))) {
+  if (misusesStars(glob)) {
     throw new EntryError(
       `** must stand alone between slashes, at most ${MAX_STARS} times, and each part may hold at most ${MAX_STARS} stars`,
       "Use * within one part of a name, and agent/** for any depth.",

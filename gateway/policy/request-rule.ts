@@ -1,6 +1,6 @@
 import { EntryError } from "./host-pattern.js";
 import { MAX_ENTRY_LENGTH, parseRule, type Rule } from "./rule.js";
-import { hasTooManyStars, MAX_STARS } from "./wildcard.js";
+import { MAX_STARS, misusesStars } from "./wildcard.js";
 
 /** Allows a host for some methods and paths only. */
 export interface RequestRule {
@@ -60,9 +60,7 @@ function parsePathPattern(text: string): string {
       "Leave out dot segments, double slashes, backslashes, semicolons, braces and encoded separators.",
     );
   }
-  const segments = path.split("/");
-  const others = segments.filter((segment) => segment !== "**");
-  if (segments.length - others.length > MAX_STARS || others.some((s) => s.includes("**") || hasTooManyStars(s))) {
+  if (misusesStars(path)) {
     throw new EntryError(
       `** must be a whole segment, at most ${MAX_STARS} times, and a segment may hold at most ${MAX_STARS} stars`,
       "Use * within one segment and /** for any depth.",

@@ -10,6 +10,13 @@ export function hasTooManyStars(part: string): boolean {
   return part.split("*").length - 1 > MAX_STARS;
 }
 
+/** Whether a pattern for `pathMatcher` has too many stars, or a `**` that is not a whole segment. */
+export function misusesStars(pattern: string): boolean {
+  const segments = pattern.split("/");
+  const others = segments.filter((segment) => segment !== "**");
+  return segments.length - others.length > MAX_STARS || others.some((s) => s.includes("**") || hasTooManyStars(s));
+}
+
 export function pathMatcher(pattern: string): (path: string) => boolean {
   const compiled = new Minimatch(pattern, OPTIONS);
   // minimatch overlooks a trailing slash, but to a server it can be another resource.
