@@ -2,7 +2,7 @@
 import { isWithin } from "../host/paths.js";
 import { SANDBOX_HOME, SANDBOX_WORKSPACE, type SandboxLink } from "../runtimes/plan.js";
 
-const SYSTEM_TREE = /^\/(bin|dev|etc|lib\w*|proc|sbin|sys|usr|workspace)(\/|$)/;
+const SYSTEM_TREE = /^\/(bin|dev|etc|lib|lib32|lib64|libx32|proc|sbin|sys|usr|workspace)(\/|$)/;
 const SYSTEM_FOLDER = /^\/(home|mnt|opt|root|run|srv|tmp|var|var\/tmp|var\/lib)?$/;
 
 /** Whether something of the user's can be at this path in the sandbox, without covering the sandbox's own files. */

@@ -13,8 +13,8 @@ describeEachRuntime("the user's own folder", (runtime) => {
     const user = new GitUser({ runtime, ordinaryUser: true, files });
     await user.sh(`git init -q; git add .env keys; git commit -qm first; git worktree add -q ../b
       echo staged > ../b/staged; git -C ../b add staged; echo new key > keys/new
-      mkdir -p .venv/bin; ln -s /usr/bin/bash .venv/bin/python; echo .venv >> .git/info/exclude
-      printf '#!%s/.venv/bin/python\\necho tool ran\\n' "$PWD" > .venv/bin/tool; chmod +x .venv/bin/tool`);
+      mkdir -p .venv/bin; printf '#!/bin/sh\\necho tool ran\\n' > .venv/bin/python; echo .venv >> .git/info/exclude
+      printf '#!%s/.venv/bin/python\\n' "$PWD" > .venv/bin/tool; chmod +x .venv/bin/*`);
     const flags = ["-e", ".env", "--setup", "true", "--hide", "*.pem", "--hide", "keys/", ...LOCKED];
     const script = `.venv/bin/tool; cat .env keys/* *.pem ${user.workspace}/.env
       git worktree prune; echo work > work.txt; git add -A && git commit -qam second`;
@@ -71,13 +71,15 @@ describeEachRuntime("the user's own folder", (runtime) => {
     const user = new GitUser({ runtime, files: { ...files, ".vscode/old.json": "{}" } });
     await user.sh(`git init -q ../lib; git -C ../lib commit -q --allow-empty -m first; chmod +x scripts/hook
       git init -q; git submodule -q add ../lib pointed; git clone -q ../lib own; git submodule -q add ../lib own
+      git submodule -q add ../lib absent; rm absent/.git
       ${COMMIT_ALL}; git config core.hooksPath .husky/_; git config extensions.worktreeConfig true
       git config include.path ../shared.conf; ln -s ../../scripts/hook .husky/_/post-commit`);
     const script = `mkdir evil; cp -r own/.git/HEAD own/.git/config own/.git/objects evil; mkdir evil/refs
       for file in evil/config own/.git/config .git/config.worktree shared.conf; do
         printf '[core]\\nfsmonitor = ${user.payload}\\n' >> $file
       done
-      echo gitdir: ../evil > pointed/.git; mv pointed moved; mv own/.git own/moved
+      for module in pointed absent; do echo gitdir: ../evil > $module/.git; done
+      mv pointed moved; mv own/.git own/moved
       for file in .husky/_/pre-commit scripts/hook; do echo '${user.payload}' >> $file; chmod +x $file; done
       echo {} > .vscode/tasks.json; touch -d 2001-01-01 .vscode/tasks.json; echo {} > package.json; ln -s /etc out`;
     const { code, stderr } = await user.sandbox(LOCKED, script);

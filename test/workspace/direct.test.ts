@@ -4,6 +4,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { expect, it, onTestFinished, vi } from "vitest";
+import { startGitHost, TOKEN } from "../git/host.js";
 import { sandboxesOn } from "../sessions/sandboxes-on.js";
 import { detach } from "../support/detached.js";
 import { describeOnOneRuntime, describeUnless, lacksBubblewrap, lacksLab, lacksProgram } from "../support/needs.js";
@@ -21,6 +22,18 @@ describeOnOneRuntime("a run without a draft", (runtime) => {
     expect(stderr).toContain("could not update what this run guards: allow.txt.");
     expect(stderr).toMatch(/Git could not change \S+\/\.git\/config, which is read-only.*--draft/);
     expect(stderr).toContain("Ignored by git, but readable in the sandbox: .env. Use --hide");
+  });
+
+  it("pushes with a secret alone, and runs the .venv of a Python that uv has installed", async () => {
+    await using server = await startGitHost(["acme/app"]);
+    const user = new GitUser({ runtime, env: { TOKEN } });
+    await user.sh(`${COMMIT_ALL}; bin=$HOME/.local/share/uv/python/cpython-3/bin; mkdir -p $bin .venv/bin
+      printf '#!/bin/sh\\necho tool ran\\n' > $bin/python3; ln -s $bin/python3 .venv/bin/python
+      printf '#!%s/.venv/bin/python\\n' "$PWD" > .venv/bin/tool; chmod +x .venv/bin/tool $bin/python3`);
+    const script = `.venv/bin/tool; git push -q https://${server.host}/acme/app.git HEAD:refs/heads/new`;
+    const { stdout, stderr } = await user.sandbox(server.login, script);
+    expect(stdout, stderr).toBe("tool ran\n");
+    expect(server.refsOf("acme/app"), stderr).toContain("refs/heads/new first");
   });
 
   it("says why git does not work in a subfolder, and mounts no repository that does not point back", async () => {

@@ -6,7 +6,7 @@ import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync } fr
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
-import { findProgram, isWithin, realPath } from "../../host/paths.js";
+import { entryAt, findProgram, isWithin, realPath } from "../../host/paths.js";
 import { hostAgent } from "../../images/host-agent.js";
 import type { Plan } from "../plan.js";
 import type { RunContext } from "../runtime.js";
@@ -14,6 +14,8 @@ import { type Shown, SYSTEM_FOLDERS, SYSTEM_PATH } from "./machine.js";
 
 /** The parts of an installation prefix that its programs load. Its `etc` and `share` may hold credentials. */
 const PREFIX_PARTS = ["bin", "lib", "lib64", "libexec", "include", "conf", "pyvenv.cfg"];
+
+const PYTHONS = [".pyenv/versions", ".local/share/uv/python"];
 
 export class Tools {
   readonly #env: Environment;
@@ -38,6 +40,13 @@ export class Tools {
     if (!found || !this.#isTrusted(dirname(found))) return;
     if (!isSystem(found)) this.#path.add(dirname(found));
     this.#follow(found);
+  }
+
+  /** A sandbox may have written the `.venv`, so its Python is shown only if pyenv or uv has installed it. */
+  addPythonOf(project: string): void {
+    const python = ["python3", "python"].map((name) => linkedFrom(join(project, ".venv/bin", name))).find(Boolean);
+    const isInstalled = (path: string): boolean => PYTHONS.some((folder) => isWithin(join(this.#home, folder), path));
+    if (python && existsSync(python) && isInstalled(python) && isInstalled(realPath(python))) this.#follow(python);
   }
 
   addFolder(path: string): void {
@@ -91,6 +100,12 @@ function targetOf(path: string): string | undefined {
   return lstatSync(path).isSymbolicLink() ? resolve(dirname(path), readlinkSync(path)) : undefined;
 }
 
+/** Where a link leads, if that is outside its own folder. */
+function linkedFrom(link: string): string | undefined {
+  const target = entryAt(link)?.isSymbolicLink() ? targetOf(link) : undefined;
+  return target && dirname(target) !== dirname(link) ? target : undefined;
+}
+
 /** The program that a script's first line names, directly or through `env`. */
 function interpreterOf(path: string): string | undefined {
   const start = Buffer.alloc(256);
@@ -125,6 +140,7 @@ export async function findSoftware(plan: Plan, context: RunContext): Promise<Fou
   // A path that lies in a mount means the sandbox's file, not the machine's.
   if (command && !plan.mounts.some((mount) => command.startsWith("/") && isWithin(mount.target, command)))
     tools.add(command);
+  for (const { path } of plan.links ?? []) tools.addPythonOf(path);
   tools.add(process.execPath);
   return { shown: tools.shown, path: [...new Set([...agent.path, ...tools.path, ...SYSTEM_PATH])] };
 }

@@ -52,6 +52,7 @@ class Finder {
   readonly #otherWorkTrees: string[] = [];
   readonly #workTreeLists: string[] = [];
   readonly #moduleLists: string[] = [];
+  readonly #emptySubmodules = new Set<string>();
   #submodules = 0;
 
   constructor(search: GitSearch) {
@@ -70,8 +71,13 @@ class Finder {
       .map(([path, how]) =>
         guarded(path, isCrowded && how.inSubmodule && !how.isFolder ? { ...how, guard: "watched" } : how),
       );
+    const empty = isCrowded ? [] : [...this.#emptySubmodules];
     return {
-      guards: [...whole.map((folder) => guarded(folder, { guard: "read-only" })), ...guards],
+      guards: [
+        ...whole.map((folder) => guarded(folder, { guard: "read-only" })),
+        ...empty.map((folder) => guarded(folder, { guard: "read-only", kind: "unwatched" })),
+        ...guards,
+      ],
       otherWorkTrees: this.#otherWorkTrees.map((folder) => guarded(folder, { guard: "read-only", kind: "unwatched" })),
       workTreeLists: this.#workTreeLists,
       tooManySubmodules: isCrowded ? this.#submodules : undefined,
@@ -121,7 +127,10 @@ class Finder {
   }
 
   #addSubmodule(folder: string): void {
-    if (realPath(folder) === folder && entryAt(folder)?.isDirectory()) this.addWorkTree(folder, true);
+    if (realPath(folder) !== folder || !entryAt(folder)?.isDirectory()) return;
+    // One that is not checked out stays empty. `git submodule update` then fails, rather than end the run.
+    if (entriesIn(folder).length === 0) this.#emptySubmodules.add(folder);
+    this.addWorkTree(folder, true);
   }
 
   /** A submodule's name may hold slashes, so its folder may lie at any depth. */

@@ -83,7 +83,9 @@ export class Guards {
     const settings = guardedPaths.filter(({ guard, kind }) => guard === "read-only" && kind === "setting");
     const entries = [
       ...settings.map(({ path }) => [path, "a setting of this run"] as const),
-      ...git.guards.map(({ path, kind }) => [path, kind === "git-config" ? "git's settings" : "a git hook"] as const),
+      ...git.guards
+        .filter(({ kind }) => kind !== "unwatched")
+        .map(({ path, kind }) => [path, kind === "git-config" ? "git's settings" : "a git hook"] as const),
     ];
     return Object.fromEntries(
       entries

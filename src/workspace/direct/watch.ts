@@ -21,7 +21,7 @@ export interface WatchListener {
 /** Says what has gone wrong with one guard, if anything. */
 type Check = () => string | undefined;
 
-const USE_A_DRAFT = "With --draft, you can edit your files while the sandbox runs.";
+const USE_A_DRAFT = "Use --draft: you and the sandbox then each have files of your own.";
 
 export class GuardWatch {
   readonly #listener: WatchListener;
