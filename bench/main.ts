@@ -1,9 +1,11 @@
 // The benchmark, inside the lab. scripts/bench.mjs bundles and starts it.
+
 import { availableParallelism, cpus, release, totalmem } from "node:os";
 import { docker } from "../test/support/engine.js";
 import openScratch from "../test/support/scratch-root.js";
 import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
+import { budget } from "./sections/budget.js";
 import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
@@ -18,6 +20,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   detached,
   memory,
   audit,
+  budget,
   git,
   drafts,
 };

@@ -75,7 +75,7 @@ export function parsePrice(text: string): Price {
   if (!model || amounts.length < 2 || amounts.length > 4 || !amounts.every((amount) => AMOUNT.test(amount))) {
     throw invalidInput(
       `--price ${text} is not MODEL=INPUT,OUTPUT[,CACHE-READ[,CACHE-WRITE]].`,
-      "Give US dollars for a million tokens, as in my-model=3,15 or 'qwen*=0.2,0.6'.",
+      "Give US dollars for a million tokens, as in my-model=3,15 or 'qwen*=0.2,0.6'. In a YAML [list], quote it.",
     );
   }
   const [input = 0, output = 0, cacheRead = input, cacheWrite = input] = amounts.map(Number);

@@ -89,6 +89,27 @@ export function describeRealAgent(agent: RealAgent): void {
       expect(refusals(machine)).toEqual([]);
     });
 
+    it("is metered by the gateway of a locked run, and stopped at its budget", async () => {
+      const [key, smallKey] = [`sk-${newMarker()}`, `sk-${newMarker()}`];
+      const machine = newMachine(withKey(key));
+      expectTaskDone(
+        machine,
+        await machine.harness([...cloud, ...trust(), "--budget", "5", "--result-file", "r.json", ...TASK]),
+      );
+      const calls = (key: string) => modelReceived(key).filter(({ status }) => status === 200).length;
+      const { usage } = JSON.parse(machine.read("r.json"));
+      expect(usage.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0)).toBe(120 * calls(key));
+      expect(avoidableRefusals(machine)).toEqual([]);
+      const { code } = await newMachine(withKey(smallKey)).harness([
+        ...cloud,
+        ...trust(),
+        "--max-tokens",
+        "100",
+        ...TASK,
+      ]);
+      expect([code, calls(smallKey)]).toEqual([124, 1]);
+    });
+
     it("is started with -d, outlives its terminal, is suspended and joined from another, and does its task", async () => {
       using model = await startModel();
       const machine = stopWithTest(newMachine());
@@ -180,18 +201,6 @@ export function describeRealAgent(agent: RealAgent): void {
         expect(model.requests.length).toBeLessThanOrEqual(6);
       });
 
-      it("is metered by the gateway of a locked run, and stopped at its budget", async () => {
-        const [key, smallKey] = [`sk-${newMarker()}`, `sk-${newMarker()}`];
-        const machine = newMachine(withKey(key));
-        expectTaskDone(machine, await machine.harness([...cloud, "--budget", "5", "--result-file", "r.json", ...TASK]));
-        const calls = (key: string) => modelReceived(key).filter(({ status }) => status === 200).length;
-        const { usage } = JSON.parse(machine.read("r.json"));
-        expect(usage.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0)).toBe(120 * calls(key));
-        expect(avoidableRefusals(machine)).toEqual([]);
-        const { code } = await newMachine(withKey(smallKey)).harness([...cloud, "--max-tokens", "100", ...TASK]);
-        expect([code, calls(smallKey)]).toEqual([124, 1]);
-      });
-
       it("is warned, and then stopped, when its provider is not on the list", async () => {
         const key = `sk-${newMarker()}`;
         const { code, stderr } = await newMachine(withKey(key)).harness([...cloud.with(-1, "allowed.test"), ...TASK]);
@@ -202,8 +211,9 @@ export function describeRealAgent(agent: RealAgent): void {
       it.each([
         ["--max-tokens", "100"],
         ["--budget", "0.0001"],
-      ])(agent.hasLimits ? "is stopped by %s" : "refuses %s", async (flag, value) => {
-        const { code, stderr } = await newMachine(withKey("sk-1")).harness([...cloud, flag, value, ...TASK]);
+      ])(agent.hasLimits ? "is stopped by %s in an open run" : "refuses %s in an open run", async (flag, value) => {
+        const open = cloud.slice(0, -2);
+        const { code, stderr } = await newMachine(withKey("sk-1")).harness([...open, flag, value, ...TASK]);
         expect([code, stderr]).toEqual([agent.hasLimits ? 124 : 125, expect.stringContaining(flag)]);
       });
 
