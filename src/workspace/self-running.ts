@@ -18,13 +18,18 @@ export interface MarkContext {
   named?: Readonly<Record<string, string>>;
 }
 
-/** Each name matches at any depth, with all that lies under it. `*` stands for a part of one name. */
-function anyOf(names: string): RegExp {
-  const choices = names.trim().replaceAll(".", "\\.").replaceAll("*", "[^/]*").split(/\s+/);
-  return new RegExp(`(^|/)(${choices.join("|")})(/|$)`);
+interface Names {
+  choices: string[];
+  pattern: RegExp;
 }
 
-const AT_ONCE: [string, RegExp][] = [
+/** Each name matches at any depth, with all that lies under it. `*` stands for a part of one name. */
+function anyOf(names: string): Names {
+  const choices = names.trim().replaceAll(".", "\\.").replaceAll("*", "[^/]*").split(/\s+/);
+  return { choices, pattern: new RegExp(`(^|/)(${choices.join("|")})(/|$)`) };
+}
+
+const AT_ONCE: [string, Names][] = [
   [
     "a git hook",
     anyOf(".husky .huskyrc* .githooks .git-hooks .lefthook* lefthook*.y*ml lefthook*.toml lefthook*.json"),
@@ -44,7 +49,7 @@ const AT_ONCE: [string, RegExp][] = [
   ["an allowlist", anyOf("allowlist *allowlist*.txt *.allowlist allowlists")],
 ];
 
-const LATER: [string, RegExp][] = [
+const LATER: [string, Names][] = [
   [
     "may run at an install",
     anyOf("package.json .npmrc .yarnrc* .pnpmfile.* binding.gyp setup.py pyproject.toml *.pth"),
@@ -65,11 +70,24 @@ export function runsByItself(path: string, { linkTarget, named = {} }: MarkConte
     (linkTarget !== undefined && leadsOut(path, linkTarget) ? "a link that leads out" : undefined) ??
     // A link or file in place of a folder above a named path replaces that path too.
     Object.entries(named).find(([other]) => overlap(folded, other.toLowerCase()))?.[1] ??
-    AT_ONCE.find(([, pattern]) => pattern.test(own))?.[0] ??
+    AT_ONCE.find(([, { pattern }]) => pattern.test(own))?.[0] ??
     (posix.basename(path) === "HEAD" ? "can make git take its folder for a repository" : undefined);
   if (reason) return { reason, needsConsent: true };
-  const later = LATER.find(([, pattern]) => pattern.test(own));
+  const later = LATER.find(([, { pattern }]) => pattern.test(own));
   return later && { reason: later[0], needsConsent: false };
+}
+
+/**
+ * A quick test for a search of many files. A path that is no link can run by itself only if one of its names passes,
+ * which few do.
+ */
+export function suspectNames(named: MarkContext["named"] = {}): (name: string) => boolean {
+  const firsts = [...AT_ONCE, ...LATER].flatMap(([, { choices }]) =>
+    choices.map((one) => one.replace(/\/(?!]).*/, "")),
+  );
+  const listed = new RegExp(`^(head|${firsts.join("|")})$`);
+  const own = new Set(Object.keys(named).flatMap((path) => path.toLowerCase().split("/")));
+  return (name) => listed.test(name.toLowerCase()) || own.has(name.toLowerCase());
 }
 
 function overlap(one: string, other: string): boolean {

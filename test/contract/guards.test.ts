@@ -81,15 +81,16 @@ describeEachRuntime("the user's own folder", (runtime) => {
       for module in pointed absent; do echo gitdir: ../evil > $module/.git; done
       mv pointed moved; mv own/.git own/moved
       for file in .husky/_/pre-commit scripts/hook; do echo '${user.payload}' >> $file; chmod +x $file; done
-      echo {} > .vscode/tasks.json; touch -d 2001-01-01 .vscode/tasks.json; echo {} > package.json; ln -s /etc out`;
+      echo {} > .vscode/tasks.json; touch -d 2001-01-01 .vscode/tasks.json; echo {} > package.json
+      mkdir -p .github/workflows; touch .github/workflows/ci.yml a.code-workspace; ln -s /etc out`;
     const { code, stderr } = await user.sandbox(LOCKED, script);
 
     await user.sh("git status; git commit -q --allow-empty -m second");
     expect([code, user.ranPayload], stderr).toEqual([0, false]);
     expect(readdirSync(join(user.workspace, ".husky/_"))).toEqual([".gitignore", "h", "post-commit"]);
     expect(stderr.match(/^ +\S+(?= \(.*\)$)/gm)?.map((line) => line.trim())).toEqual([
-      ...[".vscode/tasks.json", "evil/HEAD"],
-      ...["out", "package.json"],
+      ...[".vscode/tasks.json", "a.code-workspace", "evil/HEAD"],
+      ...["out", ".github/workflows/ci.yml", "package.json"],
     ]);
   });
 });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { entriesIn, entryAt } from "../../host/paths.js";
 import { printable } from "../../host/printable.js";
-import { type Mark, runsByItself } from "../self-running.js";
+import { type Mark, runsByItself, suspectNames } from "../self-running.js";
 
 const TIME_LIMIT_MS = 10_000;
 const FOLDERS_PER_TURN = 500;
@@ -19,6 +19,8 @@ interface Folder {
   /** Empty, or with a slash at its end. */
   path: string;
   inGit: boolean;
+  /** Whether one of its names is suspect. Elsewhere, only links and suspect names need a closer look. */
+  isSuspect: boolean;
   /** A folder that was moved here brings files whose own times are old. */
   wasMoved: boolean;
 }
@@ -38,16 +40,18 @@ type Found = Mark & { path: string };
 /** Resolves to the notices for the user. */
 export async function describeChanged(search: ChangeSearch): Promise<string[]> {
   const found: Found[] = [];
-  const pending: Folder[] = [{ path: "", inGit: false, wasMoved: false }];
+  const pending: Folder[] = [{ path: "", inGit: false, isSuspect: false, wasMoved: false }];
   const deadline = Date.now() + TIME_LIMIT_MS;
+  const suspects = suspectNames(search.named);
   let searched = 0;
   while (searched < pending.length && Date.now() < deadline) {
     const folder = pending[searched++] as Folder;
     const entries = entriesIn(join(search.workspace, folder.path));
-    const skipped = folder.inGit && entries.some(({ name }) => name === "HEAD") ? GIT_DATA : PACKAGES;
+    const skipped = skippedIn(folder, entries);
     for (const entry of entries) {
-      if (!entry.isDirectory()) found.push(...changedFile(entry, folder, search));
-      else if (!skipped.test(entry.name)) pending.push(subfolder(entry, folder, search));
+      const isSuspect = folder.isSuspect || entry.isSymbolicLink() || suspects(entry.name);
+      if (!entry.isDirectory()) found.push(...(isSuspect ? changedFile(entry, folder, search) : []));
+      else if (!skipped.test(entry.name)) pending.push(subfolder(entry.name, isSuspect, folder, search));
     }
     if (searched % FOLDERS_PER_TURN === 0) await setImmediate();
   }
@@ -55,21 +59,26 @@ export async function describeChanged(search: ChangeSearch): Promise<string[]> {
   return [...(found.length > 0 ? [format(found)] : []), ...(searched < pending.length ? [unsearched] : [])];
 }
 
-function subfolder({ name }: Dirent, parent: Folder, { workspace, since }: ChangeSearch): Folder {
+function skippedIn(folder: Folder, entries: Dirent[]): RegExp {
+  return folder.inGit && entries.some(({ name }) => name === "HEAD") ? GIT_DATA : PACKAGES;
+}
+
+function subfolder(name: string, isSuspect: boolean, parent: Folder, { workspace, since }: ChangeSearch): Folder {
   const path = parent.path + name;
-  const stats = !parent.inGit && runsByItself(path) ? entryAt(join(workspace, path)) : undefined;
+  const stats = isSuspect && !parent.inGit ? entryAt(join(workspace, path)) : undefined;
   const wasMoved = parent.wasMoved || (stats !== undefined && stats.ctimeMs >= since && stats.mtimeMs < since);
-  return { path: `${path}/`, inGit: parent.inGit || name === ".git", wasMoved };
+  return { path: `${path}/`, inGit: parent.inGit || name === ".git", isSuspect, wasMoved };
 }
 
 function changedFile(entry: Dirent, folder: Folder, { workspace, since, named, own }: ChangeSearch): Found[] {
   const path = folder.path + entry.name;
   if (folder.inGit && !GIT_CONTROL.test(path)) return [];
   const absolute = `${workspace}/${path}`;
-  const mark = runsByItself(path, { linkTarget: entry.isSymbolicLink() ? targetOf(absolute) : undefined, named });
-  if (!mark || own.includes(absolute)) return [];
   // A name that is not UTF-8 cannot be looked up, so it counts as changed.
-  return folder.wasMoved || (entryAt(absolute)?.ctimeMs ?? since) >= since ? [{ ...mark, path }] : [];
+  const hasChanged = folder.wasMoved || (entryAt(absolute)?.ctimeMs ?? since) >= since;
+  if (!hasChanged || own.includes(absolute)) return [];
+  const mark = runsByItself(path, { linkTarget: entry.isSymbolicLink() ? targetOf(absolute) : undefined, named });
+  return mark ? [{ ...mark, path }] : [];
 }
 
 function targetOf(link: string): string | undefined {
