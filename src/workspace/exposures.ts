@@ -19,17 +19,24 @@ export interface ExposureQuery extends GitPlace {
 }
 
 export async function findExposures(query: ExposureQuery): Promise<string[]> {
-  const [committed, readable] = await Promise.all([inHistory(query), readableEnvFiles(query)]);
+  const [committed, indexed, readable] = await Promise.all([
+    knownToGit(query, ["log", ...ADDED_FILES, "--full-history", "--root"]),
+    knownToGit(query, ["ls-files", "-z"]),
+    readableEnvFiles(query),
+  ]);
+  const staged = indexed.filter((path) => !committed.includes(path));
   const tracked = query.isDraft
     ? ""
     : " Commits leave a tracked one as it is, but `git stash` and `reset` need --draft.";
   return [
     committed.length > 0 && `Hidden, but readable in git's history: ${listed(committed)}.${tracked}`,
+    staged.length > 0 && `Hidden, but staged, and so readable through git: ${listed(staged)}.`,
     readable.length > 0 && `Ignored by git, but readable in the sandbox: ${listed(readable)}. Use --hide for keys.`,
   ].filter((notice) => notice !== false);
 }
 
-async function inHistory(query: ExposureQuery): Promise<string[]> {
+/** The hidden files that `command` lists. */
+async function knownToGit(query: ExposureQuery, command: Parameters<typeof askGit>[1]): Promise<string[]> {
   const { workspace, hidden, isDraft } = query;
   const byRepository = new Map<string, string[]>();
   for (const path of hidden.filter((one) => isWithin(workspace, one))) {
@@ -39,7 +46,7 @@ async function inHistory(query: ExposureQuery): Promise<string[]> {
   }
   const found = new Set<string>();
   for (const [top, paths] of byRepository) {
-    const files = await askGit(query, ["log", ...ADDED_FILES, "--full-history", "--root", "--", ...paths], top);
+    const files = await askGit(query, [...command, "--", ...paths], top);
     for (const file of files ?? []) if (file !== "") found.add(relative(workspace, join(top, file)));
   }
   return [...found].sort();

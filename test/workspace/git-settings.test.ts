@@ -178,12 +178,20 @@ it("asks git about hidden files without running what the repository names, or a 
   const keys = ["core.fsmonitor", "core.pager", "diff.external", "diff.x.textconv", "filter.x.clean", "gpg.program"];
   for (const key of keys) git("config", key, evil);
   git("config", "log.showSignature", "true");
-  writeFiles(workspace, { key: "2" });
+  writeFiles(workspace, { key: "2", staged: "3" });
+  git("-c", "core.fsmonitor=false", "-c", "filter.x.clean=", "add", "staged");
 
   const env = { HOME: workspace, PATH: `${workspace}/bin:${PATH}` };
-  const query = { workspace, env, hidden: [join(workspace, "key")], given: [], isDraft: true };
+  const query = {
+    workspace,
+    env,
+    hidden: [join(workspace, "key"), join(workspace, "staged")],
+    given: [],
+    isDraft: true,
+  };
   expect(await findExposures({ ...query, search: "everywhere" })).toEqual([
     "Hidden, but readable in git's history: key.",
+    "Hidden, but staged, and so readable through git: staged.",
     "Ignored by git, but readable in the sandbox: .env. Use --hide for keys.",
   ]);
   expect(existsSync(ran)).toBe(false);
