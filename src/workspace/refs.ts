@@ -4,7 +4,7 @@ import { type Bytes, child, type Folder } from "./folder.js";
 export interface Refs {
   /** Absent on a branch with no commit yet. */
   head?: string;
-  /** The commit of each local branch and of the stash, by its full name. */
+  /** The commit of each local branch, of the stash and of each detached worktree, by its full name. */
   tips: Map<Bytes, string>;
   /** False where the refs are in a format that only git reads. */
   isReadable: boolean;
@@ -32,6 +32,8 @@ export function readRefs(tree: Folder, gitFolder: Bytes): Refs {
       add(name, commit);
     git.inside("refs/heads", (heads) => addAll(heads, "refs/heads", 0));
     add("refs/stash", line(git, "refs/stash"));
+    for (const name of git.inside("worktrees", (worktrees) => worktrees.names()) ?? [])
+      add(`worktrees/${name}/HEAD`, line(git, `worktrees/${name}/HEAD`));
     const head = line(git, "HEAD");
     return {
       head: COMMIT.test(head) ? head : tips.get(head.replace(/^ref: */, "")),

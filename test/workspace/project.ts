@@ -35,10 +35,10 @@ export class Project {
   }
 
   /** Runs `script` as the agent, and ends the run. */
-  async draft(script: string, { workspace = this.folder, hidden = [] as string[] } = {}) {
+  async draft(script: string, { workspace = this.folder, hidden = [] as string[], from = undefined } = {}) {
     const { env } = this;
     const runId = newRunId();
-    const facts = await findDraftFacts({ draft: true, id: runId, workspace, folders: foldersOf(env), env });
+    const facts = await findDraftFacts({ draft: true, from, id: runId, workspace, folders: foldersOf(env), env });
     const run = await useDraft(facts, {
       ...{ runId, env, hidden: hidden.map((path) => join(this.folder, path)), settings: [], mounts: facts.mounts },
       ...{

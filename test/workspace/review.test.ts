@@ -97,10 +97,13 @@ describe("a review", () => {
   });
 
   it("gives a patch that git applies and that no terminal obeys, and accept writes the same", async () => {
-    const project = new Project(`${REPOSITORY}; printf '\\0old' >binary; ln -s a link; chmod 600 b; cp -a . ~/copy`);
+    const project = new Project(
+      `${REPOSITORY}; printf '\\0old' >binary; ln -s a link; ln -s a relinked; chmod 600 b; cp -a . ~/copy`,
+    );
     const draft =
       await project.draft(`printf '\\0new' >binary; rm link a; echo file >link; ln -s b a; chmod +x b; rm -r src; echo x >src
-      printf 'x\\033]0;title\\007\\n' >$'\\e[2J\\n\\xff'; printf 'no end' >'sp ace'; printf 'a\\r\\n' >crlf; touch empty`);
+      printf 'x\\033]0;title\\007\\n' >$'\\e[2J\\n\\xff'; printf 'no end' >'sp ace'; printf 'a\\r\\n' >crlf; touch empty
+      ln -s $'x\\e]0;link\\a' obeyed; ln -sfn $'\\e[2J' relinked`);
     const [patch, expected] = [await draft.patch(), project.treeId(draft.folder)];
     expect(patch.includes(0x1b)).toBe(false);
     expect(patch.toString()).toContain("# +x\\u{1b}]0;title");
@@ -136,6 +139,25 @@ describe("accept", () => {
     expect(await draft.accept()).toMatchObject({ status: "changed", changed: ["b"] });
     expect(project.sh("git status --short")).toBe("");
     await expect(draft.accept({ path: ["a"] })).rejects.toThrow('no option "path"');
+  });
+
+  it("keeps a draft in which a run has worked while the question waited", async () => {
+    const project = new Project(REPOSITORY);
+    const draft = await project.draft("echo x >.envrc");
+    const confirm = async () => Boolean(await project.draft("echo later >>a", { from: draft.id }));
+    expect(await draft.accept({ confirm })).toMatchObject({ accepted: [".envrc"], kept: true });
+    expect(listed(await draft.changes())).toEqual(["modified a"]);
+  });
+
+  it("keeps a draft with commits in a detached worktree, or in a repository that was made there", async () => {
+    const project = new Project(REPOSITORY);
+    const aside = await project.draft("git worktree add -q --detach ~/w; git -C ~/w commit -q --allow-empty -m work");
+    expect(await aside.changes()).toMatchObject({ files: [], otherBranches: ["worktrees/w/HEAD"] });
+    const inner = await project.draft(
+      "git init -q lib; git init -q node_modules/x; cd lib; touch f; git add f; git commit -qm f",
+    );
+    expect(await inner.changes()).toMatchObject({ newRepositories: ["lib/.git"] });
+    expect(await inner.accept()).toMatchObject({ accepted: ["lib/f"], kept: true });
   });
 
   it("merges a later change with what was accepted before, though the user's history is gone", async () => {

@@ -46,7 +46,7 @@ export interface AcceptResult {
   /** Files that run by themselves, and were neither named nor confirmed. */
   withheld: MarkedFile[];
   branch?: string;
-  /** Whether the draft is still there, because something is left in it or a run is using it. */
+  /** Whether the draft is still there, because something is left in it or a run has used it meanwhile. */
   kept: boolean;
 }
 
@@ -69,6 +69,10 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
     kept: true,
   };
   try {
+    // A run may write after the review, and be over by the time that the user has answered.
+    const [wasLive, runs] = [draft.isInUse("run"), draft.record.runs.length];
+    const wasLeftAlone = (): boolean =>
+      !wasLive && !draft.isInUse("run") && draft.reload() && draft.record.runs.length === runs;
     const journal = draft.read<Journal>(JOURNAL);
     const inReview = <Result>(use: (review: Review, folder: Folder) => Promise<Result>): Promise<Result> =>
       withReview(draft, caller.env, (review) => withFolder(project, (folder) => use(review, folder)));
@@ -81,7 +85,7 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
       result.accepted = journal.accepted.map(([path]) => textOf(path));
     }
     const isDone = await inReview((review, folder) => take(review, folder, options, result));
-    if (isDone && !draft.record.pinned && !draft.isInUse("run") && holdsOnlyTree(draft)) {
+    if (isDone && wasLeftAlone() && !draft.record.pinned && holdsOnlyTree(draft)) {
       draft.lock("run");
       draft.remove();
       result.kept = false;

@@ -1,7 +1,7 @@
 /** A review as people and programs get it: a list of changes, and a patch. */
 import { formatCount, plural } from "../../audit/wording.js";
 import { printable } from "../../host/printable.js";
-import { type Bytes, textOf } from "../folder.js";
+import { type Bytes, child, textOf } from "../folder.js";
 import { Git } from "../git.js";
 import type { Mark } from "../self-running.js";
 import { Differ, type LineCount } from "./patch.js";
@@ -39,6 +39,8 @@ export interface DraftChanges {
   commits: number;
   /** Branches with commits that the draft's checked-out one lacks. */
   otherBranches: string[];
+  /** The `.git` of each repository that was made in the draft. Its history is not taken. */
+  newRepositories: string[];
   unreadable: string[];
 }
 
@@ -62,7 +64,7 @@ export class Diff {
 
   /** Without `countsLines`, or without git, it starts no process and finds no renames. */
   async changes(countsLines = true): Promise<DraftChanges> {
-    const { draft, histories, unreadable, env } = this.#review;
+    const { draft, histories, newRepositories, unreadable, env } = this.#review;
     const counts = new Map<Bytes, LineCount>();
     for (const group of countsLines && Git.isInstalled(env) ? this.#groups() : []) {
       for (const [path, count] of await this.#differ.count(group)) counts.set(path, count);
@@ -82,6 +84,7 @@ export class Diff {
       deletions: sum(files.map(({ deletions }) => deletions)),
       commits: sum(histories.map(({ commits }) => commits)),
       otherBranches: histories.flatMap(({ repository, others }) => others.map((name) => inside(repository.path, name))),
+      newRepositories: newRepositories.map((path) => textOf(child(path, ".git"))),
       unreadable: [
         ...unreadable,
         ...histories.filter(({ isUnreadable }) => isUnreadable).map(({ repository }) => repository.gitFolder),
@@ -104,7 +107,7 @@ export class Diff {
       for await (const lines of linesOf(this.#differ.patch([...unsafe], "text"))) {
         yield Buffer.from(lines.map((line) => `# ${readableLine(line)}\n`).join(""));
       }
-      yield* this.#differ.patch([...unsafe], "binary");
+      yield* this.#differ.encoded([...unsafe]);
       yield* this.#differ.patch(
         group.filter((change) => !unsafe.has(change)),
         "full",
@@ -155,13 +158,14 @@ export function readableLine(line: string): string {
 
 /** As in "3 files, +41 −7, 2 commits". */
 export function formatChanges(changes: DraftChanges): string {
-  const { files, ignored, insertions, deletions, commits, otherBranches, unreadable } = changes;
+  const { files, ignored, insertions, deletions, commits, otherBranches, newRepositories = [], unreadable } = changes;
   const ignoredFiles = ignored.reduce((all, group) => all + group.files, 0);
   const parts = [
     plural(files.length, "file"),
     insertions + deletions > 0 && `+${formatCount(insertions)} −${formatCount(deletions)}`,
     commits > 0 && plural(commits, "commit"),
     otherBranches.length > 0 && plural(otherBranches.length, "other branch", "other branches"),
+    newRepositories.length > 0 && plural(newRepositories.length, "new repository", "new repositories"),
     ignoredFiles > 0 && plural(ignoredFiles, "ignored file"),
     unreadable.length > 0 && plural(unreadable.length, "unreadable path"),
   ];
@@ -173,6 +177,7 @@ export function remarksOn({
   files,
   ignored,
   otherBranches,
+  newRepositories = [],
   unreadable,
 }: DraftChanges): { text: string; warns: boolean }[] {
   const remark = (text: string, warns = false): { text: string; warns: boolean } => ({ text, warns });
@@ -185,6 +190,7 @@ export function remarksOn({
     ),
     ...unreadable.map((path) => remark(`Cannot be read: ${path}`, true)),
     ...otherBranches.map((name) => remark(`Not shown: the commits of ${name}, which is not checked out`)),
+    ...newRepositories.map((path) => remark(`Not taken: the history in ${path}, which was made in the draft`)),
     ...ignored.map(({ path, files: count }) =>
       remark(`Ignored, and taken only when named: ${path} (${plural(count, "file")})`),
     ),

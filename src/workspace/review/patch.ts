@@ -1,12 +1,13 @@
 /** Has git compare the two sides of some changes, in a bare repository that holds only what the review has read. */
 import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { deflateSync } from "node:zlib";
 import { isBinary, objectId } from "../baseline.js";
 import type { Bytes } from "../folder.js";
 import { Git } from "../git.js";
 import type { Change, Review } from "./review.js";
-import { MAX_SHOWN_BYTES, type Version } from "./store.js";
+import { FILE, LINK, MAX_SHOWN_BYTES, type Version } from "./store.js";
 
 /** What a terminal would obey: control characters other than tab, form feed and line ends, also as UTF-8. */
 const CONTROL = /[^\t\n\f\r -~\x80-\xff]|\r(?!\n)|\xc2[\x80-\x9f]/;
@@ -64,6 +65,27 @@ export class Differ {
       ...settings,
       ...this.#command(changes, ["--patch", ...(form === "text" ? [] : ["--binary"])]),
     ]);
+  }
+
+  /**
+   * A patch in which all content is encoded. Git prints a link's target as it is, whatever the attributes. So a change
+   * of a link becomes a deletion and an addition of files, whose modes are then put right.
+   */
+  async *encoded(changes: Change[]): AsyncGenerator<Buffer> {
+    const hasLink = (change: Change): boolean => sidesOf(change).some(({ mode }) => mode === LINK);
+    yield* this.patch(
+      changes.filter((change) => !hasLink(change)),
+      "binary",
+    );
+    for (const side of ["old", "new"] as const) {
+      const [files, links]: [Change[], Change[]] = [[], []];
+      for (const { path, [side]: version } of changes.filter(hasLink)) {
+        if (version?.mode === LINK) links.push({ path, [side]: { ...version, mode: FILE } });
+        else if (version) files.push({ path, [side]: version });
+      }
+      yield* this.patch(files, "binary");
+      yield Buffer.from((await text(this.patch(links, "binary"))).replace(/^(\w+ file mode) 100644$/gm, "$1 120000"));
+    }
   }
 
   #command(changes: Change[], options: string[]): string[] {

@@ -71,6 +71,8 @@ export class Review {
   histories: History[] = [];
   /** What the sandbox has made unreadable, so that nothing can be said of it. */
   unreadable: Bytes[] = [];
+  /** The folders in which the sandbox has made a repository. Only their files can be taken. */
+  newRepositories: Bytes[] = [];
 
   constructor(draft: StoredDraft, tree: Folder, env: Environment) {
     this.draft = draft;
@@ -86,9 +88,13 @@ export class Review {
 
   async load(hints?: ReadonlySet<Bytes>): Promise<this> {
     const { draft, tree } = this;
-    const { touched, unreadable } = scan(tree, this.baseline, draft.isInUse("run"), hints);
+    const { touched, unreadable, repositories } = scan(tree, this.baseline, draft.isInUse("run"), hints);
     if (!hints) noteTouched(draft, touched.keys());
     this.unreadable = unreadable;
+    const known = new Set(draft.record.repositories.map(({ path }) => path));
+    this.newRepositories = [...repositories]
+      .filter(([path, ctime]) => !known.has(path) && ctime >= Date.parse(draft.record.readyAt))
+      .flatMap(([path]) => (this.ignores.coversFolder(path) ? [] : path));
     const accepted = readAccepted(draft);
     for (const path of accepted.keys()) {
       if (touched.has(path) || unreadable.some((folder) => liesIn(folder, path))) continue;
@@ -111,7 +117,8 @@ export class Review {
   /** Whether it holds something that neither `diff` shows nor `accept` takes. */
   get hasUnseenWork(): boolean {
     return (
-      this.unreadable.length > 0 || this.histories.some(({ others, isUnreadable }) => isUnreadable || others.length)
+      this.unreadable.length + this.newRepositories.length > 0 ||
+      this.histories.some(({ others, isUnreadable }) => isUnreadable || others.length)
     );
   }
 

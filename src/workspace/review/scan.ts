@@ -20,6 +20,8 @@ export interface Scan {
   touched: Map<Bytes, Touched>;
   /** Folders whose content is not known. */
   unreadable: Bytes[];
+  /** The touched folders that hold a `.git`, each with its ctime. */
+  repositories: Map<Bytes, number>;
 }
 
 export function isDenied(error: unknown): boolean {
@@ -45,6 +47,7 @@ interface Place {
 class Scanner implements Scan {
   readonly touched = new Map<Bytes, Touched>();
   readonly unreadable: Bytes[] = [];
+  readonly repositories = new Map<Bytes, number>();
   readonly #baseline: Baseline;
   readonly #isLive: boolean;
   readonly #hints: ReadonlySet<Bytes> | undefined;
@@ -64,6 +67,7 @@ class Scanner implements Scan {
       if (added?.delete(name) === false) this.#noteGone(child(place.path, name), inner);
       else if (added || this.#isHinted(place, name)) this.#visit(place, name, inner);
     }
+    if (added?.has(".git")) this.repositories.set(place.path, place.folder.stat(".git")?.ctimeMs ?? 0);
     for (const name of added ?? []) if (!isDotGit(name)) this.#visit(place, name);
   }
 
