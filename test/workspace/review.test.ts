@@ -103,12 +103,13 @@ describe("a review", () => {
     const draft =
       await project.draft(`printf '\\0new' >binary; rm link a; echo file >link; ln -s b a; chmod +x b; rm -r src; echo x >src
       printf 'x\\033]0;title\\007\\n' >$'\\e[2J\\n\\xff'; printf 'no end' >'sp ace'; printf 'a\\r\\n' >crlf; touch empty
-      ln -s $'x\\e]0;link\\a' obeyed; ln -sfn $'\\e[2J' relinked`);
+      ln -s $'x\\e]0;link\\a' obeyed; ln -sfn $'\\e[2J' relinked; printf 'true\\n#\\0\\nplanted\\n' >.envrc`);
     const [patch, expected] = [await draft.patch(), project.treeId(draft.folder)];
     expect(patch.includes(0x1b)).toBe(false);
     expect(patch.toString()).toContain("# +x\\u{1b}]0;title");
+    expect(patch.toString()).toContain("# +planted");
     project.sh("git apply", join(project.home, "copy"), patch);
-    await draft.accept();
+    await draft.accept({ confirm: true });
     expect([project.treeId(join(project.home, "copy")), project.treeId()]).toEqual([expected, expected]);
     expect(project.sh("stat -c %a b")).toBe("700");
   });

@@ -94,7 +94,14 @@ export class Diff {
 
   /** For reading only. It holds the sandbox's bytes as they are, so pass each line through `readableLine`. */
   async *text(): AsyncGenerator<Buffer> {
-    for (const group of this.#groups()) yield* this.#differ.patch(group, "text");
+    for (const group of this.#groups()) {
+      const scripts = new Set(group.filter((change) => this.#differ.isBinaryScript(change)));
+      yield* this.#differ.patch([...scripts], "all-text");
+      yield* this.#differ.patch(
+        group.filter((change) => !scripts.has(change)),
+        "text",
+      );
+    }
   }
 
   /**
@@ -103,8 +110,10 @@ export class Diff {
    */
   async *patch(): AsyncGenerator<Buffer> {
     for (const group of this.#groups()) {
-      const unsafe = new Set(group.filter((change) => this.#differ.drivesTerminal(change)));
-      for await (const lines of linesOf(this.#differ.patch([...unsafe], "text"))) {
+      const unsafe = new Set(
+        group.filter((change) => this.#differ.drivesTerminal(change) || this.#differ.isBinaryScript(change)),
+      );
+      for await (const lines of linesOf(this.#differ.patch([...unsafe], "all-text"))) {
         yield Buffer.from(lines.map((line) => `# ${readableLine(line)}\n`).join(""));
       }
       yield* this.#differ.encoded([...unsafe]);

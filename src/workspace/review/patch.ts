@@ -12,6 +12,8 @@ import { FILE, LINK, MAX_SHOWN_BYTES, type Version } from "./store.js";
 /** What a terminal would obey: control characters other than tab, form feed and line ends, also as UTF-8. */
 const CONTROL = /[^\t\n\f\r -~\x80-\xff]|\r(?!\n)|\xc2[\x80-\x9f]/;
 
+const MAX_SCRIPT_BYTES = 2 ** 18;
+
 export interface LineCount {
   /** Both are absent for a binary file. */
   insertions?: number;
@@ -37,6 +39,13 @@ export class Differ {
     return sidesOf(change).every((side) => side.size <= MAX_SHOWN_BYTES && this.#review.store.has(side));
   }
 
+  /** One NUL makes git call a script binary, and it still runs. So a small file that runs by itself is always shown. */
+  isBinaryScript(change: Change): boolean {
+    const sides = sidesOf(change);
+    if (!change.mark?.needsConsent || sides.some(({ size }) => size > MAX_SCRIPT_BYTES)) return false;
+    return sides.some((side) => isBinary(this.#review.store.content(side)));
+  }
+
   drivesTerminal(change: Change): boolean {
     const contents = sidesOf(change).map((side) => this.#review.store.content(side));
     return !contents.some(isBinary) && contents.some((content) => CONTROL.test(content.toString("latin1")));
@@ -55,16 +64,14 @@ export class Differ {
     return counts;
   }
 
-  /** `text` only says that binary files differ, and `binary` encodes even text files. */
-  async *patch(changes: Change[], form: "text" | "full" | "binary"): AsyncGenerator<Buffer> {
+  /** `text` only says that binary files differ, `all-text` shows them too, and `binary` encodes even text files. */
+  async *patch(changes: Change[], form: "text" | "all-text" | "full" | "binary"): AsyncGenerator<Buffer> {
     if (changes.length === 0) return;
     const attributes = join(this.#folder, "all-binary");
     if (form === "binary") writeFileSync(attributes, "* -diff\n");
     const settings = form === "binary" ? ["-c", `core.attributesFile=${attributes}`] : [];
-    yield* this.#git.stream([
-      ...settings,
-      ...this.#command(changes, ["--patch", ...(form === "text" ? [] : ["--binary"])]),
-    ]);
+    const options = { text: [], "all-text": ["--text"], full: ["--binary"], binary: ["--binary"] }[form];
+    yield* this.#git.stream([...settings, ...this.#command(changes, ["--patch", ...options])]);
   }
 
   /**
