@@ -30,6 +30,9 @@ const CA_VARIABLES = [
   "CODEX_CA_CERTIFICATE",
 ];
 
+/** These override a client's own setting. Under `--cooldown` every registry is opened, so no such setting could work. */
+const REGISTRY_CA_VARIABLES = { npm_config_cafile: CA_BUNDLE, CARGO_HTTP_CAINFO: CA_BUNDLE };
+
 export function needsCaBundle(config: GatewayConfig): boolean {
   return inspectsTls(config) || config.extraCa !== undefined;
 }
@@ -47,6 +50,7 @@ export function gatewayVariables(address: string, config: GatewayConfig): Record
     no_proxy: direct,
     NODE_USE_ENV_PROXY: "1",
     ...(needsCaBundle(config) ? Object.fromEntries(CA_VARIABLES.map((name) => [name, CA_BUNDLE])) : {}),
+    ...(config.filters?.cooldown && REGISTRY_CA_VARIABLES),
   };
 }
 

@@ -30,7 +30,8 @@ describeUnless(lacksLab() ?? lacksProgram("/usr/bin/pip3"), "--cooldown", () => 
       const files = Object.entries(projects).flatMap(([folder, project]) =>
         Object.entries(project).map(([name, value]) => [`${folder}/${name}`, JSON.stringify(value)]),
       );
-      const machine = new Machine({ runtime, files: { ...Object.fromEntries(files), "package.json": "{}" } });
+      const own = { "package.json": "{}", ".npmrc": "cafile=/etc/ssl/certs/ca-certificates.crt" };
+      const machine = new Machine({ runtime, files: { ...Object.fromEntries(files), ...own } });
       writeFiles(machine.home, configurationFor(host));
       const start = `${PREAMBLE} npm_config_registry=https://${host}/npm/ PIP_INDEX_URL=https://${host}/simple`;
       const script = `${start} PIP_DISABLE_PIP_VERSION_CHECK=1
