@@ -212,7 +212,7 @@ function refusalFor(reason: Reason): FilterRefusal {
   return refusal(reason, explainRefusal({ host: "", reason }).why);
 }
 
-/** npm shows `error`, uv `detail` and cargo the whole body. pip, pnpm and Yarn show only the status line. */
+/** npm shows `error`, uv `detail` and cargo the whole body. pip and pnpm show only the status line. */
 function refusal(reason: Reason, why: string, status = 403): FilterRefusal {
   const words = `harness refused this (${reason}): ${why}`;
   const body = `${JSON.stringify({ error: words, detail: words })}\n`;

@@ -1,6 +1,5 @@
 import { join, posix } from "node:path";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
-
 import { cooldownInstructions } from "../egress/cooldown.js";
 import { gitInstructions, gitRewrites } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";

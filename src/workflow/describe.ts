@@ -8,7 +8,7 @@ import type { Inventory, Item } from "./inventory.js";
 
 export interface Description extends Item {
   /** A live run's rules and traffic at this moment, from its log. */
-  network?: Pick<StartEntry, "mode" | "rules" | "requestRules" | "git"> & {
+  network?: Pick<StartEntry, "mode" | "rules" | "requestRules" | "git" | "cooldown"> & {
     kind: StartEntry["network"];
     totals: Totals;
   };
@@ -30,6 +30,10 @@ export async function describeItem({ folders }: Inventory, item: Item): Promise<
   };
   await verifyLog({ file: run.logFile, run }, { onRecord });
   if (!start) return item;
-  const { image, network: kind, mode, requestRules, git } = start;
-  return { ...item, image, network: { kind, mode, rules: [...rules], requestRules, git, totals: tally.totals } };
+  const { image, network: kind, mode, requestRules, git, cooldown } = start;
+  return {
+    ...item,
+    image,
+    network: { kind, mode, rules: [...rules], requestRules, git, cooldown, totals: tally.totals },
+  };
 }

@@ -16,10 +16,14 @@ const server = http2.createSecureServer({ key, cert, allowHTTP1: true }, ({ meth
   const form = forms.find(({ type }) => headers.accept?.includes(type)) ?? forms.at(-1);
   if (!form) return response.writeHead(404).end();
   if (form.file) return response.writeHead(200, { "content-type": form.type }).end(readFileSync(form.file));
-  const text = form.text.replaceAll("HOST", host);
+  const text = () => form.text.replaceAll("@HOST@", host);
   const zips = /gzip/.test(headers["accept-encoding"] ?? "");
   response.writeHead(200, { "content-type": form.type, etag: '"1"', ...(zips && { "content-encoding": "gzip" }) });
-  response.end(zips ? gzipSync(text) : text);
+  if (!zips) return response.end(text());
+  // A real registry has its pages compressed beforehand, and the benchmark must not time that.
+  form.zipped ??= {};
+  form.zipped[host] ??= gzipSync(text());
+  response.end(form.zipped[host]);
 });
 await once(server.listen(port, address), "listening");
 console.error("listening");

@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ADDRESSES, labFile, onInternet } from "../support/lab.js";
-import { outputOf, start } from "../support/process.js";
-import { scratchFolder, writeFiles } from "../support/scratch.js";
+import { outputOf, type Running, start } from "../support/process.js";
+import { scratchFolder } from "../support/scratch.js";
 
 export const [OLD, YOUNG] = ["1.0.0", "1.1.0"];
 const VERSIONS = [OLD, YOUNG];
@@ -43,12 +43,12 @@ function pagesOf(root: string) {
   });
   const versions = byVersion((version) => {
     const integrity = `sha512-${digest(`${version}/greeter.tgz`, "sha512", "base64")}`;
-    return { name: "@lab/greeter", version, dist: { tarball: `https://HOST${paths(version).tgz}`, integrity } };
+    return { name: "@lab/greeter", version, dist: { tarball: `https://@HOST@${paths(version).tgz}`, integrity } };
   });
   const abbreviated = { name: "@lab/greeter", "dist-tags": { latest: YOUNG }, versions };
   const files = VERSIONS.map((version) => ({
     filename: paths(version).whl.slice("/files/".length),
-    url: `https://HOST${paths(version).whl}`,
+    url: `https://@HOST@${paths(version).whl}`,
     hashes: { sha256: digest(`${version}/greeter.whl`, "sha256", "hex") },
     "upload-time": dateOf(version),
   }));
@@ -73,9 +73,18 @@ function pagesOf(root: string) {
       json("application/vnd.pypi.simple.v1+json", { meta: { "api-version": "1.0" }, name: "greeter", files }),
       { type: "text/html", text: files.map(({ url, filename }) => `<a href="${url}">${filename}</a>`).join("") },
     ],
-    "/crates/config.json": [json("application/json", { dl: "https://HOST/dl" })],
+    "/crates/config.json": [json("application/json", { dl: "https://@HOST@/dl" })],
     "/crates/gr/ee/greeter": [{ type: "text/plain", text: `${crates.join("\n")}\n` }],
   };
+}
+
+/** `pages` maps a path to its forms: each has a `type`, and a `file` or a `text` in which @HOST@ stands for the host. */
+export async function servePages(port: number, pages: object): Promise<Running> {
+  const file = join(scratchFolder({ "pages.json": JSON.stringify(pages) }), "pages.json");
+  const program = [process.execPath, join(import.meta.dirname, "registry-server.mjs")];
+  const server = start(onInternet([...program, ADDRESSES.spare, `${port}`, labFile(""), file]));
+  await server.waitFor("listening");
+  return server;
 }
 
 export type Registry = Awaited<ReturnType<typeof startRegistry>>;
@@ -84,10 +93,7 @@ export type Registry = Awaited<ReturnType<typeof startRegistry>>;
 export async function startRegistry(port: number) {
   const root = scratchFolder(Object.fromEntries(VERSIONS.flatMap(sourcesOf)));
   await outputOf(["sh", "-ec", PACK], { cwd: root, env: { PATH: "/usr/bin:/bin" } });
-  writeFiles(root, { "pages.json": JSON.stringify(pagesOf(root)) });
-  const program = [process.execPath, join(import.meta.dirname, "registry-server.mjs")];
-  const server = start(onInternet([...program, ADDRESSES.spare, `${port}`, labFile(""), join(root, "pages.json")]));
-  await server.waitFor("listening");
+  const server = await servePages(port, pagesOf(root));
   return {
     hostFor: (use: string) => `${use}.spare.test:${port}`,
     /** As `METHOD PATH`. */

@@ -39,6 +39,7 @@ function format({ source, network, ...item }: Description): string {
     Rules: network?.rules,
     Requests: network?.requestRules,
     Git: network?.git,
+    Cooldown: network?.cooldown,
     Traffic: network && formatTotals(network.totals),
     Log: item.logFile,
   });
