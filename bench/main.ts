@@ -6,6 +6,7 @@ import openScratch from "../test/support/scratch-root.js";
 import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
 import { budget } from "./sections/budget.js";
+import { cooldown } from "./sections/cooldown.js";
 import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
@@ -21,6 +22,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   memory,
   audit,
   budget,
+  cooldown,
   git,
   drafts,
 };

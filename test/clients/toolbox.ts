@@ -18,6 +18,6 @@ export function toolboxFlags(runtime: RuntimeName): string[] {
   return [
     ...folders.flatMap((folder) => ["-v", `${folder}:${folder}:ro`]),
     ...["-v", `${join(CHECKOUT, "node_modules")}:/opt/node_modules:ro`],
-    ...["-v", `${join(import.meta.dirname, "programs")}:/opt/programs:ro`],
+    ...["-v", `${join(CHECKOUT, "test/clients/programs")}:/opt/programs:ro`],
   ];
 }

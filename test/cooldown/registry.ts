@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ADDRESSES, labFile, onInternet } from "../support/lab.js";
+import { ADDRESSES, CHECKOUT, labFile, onInternet } from "../support/lab.js";
 import { outputOf, type Running, start } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
 
@@ -81,7 +81,7 @@ function pagesOf(root: string) {
 /** `pages` maps a path to its forms: each has a `type`, and a `file` or a `text` in which @HOST@ stands for the host. */
 export async function servePages(port: number, pages: object): Promise<Running> {
   const file = join(scratchFolder({ "pages.json": JSON.stringify(pages) }), "pages.json");
-  const program = [process.execPath, join(import.meta.dirname, "registry-server.mjs")];
+  const program = [process.execPath, join(CHECKOUT, "test/cooldown/registry-server.mjs")];
   const server = start(onInternet([...program, ADDRESSES.spare, `${port}`, labFile(""), file]));
   await server.waitFor("listening");
   return server;
