@@ -80,6 +80,13 @@ describeGateway("a budget", () => {
     expect(answers.match(new RegExp(`budget-spent[^}]*${flag}`, "g"))).toHaveLength(16);
   });
 
+  it.each([{ max_output_tokens: 1 }, { max_tokens: 1, n_predict: -1 }])("does not take %o for a cap", async (cap) => {
+    const whole = JSON.stringify(answerOf("chat", USED, ["hi"]).whole);
+    const rig = await start({ maxTokens: 500 }, (_request, response) => setTimeout(() => response.end(whole), 200));
+    await rig.curl("/v1/chat/completions?[1-5]", cap, "--parallel", "--parallel-immediate");
+    expect(rig.server.requests).toHaveLength(1);
+  });
+
   it("charges a call that is cut off, silent or under way at the end, and not one that the server turns down", async () => {
     const rig = await start({ maxTokens: 1e6 }, ({ url }, response) => {
       if (url.endsWith("busy")) return response.writeHead(429).end("{}");

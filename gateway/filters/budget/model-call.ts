@@ -21,10 +21,13 @@ export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 
 /** Stands for the output cap of a request that sets none. */
 const LONGEST_OUTPUT = 128_000;
-const OUTPUT_CAPS = [
-  ...["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"],
-  ...["generationConfig.maxOutputTokens", "generation_config.max_output_tokens"],
-];
+/** A server may ignore another format's key, so that caps nothing. */
+const OUTPUT_CAPS: Record<ModelFormat, string[]> = {
+  messages: ["max_tokens"],
+  chat: ["max_tokens", "max_completion_tokens"],
+  responses: ["max_output_tokens"],
+  gemini: ["generationConfig.maxOutputTokens", "generation_config.max_output_tokens"],
+};
 const CHOICES = ["n", "best_of", "generationConfig.candidateCount", "generation_config.candidate_count"];
 /** It always reports usage, and rejects a request that asks for it. */
 const MISTRAL = "api.mistral.ai";
@@ -36,10 +39,13 @@ export async function readModelCall(
   const body = await request.body.read(MAX_MESSAGE_BYTES);
   const fields = parseFields(body);
   if (fields.background || fields.deferred) return notMeterable("a response that is made in the background");
-  const isStream = format === "gemini" ? request.path.includes("streamGenerateContent") : Boolean(fields.stream);
+  const isStream =
+    format === "gemini" ? /^[^?]*streamGenerateContent(\?|$)/.test(request.path) : Boolean(fields.stream);
   if (format === "chat" && isStream && request.target.host !== MISTRAL) askForUsage(request, fields);
   const largest = (paths: string[]): number => Math.ceil(Math.max(...paths.map((path) => amountAt(fields, path))));
-  const [cap, choices] = [largest(OUTPUT_CAPS), largest(CHOICES) || 1];
+  // llama.cpp's own key beats the others there, and may mean no cap at all.
+  const cap = "n_predict" in fields ? 0 : largest(OUTPUT_CAPS[format]);
+  const choices = largest(CHOICES) || 1;
   const maxOutput = cap > 0 || choices > 1 ? Math.min((cap || LONGEST_OUTPUT) * choices, 1e9) : undefined;
   return { format, model: modelName(model ?? textAt(fields, "model")), bytes: body.length, isStream, maxOutput };
 }
