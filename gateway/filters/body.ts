@@ -4,6 +4,9 @@ import { finished } from "node:stream/promises";
 import { createBrotliDecompress, createGunzip, createInflate, type Zlib } from "node:zlib";
 
 const SLICE_BYTES = 64 * 1024;
+/** A cap on each body is not enough, since the sandbox can stall thousands of requests at once. */
+export const MAX_HELD_IN_ALL = 2 ** 30;
+let heldInAll = 0;
 
 const DECODERS = new Map<string, () => Transform & Zlib>([
   ["gzip", createGunzip],
@@ -18,7 +21,7 @@ export function canDecode(encoding: string): boolean {
 
 /** A body that a filter needed could not be read. Unless the filter catches this, it becomes the refusal. */
 export class BodyError extends Error {
-  readonly reason: "body-too-large" | "unreadable-body";
+  readonly reason: "body-too-large" | "unreadable-body" | "overloaded";
 
   constructor(reason: BodyError["reason"], why: string) {
     super(why);
@@ -40,6 +43,9 @@ export class Body {
   /** What has been read from the source and not yet passed on, as it was sent. */
   #held: Buffer[] = [];
   #heldBytes = 0;
+  /** This body's part of `heldInAll`: what came, what that decompressed to, and any replacement. */
+  #share = 0;
+  #isClosed = false;
   #encoding: string;
   #replacement: Buffer | undefined;
   readonly #observers: BodyObserver[] = [];
@@ -86,6 +92,7 @@ export class Body {
     const decoder = decoderFor(this.#encoding, (chunk) => {
       size += chunk.length;
       if (size > maxBytes) throw tooLarge(maxBytes);
+      if (this.#encoding !== "identity") this.#count(chunk.length);
       chunks.push(chunk);
     });
     for await (const chunk of this.#holding()) {
@@ -98,6 +105,7 @@ export class Body {
 
   /** Sends these uncompressed bytes instead. The gateway corrects the length, and drops the encoding and validators. */
   replace(bytes: Buffer | string): void {
+    this.#count(Buffer.byteLength(bytes));
     this.#replacement = Buffer.from(bytes);
     this.#held = slicesOf(this.#replacement);
     this.#heldBytes = this.#replacement.length;
@@ -138,10 +146,22 @@ export class Body {
 
   /** For the gateway: ends the observers, unless the body's own end already has. */
   async close(error: unknown): Promise<void> {
+    heldInAll -= this.#share;
+    this.#share = 0;
+    this.#isClosed = true;
     await this.#observing;
     const cause =
       error ?? (this.#source?.readableEnded === false ? new Error("the body was not passed on") : undefined);
     for (const observer of this.#observers.splice(0)) observer.end(cause);
+  }
+
+  #count(bytes: number): void {
+    if (this.#isClosed || bytes === 0) return;
+    if (heldInAll + bytes > MAX_HELD_IN_ALL) {
+      throw new BodyError("overloaded", "the gateway holds too many bodies at once; try again");
+    }
+    heldInAll += bytes;
+    this.#share += bytes;
   }
 
   async #next(): Promise<Buffer | undefined> {
@@ -156,6 +176,7 @@ export class Body {
     for (let chunk = await this.#next(); chunk; chunk = await this.#next()) {
       this.#held.push(chunk);
       this.#heldBytes += chunk.length;
+      this.#count(chunk.length);
       yield chunk;
     }
   }

@@ -93,9 +93,9 @@ class CooldownFilter implements HttpFilter {
       const listing = await this.#catalog.read(listed, request, () => response.body.read(MAX_INDEX_BYTES));
       return await this.#rewrite(response, request, listed, listing);
     } catch (error) {
-      if (!(error instanceof BodyError)) throw error;
-      // An excepted package needs no dates, so it can come from an index that has only HTML.
-      if (this.#rule.excepts(listed) && error.reason === "unreadable-body") return undefined;
+      if (!isOfTheIndex(error)) throw error;
+      // An excepted package needs no dates, so its index may be too large to read, or have only HTML.
+      if (this.#rule.excepts(listed)) return undefined;
       return refusal(error.reason, `${error.message}. The user can allow it with --cooldown-except ${listed.name}`);
     }
   }
@@ -198,8 +198,12 @@ function mayBe({ ecosystem, name }: Release, routes: VersionRoute[]): boolean {
   return ecosystem !== "npm" || routes.length === 0 || routes.some((it) => it.ecosystem === "npm" && it.name === name);
 }
 
+function isOfTheIndex(error: unknown): error is BodyError {
+  return error instanceof BodyError && error.reason !== "overloaded";
+}
+
 function asIndexFault(error: unknown): IndexError | BodyError {
-  if (error instanceof IndexError || error instanceof BodyError) return error;
+  if (error instanceof IndexError || isOfTheIndex(error)) return error;
   throw error;
 }
 

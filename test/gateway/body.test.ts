@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { Body, BodyError } from "../../gateway/filters/body.js";
+import { Body, BodyError, MAX_HELD_IN_ALL } from "../../gateway/filters/body.js";
 
 const ENCODERS = { identity: (bytes) => bytes, gzip: gzipSync, deflate: deflateSync, br: brotliCompressSync };
 const SEEDED = { seed: 15, numRuns: 60 };
@@ -79,4 +79,20 @@ describe("a body, however it is split,", () => {
       ),
       SEEDED,
     ));
+});
+
+it("caps what all bodies hold together, and has room again once they are closed", async () => {
+  const chunk = Buffer.alloc(2 ** 24);
+  const bodies = Array.from({ length: MAX_HELD_IN_ALL / chunk.length + 1 }, () => {
+    const stalled = new Readable({ read() {} });
+    stalled.push(chunk);
+    return new Body(stalled);
+  });
+  await expect(Promise.all(bodies.map((body) => body.read(chunk.length)))).rejects.toMatchObject({
+    reason: "overloaded",
+  });
+  await Promise.all(bodies.map((body) => body.close(undefined)));
+  const next = bodyOf(chunk, chunk.length);
+  expect((await next.read(chunk.length)).length).toBe(chunk.length);
+  await next.close(undefined);
 });
