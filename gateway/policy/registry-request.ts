@@ -93,11 +93,11 @@ export function originOf({ target, isSecure }: Pick<RegistryRequest, "target" | 
 const ROUTES: Record<Ecosystem, (place: Place) => Route | undefined> = {
   npm({ index, path, inIndex = "" }) {
     const listed = { ecosystem: "npm", index } as const;
-    const [, packed, file = ""] = NPM_TARBALL.exec(path) ?? [];
+    const [ending, packed, file = ""] = NPM_TARBALL.exec(path) ?? [];
     if (packed) {
       const start = `${packed.replace(/^@.*\//, "")}-`;
       if (!file.startsWith(start)) return undefined;
-      const kind = inIndex.startsWith(`${packed}/-/`) ? "download" : "file";
+      const kind = `/${inIndex}` === ending ? "download" : "file";
       return { kind, ...listed, name: packed, version: file.slice(start.length) };
     }
     const [, hosted, release] = GITHUB_TARBALL.exec(path) ?? [];

@@ -95,7 +95,7 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
     machineAddresses: machineAddresses(),
   };
   const metered = readBudget(request, context.variables ?? {}, rules);
-  const filters = { git, cooldown: readCooldown(request, context).config, budget: metered };
+  const filters = { git, cooldown: readCooldown(request, context, git?.hosts).config, budget: metered };
   const cooldown = viewCooldown(filters.cooldown, spec);
   const policy = compilePolicy(policyWithFilters({ policy: spec, filters }));
   const budget = metered && { ...metered, hosts: meteredHosts(metered, policy.spec) };

@@ -36,17 +36,24 @@ const END_OF_REGISTRY = /^# --cooldown /m;
 /** Where the index lies on a preset's first host. Each host of the npm preset has its own. */
 const INDEX_FOLDERS: Partial<Record<Ecosystem, string>> = { pypi: "/simple/", crates: "/" };
 
-/** Covers every known registry, allowed or not, because a learning run or `harness allow` may reach one later. */
+/**
+ * Covers every known registry, allowed or not, because a learning run or `harness allow` may reach one later.
+ * One on a host of `--git` is left out: that filter already refuses every package there, and this one would refuse git.
+ */
 export function readCooldown(
   { cooldown, cooldownExcept = [] }: CooldownRequest,
   { env, variables }: ListContext,
+  gitHosts: string[] = [],
 ): { config?: CooldownConfig; files: string[] } {
   if (cooldown === undefined) {
     if (cooldownExcept.length === 0) return { files: [] };
     throw invalidInput("--cooldown-except needs --cooldown.", "Add a length of time, as in --cooldown 7d.");
   }
   const { indexes, files } = configuredIndexes(env, variables);
-  const all = [...indexes.flatMap(({ ecosystem, url }) => registryAt(ecosystem, url)), ...ECOSYSTEMS.map(ofPreset)];
+  const own = indexes
+    .flatMap(({ ecosystem, url }) => registryAt(ecosystem, url))
+    .filter((registry) => !registry.hosts.every((entry) => gitHosts.includes(entry)));
+  const all = [...own, ...ECOSYSTEMS.map(ofPreset)];
   const registries = [...new Map(all.map((each) => [`${each.ecosystem} ${each.index}`, each])).values()];
   const hosts = [...new Set(registries.flatMap((registry) => registry.hosts))];
   const except = [...new Set(cooldownExcept.map(readException))];

@@ -41,6 +41,7 @@ export async function readEgressFacts(
   const { config: cooldown, files: registryFiles } = readCooldown(
     { ...spec, cooldown: parseCooldown(spec.cooldown) },
     context,
+    git?.hosts,
   );
   const pool = subnetPool(context.env);
   const caFile = spec.gatewayCa && locatorFor(context)(spec.gatewayCa);
