@@ -102,6 +102,7 @@ describeGateway("--cooldown", () => {
       "/npm/broken/-/broken-1.0.0.tgz": "undated-release",
       "/simple/html/": "unreadable-body",
       "/second-npm/@lab/app/-/app-1.0.0.tgz": "undated-release",
+      "/npm/@lab/app/-/app-2.0.0.tgz/@lab/app/-/app-1.0.0.tgz": "undated-release",
       "/second-dl/app/1.0.0/download": "undated-release",
       "/npm/@lab/app/-/app-1.0.0.tgz?version=2": "unknown-registry-path",
       "/npm/@lab/app/2.0.0": "young-release",

@@ -40,6 +40,13 @@ it("covers the indexes in the user's own configuration, without their logins, an
   expect(config.grants).toBeUndefined();
 });
 
+it("leaves a host of --git to that filter, which refuses its packages", async () => {
+  const context = contextOf({ ".npmrc": "@acme:registry=https://code.test/api/npm/\n" });
+  const targets = ["GET code.test/acme/app.git/info/refs?service=git-upload-pack", "GET code.test/api/npm/@acme%2fa"];
+  const request = { egress: [], allowRequest: [], cooldown, git: ["code.test/acme/app"], targets };
+  expect((await checkEgress(request, context)).targets.map(({ decision }) => decision)).toEqual(["allow", "deny"]);
+});
+
 it("covers every host of the three presets but the one for Rust's toolchains", () => {
   const { hosts } = readCooldown({ cooldown }, contextOf()).config;
   const entries = ["npm", "pypi", "crates"].flatMap((name) => findPreset(name).rules);
