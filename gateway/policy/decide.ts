@@ -88,7 +88,9 @@ function decideNamed(policy: Policy, { host, port }: Target): Verdict {
   if (denial) return refused("denied-by-rule", denial);
   const rules = allowsOf(policy, host);
   const rule = onPort(rules, port);
-  if (isWidening(policy.inspected.forName(host), rule, port)) return refused("request-not-listed");
+  // No wildcard or mode opens the user's machine, so a filter on one of its ports says nothing of the others.
+  const isOnlyExact = isLocalName(host) && !policy.requestRules.some((request) => request.rule.host === host);
+  if (!isOnlyExact && isWidening(policy.inspected.forName(host), rule, port)) return refused("request-not-listed");
   if (rule) return listed(rule);
   return unlisted(policy, rules.length > 0, isLocalName(host) ? "reserved-address" : undefined);
 }

@@ -18,7 +18,7 @@ const CAUSES: Partial<Record<Reason, string>> = {
   "sni-mismatch": "the TLS server name is missing, or is not the host that was asked for",
   "host-mismatch": "the Host header is not the host that was asked for",
   malformed: "the host or the request could not be read",
-  "request-not-listed": "the host is limited to certain requests, and no --allow-request rule covers this one",
+  "request-not-listed": "--allow-request or another filter limits the host, and does not allow this request or port",
   "ambiguous-path": "servers differ on how they read such a path, so no request rule can cover it",
   "foreign-credential": "the request carries a credential other than the run's own",
   "repository-not-listed": "the host is limited to the repositories that --git names",

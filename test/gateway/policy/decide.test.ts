@@ -167,3 +167,11 @@ describe("a refusal", () => {
     expect(explainRefusal(refusal).entry).toBe(entry);
   });
 });
+
+it.each(MODES)("refuses an unlisted port of the machine alike with a budget and without, in %s mode", (mode) => {
+  const [plain, metered] = [[], ["host.docker.internal:1234"]].map((filtered) =>
+    decide(policyOf(".docker.internal", { mode, filtered }), targetOf("host.docker.internal:5432")),
+  );
+  expect(plain.allowed).toBe(false);
+  expect(metered).toEqual(plain);
+});
