@@ -1,5 +1,6 @@
 // The cooldown filter in a real gateway, before one host that holds a registry of each ecosystem.
 import { posix } from "node:path";
+import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { CLOSE, describeGateway, dial, get, readToEnd, startRig } from "../gateway/rig.js";
@@ -15,6 +16,9 @@ const YOUNG_FILES = [
   "/npm/undated/-/undated-1.0.0.tgz",
 ];
 const OLD_FILES = ["/npm/@lab/app/-/app-1.0.0.tgz", "/files/app-1.0.tar.gz", "/dl/app/1.0.0/download"];
+
+/** 129 MiB, as that many gzip members. */
+const HUGE = Buffer.concat(Array(129).fill(gzipSync(Buffer.alloc(2 ** 20))));
 
 const PAGES = {
   "/npm/@lab/app": {
@@ -65,6 +69,7 @@ async function start(except = []) {
   const cooldown = { hosts, duration: "7d", minimumAgeMs: 7 * 864e5, except, registries };
   const rig = await startRig({ rules: hosts, filters: { cooldown }, options: { limits: { refusalBurst: 1e9 } } });
   const { requests } = await rig.httpOrigin(80, ({ url: path }, response) => {
+    if (path.startsWith("/npm/huge")) return response.setHeader("content-encoding", "gzip").end(HUGE);
     const page = pageAt(path);
     response.statusCode = path === "/npm/busy" ? 503 : page ? 200 : 404;
     response.end(typeof page === "object" ? JSON.stringify(page) : page);
@@ -137,6 +142,11 @@ describeGateway("--cooldown", () => {
     const { outcome } = await start(["html", "undated", "npm:app"]);
     for (const path of ["/simple/html/", "/npm/undated", YOUNG_FILES[3]]) expect(await outcome(path)).toBe("200");
     for (const path of YOUNG_FILES.slice(0, 3)) expect(await outcome(path)).toBe("young-release");
+  });
+
+  it("passes an index that is too large only for an excepted package", async () => {
+    const { outcome } = await start(["huge-own"]);
+    expect([await outcome("/npm/huge"), await outcome("/npm/huge-own")]).toEqual(["body-too-large", "200"]);
   });
 
   it("never asks the registry for a young file, however its path is spelled", async () => {
