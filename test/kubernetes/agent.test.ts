@@ -33,6 +33,7 @@ it("runs the real pi on a long prompt, under a budget, and brings its work home"
   expect([code, stdout], stderr).toEqual([0, "Wrote hello.txt.\n"]);
   expect(modelReceived(marker)[0]).toMatchObject({ key });
   expect(stderr).toContain("its workspace is kept");
+  expect(stderr).toMatch(/usage .*: 2 requests, 240 tokens/);
 });
 
 it("runs it from printed manifests too", async () => {
