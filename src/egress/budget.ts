@@ -22,6 +22,8 @@ const MODEL_HOSTS = [
   ...PROVIDERS.flatMap(({ apiHosts }) => apiHosts).filter((host) => host !== "huggingface.co"),
   ...["chatgpt.com", "api.deepseek.com", "api.together.xyz", "api.fireworks.ai", "api.moonshot.ai"],
   ".openai.azure.com",
+  // Its regional endpoints, such as eu.api.openai.com.
+  ".api.openai.com",
 ];
 /** The default ports of LM Studio and Ollama. */
 const LOCAL_SERVERS = [1234, 11434].map((port) => entryFor(MACHINE_HOST, port));
@@ -95,7 +97,13 @@ export function meteredHosts({ hosts }: BudgetConfig, spec: PolicySpec): string[
     ...metered.filter((rule) => within(allowed, rule)),
     ...rules.filter((rule) => rule.effect === "allow" && within(suffixes, rule)),
   ];
-  return [...new Set(reached.map(({ text }) => text))];
+  const texts = new Set(reached.map(({ text }) => text));
+  // Where only a host itself is allowed, the entry for all under it would say too much.
+  const isWider = (text: string): boolean =>
+    text.startsWith(".") &&
+    texts.has(text.slice(1)) &&
+    !rules.some((rule) => rule.kind === "suffix" && text.endsWith(rule.text));
+  return [...texts].filter((text) => !isWider(text));
 }
 
 /** For `plan` and `check`. `hosts` should hold only those that are allowed. */

@@ -59,3 +59,15 @@ it("is explained by check", async () => {
   expect(result.budget.hosts).toEqual(["api.openai.com", "acme.openai.azure.com"]);
   expect(result.targets.map(({ reason }) => reason)).toEqual(["listed", "not-meterable", "listed"]);
 });
+
+it("counts a provider's regional hosts", async () => {
+  const request = {
+    egress: [".openai.com"],
+    allowRequest: [],
+    targets: ["POST eu.api.openai.com/v1/batches"],
+    maxTokens: 9,
+  };
+  const result = await checkEgress(request, { cwd: "/", env: {}, variables: {} });
+  expect(result.budget.hosts).toEqual(["api.openai.com", ".api.openai.com"]);
+  expect(result.targets.map(({ reason }) => reason)).toEqual(["not-meterable"]);
+});
