@@ -1,5 +1,5 @@
 import { invalidInput } from "../errors.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import type { Agent } from "./agent.js";
 import { claude } from "./kinds/claude.js";
 import { codex } from "./kinds/codex.js";

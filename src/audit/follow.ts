@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
 import type { Folders } from "../host/environment.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import { adviser, formatAdvice } from "./advice.js";
 import { modeOf } from "./digest.js";
 import { writerOf } from "./lock.js";

@@ -1,5 +1,4 @@
-import { printable } from "../host/printable.js";
-import { shellWord } from "../host/shell-word.js";
+import { printable, shellWord } from "../host/quoting.js";
 import type { LogSource } from "./source.js";
 import type { SuggestedEntry, Suggestion } from "./suggest.js";
 import { formatBytes, formatDestination, formatOthers, plural } from "./wording.js";

@@ -1,4 +1,4 @@
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import { adviseOn, formatAdvice } from "./advice.js";
 import { reachedOf, refusalsOf, type Tally } from "./tally.js";
 import { formatModelUsage, formatUsage } from "./usage.js";

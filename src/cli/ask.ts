@@ -2,7 +2,7 @@ import { openSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { ReadStream } from "node:tty";
 import { formatDestination } from "../audit/wording.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import type { Answer, Answerer } from "../run/questions.js";
 
 /** What was typed before a person could have read the question is not an answer to it. */

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Channel, type Message } from "../../gateway/protocol/channel.js";
 import { runFolder } from "../audit/store.js";
 import { explained, HarnessError, messageOf } from "../errors.js";
-import { deferred } from "../host/deferred.js";
+import { deferred } from "../host/async.js";
 import { foldersOf } from "../host/environment.js";
 import { type KeptOutcome, OutputWriter, readOutput, writeOutcome } from "../run/detached/kept.js";
 import type { BackgroundCalls, BackgroundRequest, LauncherCalls } from "../run/detached/launch.js";

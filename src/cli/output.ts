@@ -1,7 +1,7 @@
 import { isatty } from "node:tty";
 import { styleText } from "node:util";
 import { explained, HarnessError, messageOf } from "../errors.js";
-import { printable, printableJson } from "../host/printable.js";
+import { printable, printableJson } from "../host/quoting.js";
 
 /** Prints a command's result on stdout. */
 export function print(text: string): void {

@@ -1,7 +1,7 @@
 import { formatBytes, formatDuration } from "../audit/wording.js";
 import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
-import { shellWord } from "../host/shell-word.js";
+import { shellWord } from "../host/quoting.js";
 import type { PublishedPort } from "../runtimes/plan.js";
 import type { MountView, NetworkView, PlanView } from "../workflow/preview.js";
 import { sections } from "./output.js";

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { printable, printableJson } from "../host/printable.js";
+import { printable, printableJson } from "../host/quoting.js";
 
 /** Text with invisible characters is written as a JSON string, which YAML reads too and a terminal only shows. */
 export function printableYaml(value: unknown, { forKubectl = false } = {}): string {

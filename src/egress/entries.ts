@@ -2,7 +2,7 @@
 import { EntryError, type Rule } from "../../gateway/policy/index.js";
 import { FILE_ENDING } from "../../gateway/policy/rule.js";
 import { invalidInput } from "../errors.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 
 export interface Entry {
   text: string;

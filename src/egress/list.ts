@@ -5,7 +5,7 @@ import { EntryError, parseRequestRule, parseRule, type Rule } from "../../gatewa
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { locatorFor, realPath } from "../host/paths.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import { readTextFile } from "../host/text-file.js";
 import { asInputError, type Entry, isWildcardAllow, refuseFileName, splitEntries } from "./entries.js";
 import { refuseUnenforceable } from "./machine.js";

@@ -7,7 +7,7 @@ import { isAbsolute, join } from "node:path";
 import { entryFor, isLoopback, MACHINE_HOST, parseTarget, type Target } from "../../gateway/policy/index.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { expandHome } from "../host/paths.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 import { readTextFile } from "../host/text-file.js";
 
 export interface NpmRegistries {

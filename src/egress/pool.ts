@@ -1,7 +1,7 @@
 import { bitsOf, networkOf, parseAddress } from "../../gateway/policy/address.js";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 
 /**
  * A range set aside for documentation, then the retired 6to4 relay range (RFC 7526). No company network, VPN or

@@ -2,13 +2,17 @@ import {
   accessSync,
   constants,
   type Dirent,
+  existsSync,
+  lchownSync,
   lstatSync,
+  mkdirSync,
   readdirSync,
   realpathSync,
   type Stats,
   statSync,
 } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { causeOf, invalidInput } from "../errors.js";
 import { type Environment, foldersOf } from "./environment.js";
 
 /** Whether `path` is `folder` itself or lies under it. It compares names, so resolve links first. */
@@ -71,4 +75,18 @@ export function locatorFor({ cwd, env }: { cwd: string; env: Environment }): (pa
 /** Expands the leading `~` that no shell was there to expand. */
 export function expandHome(path: string, home: string): string {
   return path.replace(/^~(?=\/|$)/, () => home);
+}
+
+/** Each new folder gets its parent's owner, since that is who a sandbox started by root runs as. */
+export function createFolder(folder: string): void {
+  if (existsSync(folder)) return;
+  createFolder(dirname(folder));
+  try {
+    // Not recursive, so a dangling link in the way is an error and is never followed.
+    mkdirSync(folder);
+    const { uid, gid } = statSync(dirname(folder));
+    if (process.getuid?.() === 0) lchownSync(folder, uid, gid);
+  } catch (error) {
+    throw invalidInput(`Cannot create the folder ${folder}: ${causeOf(error)}.`, "Remove what is in its way.");
+  }
 }

@@ -2,7 +2,7 @@ import { chmodSync, closeSync, openSync, readFileSync, readSync, writeFileSync }
 import { dirname, join, sep } from "node:path";
 import { HarnessError } from "../errors.js";
 import { findProgram, isWithin, realPath } from "../host/paths.js";
-import { shellWord } from "../host/shell-word.js";
+import { shellWord } from "../host/quoting.js";
 import { cachedFolder, installPinned } from "./agent-cache.js";
 import { PINNED_NODE, pinOf } from "./pins.js";
 import type { SoftwareContext } from "./store.js";

@@ -4,7 +4,7 @@ import type { GatewayControl, Supervisor } from "../../gateway/protocol/roles.js
 import { runFolder } from "../audit/store.js";
 import type { ListContext } from "../egress/list.js";
 import { EXIT_FAILURE, explained, HarnessError } from "../errors.js";
-import { deferred } from "../host/deferred.js";
+import { deferred } from "../host/async.js";
 import { foldersOf } from "../host/environment.js";
 import { dialLoopback } from "../host/loopback.js";
 import { BudgetWatch } from "./budget.js";

@@ -5,7 +5,7 @@ import { forgetRun, type RunInfo, registerRun } from "../audit/store.js";
 import { formatSummary } from "../audit/summary.js";
 import type { ModelUsage } from "../audit/usage.js";
 import { messageOf } from "../errors.js";
-import { deferred } from "../host/deferred.js";
+import { deferred } from "../host/async.js";
 import type { Folders } from "../host/environment.js";
 import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";

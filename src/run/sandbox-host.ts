@@ -1,6 +1,6 @@
 import { EXIT_FAILURE, EXIT_KILLED, HarnessError, invalidInput, messageOf } from "../errors.js";
-import { createFolder } from "../host/create-folder.js";
-import { deferred } from "../host/deferred.js";
+import { deferred } from "../host/async.js";
+import { createFolder } from "../host/paths.js";
 import type { Program } from "../runtimes/plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtimes/runtime.js";
 import { terminalSize } from "../runtimes/terminal.js";

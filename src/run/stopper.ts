@@ -3,9 +3,9 @@ import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { setInterval } from "node:timers/promises";
 import { causeOf, HarnessError } from "../errors.js";
-import { deferred } from "../host/deferred.js";
-import { isClosed, whenGone } from "../host/outlet.js";
+import { deferred } from "../host/async.js";
 import { exitCodeAfter } from "../host/signals.js";
+import { isClosed, whenGone } from "../host/streams.js";
 import type { RunningProgram } from "../runtimes/runtime.js";
 import type { RunStatus } from "./result-file.js";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 
 const MAX_CHARACTERS = 8_000_000;
 const MAX_COMPLAINT = 500;

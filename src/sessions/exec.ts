@@ -1,6 +1,6 @@
 import { Readable, Writable } from "node:stream";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
-import { isClosed } from "../host/outlet.js";
+import { isClosed } from "../host/streams.js";
 import { furtherProgram } from "../run/exec.js";
 import type { SandboxHost } from "../run/sandbox-host.js";
 import { cancellation, requireWholeInput, Stopper, stopWhenClosed } from "../run/stopper.js";

@@ -1,7 +1,6 @@
 import { basename, isAbsolute, posix, relative, resolve } from "node:path";
 import { invalidInput } from "../errors.js";
-import { createFolder } from "../host/create-folder.js";
-import { isWithin, realPath } from "../host/paths.js";
+import { createFolder, isWithin, realPath } from "../host/paths.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { Volume } from "../spec/spec.js";

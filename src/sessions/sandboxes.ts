@@ -1,7 +1,6 @@
 import { hash } from "node:crypto";
 import { explained, HarnessError, invalidInput } from "../errors.js";
-import { createFolder } from "../host/create-folder.js";
-import { locatorFor, realPath } from "../host/paths.js";
+import { createFolder, locatorFor, realPath } from "../host/paths.js";
 import { requestedRuntime, tryRuntime } from "../plan/choose-runtime.js";
 import { OPTION_SHAPES, type RunOptions, type SettledOptions, withDefaults } from "../run/options.js";
 import { can, ENGINE } from "../runtimes/catalog.js";

@@ -1,7 +1,7 @@
 /** Tells the user of keys that the sandbox can read, though they may think not. */
 import { basename, join, relative } from "node:path";
 import { entriesIn, entryAt, isWithin } from "../host/paths.js";
-import { listed } from "../host/printable.js";
+import { listed } from "../host/quoting.js";
 import { askGit, type GitPlace } from "./ask-git.js";
 import { repositoryAbove } from "./direct/outer-repository.js";
 

@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import type { Minimatch } from "minimatch";
 import { causeOf, invalidInput } from "../errors.js";
 import { entryAt, isWithin, realPath } from "../host/paths.js";
-import { printable } from "../host/printable.js";
+import { printable } from "../host/quoting.js";
 
 export interface Hidden {
   /** Real paths. None lies in another, unless a link led there. */

@@ -1,6 +1,6 @@
 import { Writable } from "node:stream";
 import { expect, it } from "vitest";
-import { Outlet } from "../../src/host/outlet.js";
+import { Outlet } from "../../src/host/streams.js";
 
 it("leaves one listener on a stream that fails again and again, as a broken process.stderr does", async () => {
   const stream = Object.assign(new Writable(), { write: (_chunk, done) => setImmediate(done, new Error("EPIPE")) });

@@ -1,4 +1,4 @@
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 
 /** Markup that may go into a page as it is. Anything else is text. */
 export class Markup {

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import type { Command } from "commander";
 import { plural } from "../../audit/wording.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import type { AcceptResult, MarkedFile } from "../../workspace/review/accept.js";
 import { chooseDraft, DRAFT_ARGUMENT } from "../choose-draft.js";
 import { notify, printJson } from "../output.js";

@@ -1,7 +1,7 @@
 import { followLog, RecordFormatter } from "../../audit/follow.js";
 import type { LogSource } from "../../audit/source.js";
 import type { Folders } from "../../host/environment.js";
-import { printableJson } from "../../host/printable.js";
+import { printableJson } from "../../host/quoting.js";
 import { attendRun } from "../../run/control/client.js";
 import type { Answerer } from "../../run/questions.js";
 import { askOnTerminal } from "../ask.js";

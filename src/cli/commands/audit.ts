@@ -8,7 +8,7 @@ import { formatSuggestion } from "../../audit/suggestion-text.js";
 import { verifyLog } from "../../audit/verify.js";
 import { formatTime, plural } from "../../audit/wording.js";
 import { type Folders, foldersOf } from "../../host/environment.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { notify, print, printJson, table } from "../output.js";
 import { follow } from "./audit-follow.js";
 import { show } from "./audit-show.js";

@@ -4,7 +4,7 @@ import { plural } from "../../audit/wording.js";
 import { type CheckResult, checkEgress, type TargetVerdict } from "../../egress/check.js";
 import { invalidInput } from "../../errors.js";
 import { readEnvFiles } from "../../host/env-file.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { parseCooldown } from "../../spec/quantities.js";
 import { amount } from "../../spec/values.js";
 import { collect } from "../arguments.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { styleText } from "node:util";
 import type { Command } from "commander";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import {
   type Diff,
   type DraftChanges,

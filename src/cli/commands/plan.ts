@@ -1,5 +1,5 @@
 import { type Command, Option, type OptionValues } from "commander";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { can, RUNTIME_NAMES, type RuntimeName } from "../../runtimes/catalog.js";
 import type { LoadOptions } from "../../workflow/load.js";
 import { previewWorkflow, viewOf } from "../../workflow/preview.js";

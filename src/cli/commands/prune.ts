@@ -3,7 +3,7 @@ import { expireRuns } from "../../audit/expire.js";
 import { formatTime } from "../../audit/wording.js";
 import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { type Pruned, pruneLeftovers } from "../../run/prune.js";
 import { parseDuration } from "../../spec/quantities.js";
 import { removeHalfDrafts } from "../../workspace/stored.js";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { CONTROL_SOCKET } from "../../audit/store.js";
 import { HarnessError, messageOf } from "../../errors.js";
-import { once as onlyOnce } from "../../host/once.js";
+import { once as onlyOnce } from "../../host/async.js";
 import type { ProgramIo } from "../../runtimes/runtime.js";
 import type { Answerer, Questions } from "../questions.js";
 import { Stopper } from "../stopper.js";

@@ -1,8 +1,8 @@
 /** Gives a detached run's kept output to a reader. */
 import type { Writable } from "node:stream";
 import { stripVTControlCharacters, TextDecoder } from "node:util";
-import { Outlet } from "../../host/outlet.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
+import { Outlet } from "../../host/streams.js";
 import type { SettledOptions } from "../options.js";
 import { type Frame, readOutput, SEGMENT_BYTES } from "./kept.js";
 

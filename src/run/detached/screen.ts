@@ -5,7 +5,7 @@
 import { PassThrough, Writable } from "node:stream";
 import { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal } from "@xterm/headless";
-import { deferred } from "../../host/deferred.js";
+import { deferred } from "../../host/async.js";
 import type { ProgramIo, TerminalSize } from "../../runtimes/runtime.js";
 import { terminalSize } from "../../runtimes/terminal.js";
 import { newTerminal, piecesOf, trackModes } from "./emulator.js";

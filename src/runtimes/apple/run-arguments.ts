@@ -1,5 +1,5 @@
 import { HarnessError, invalidInput } from "../../errors.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { PRINT_PID } from "../guest-scripts.js";
 import type { Plan, Program, PublishedPort } from "../plan.js";
 import { type ApplePlan, unsupported } from "./supported.js";

@@ -1,5 +1,5 @@
 import { HarnessError } from "../../errors.js";
-import { once } from "../../host/once.js";
+import { once } from "../../host/async.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
 import type { RunningProgram, Sandbox } from "../runtime.js";
 import type { ContainerCli } from "./container-cli.js";

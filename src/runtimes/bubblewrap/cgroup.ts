@@ -7,7 +7,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { causeOf, HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import type { ResourceLimits } from "../plan.js";
 import { findSystemProgram } from "./machine.js";
 import type { CommandLine, StarterProcess } from "./starter-process.js";

@@ -1,7 +1,7 @@
 /** Turns what bubblewrap printed into a cause and a remedy. */
 import { readFileSync } from "node:fs";
 import { errnoOf, HarnessError } from "../../errors.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { SANDBOX_ROOT } from "./protocol.js";
 
 const NO_NAMESPACES =

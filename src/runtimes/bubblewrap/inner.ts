@@ -1,6 +1,6 @@
 /** The command line of the inner bubblewrap, which confines one program. */
 import { HarnessError } from "../../errors.js";
-import { shellWord } from "../../host/shell-word.js";
+import { shellWord } from "../../host/quoting.js";
 import type { Plan, Program } from "../plan.js";
 import type { TerminalSize } from "../runtime.js";
 import { DEFAULT_TERMINAL_SIZE } from "../terminal.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { Channel, type Message } from "../../../gateway/protocol/channel.js";
 import { HarnessError } from "../../errors.js";
-import { shellWord } from "../../host/shell-word.js";
+import { shellWord } from "../../host/quoting.js";
 import { explainFailure } from "./failure.js";
 import { SYSTEM_PATH } from "./machine.js";
 import type { StarterCalls } from "./protocol.js";

@@ -1,7 +1,7 @@
 /** Creates a sandbox's containers, each from the files of the one before: a kept one, the set-up's, the main one. */
 import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
-import { once } from "../../host/once.js";
+import { once } from "../../host/async.js";
 import { obtainImage } from "../../images/obtain.js";
 import type { Program } from "../plan.js";
 import { hasShell, withHeadStart } from "./container/head-start.js";

@@ -8,7 +8,7 @@ import { type Placement, PROXY_PORT } from "../../../gateway/protocol/config.js"
 import { type RemoteGateway, superviseGateway } from "../../../gateway/protocol/remote.js";
 import type { GatewayControl, RuleChange } from "../../../gateway/protocol/roles.js";
 import { HarnessError, messageOf } from "../../errors.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import type { GatewayNetwork } from "../plan.js";
 import { readFrames } from "./container/output.js";
 import { startContainer } from "./container/run-program.js";

@@ -1,6 +1,6 @@
 /** Builds one run's sandbox. Steps that do not depend on each other overlap. */
 import { setMaxListeners } from "node:events";
-import { once } from "../../host/once.js";
+import { once } from "../../host/async.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
 import { limitSettings } from "./container/limits.js";

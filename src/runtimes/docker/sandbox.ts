@@ -1,9 +1,8 @@
 import { type Duplex, PassThrough, Writable } from "node:stream";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { EXIT_KILLED, HarnessError } from "../../errors.js";
-import { deferred } from "../../host/deferred.js";
+import { deferred, once } from "../../host/async.js";
 import { dial } from "../../host/loopback.js";
-import { once } from "../../host/once.js";
 import type { Plan, Program } from "../plan.js";
 import type { ProgramIo, RunningProgram, Sandbox } from "../runtime.js";
 import { Execs } from "./container/exec-program.js";

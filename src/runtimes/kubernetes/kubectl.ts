@@ -8,7 +8,7 @@ import { pipeline } from "node:stream/promises";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import { shellWord } from "../../host/shell-word.js";
+import { shellWord } from "../../host/quoting.js";
 import type { ClusterTarget } from "../plan.js";
 import { complaintOf, endGroup, runToolWithin, type ToolResult } from "../tool.js";
 import { PATIENCE_SECONDS } from "./manifests/scripts.js";

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HarnessError } from "../../errors.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { type Kubectl, kubectlFailure } from "./kubectl.js";
 import { PATIENCE_SECONDS } from "./manifests/scripts.js";
 import { CONTAINER } from "./manifests/workload.js";

@@ -3,7 +3,7 @@
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import type { Repository } from "../../runtimes/plan.js";
 import { runTool, type ToolResult } from "../../runtimes/tool.js";
 import { NO_HOOKS, withoutRepository } from "../git.js";

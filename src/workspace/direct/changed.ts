@@ -3,7 +3,7 @@ import { type Dirent, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { entriesIn, entryAt } from "../../host/paths.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { type Mark, runsByItself, suspectNames } from "../self-running.js";
 
 const TIME_LIMIT_MS = 10_000;

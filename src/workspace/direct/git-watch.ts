@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { entryAt, realPath } from "../../host/paths.js";
-import { listed } from "../../host/printable.js";
+import { listed } from "../../host/quoting.js";
 import { askGit, type GitPlace } from "../ask-git.js";
 import { readSmallFile } from "../git-config.js";
 import { foldersIn, liesElsewhere, pathIn, pointerIn, workTreeOf } from "./git-controls.js";

@@ -1,8 +1,7 @@
 /** Attends to the user's folders for as long as a sandbox has them mounted. */
 import { closeSync, constants, existsSync, lchownSync, openSync, statSync } from "node:fs";
 import { dirname, relative } from "node:path";
-import { createFolder } from "../../host/create-folder.js";
-import { isWithin } from "../../host/paths.js";
+import { createFolder, isWithin } from "../../host/paths.js";
 import type { Mount } from "../../runtimes/plan.js";
 import type { GitPlace } from "../ask-git.js";
 import { describeChanged } from "./changed.js";

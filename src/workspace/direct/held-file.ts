@@ -7,7 +7,7 @@ import { chmodSync, lchownSync, lstatSync, renameSync, type Stats, statSync, wri
 import { dirname } from "node:path";
 import { causeOf, errnoOf } from "../../errors.js";
 import { entryAt, realPath } from "../../host/paths.js";
-import { listed, printable } from "../../host/printable.js";
+import { listed, printable } from "../../host/quoting.js";
 import { type ConfigEntry, parseConfig, readSmallFile } from "../git-config.js";
 
 /** An editor creates the new file first, and writes it a moment later. */

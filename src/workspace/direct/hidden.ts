@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { entriesIn, entryAt, isWithin } from "../../host/paths.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import { askGit, type GitPlace } from "../ask-git.js";
 import { type GuardedPath, guarded } from "./guarded-paths.js";
 import { repositoryAbove } from "./outer-repository.js";

@@ -6,7 +6,7 @@ import { type FSWatcher, readlinkSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { entriesIn, isWithin } from "../../host/paths.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 import type { BindMount, Mount } from "../../runtimes/plan.js";
 import type { GuardedPath } from "./guarded-paths.js";
 import { HeldFile, identityOf } from "./held-file.js";

@@ -9,7 +9,7 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
 import { causeOf, errnoOf } from "../../errors.js";
-import { printable } from "../../host/printable.js";
+import { printable } from "../../host/quoting.js";
 
 export interface ArchiveLimits {
   bytes: number;

@@ -1,6 +1,6 @@
 // Programs that stop, and a frozen sandbox.
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { deferred } from "../../../src/host/deferred.js";
+import { deferred } from "../../../src/host/async.js";
 import type { Sandbox } from "../../../src/runtimes/runtime.js";
 import { describeUnless, lacksBubblewrap } from "../../support/needs.js";
 import { newMarker } from "../../support/received.js";

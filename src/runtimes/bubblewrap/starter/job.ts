@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { deferred } from "../../../host/deferred.js";
+import { deferred } from "../../../host/async.js";
 import { isStopped, listProcesses, type Process, untilStopped } from "./processes.js";
 
 /** Time for the rest of the group to stop. Some may catch SIGTSTP and tidy the screen first, or ignore it. */

@@ -3,7 +3,7 @@
  * while the gateway does, and an exec before its command is known. It is used only if the program cannot notice it.
  */
 import type Dockerode from "dockerode";
-import { shellWord } from "../../../host/shell-word.js";
+import { shellWord } from "../../../host/quoting.js";
 import { tolerating } from "../engine/engine.js";
 import type { Settings } from "../run.js";
 import { NOT_FOUND } from "./output.js";

@@ -4,7 +4,7 @@
  */
 import type { Socket } from "node:net";
 import type Dockerode from "dockerode";
-import { once } from "../../../host/once.js";
+import { once } from "../../../host/async.js";
 import { hasShell, SHELL } from "./head-start.js";
 import { type Output, readFrames } from "./output.js";
 

@@ -1,7 +1,7 @@
 /** Joins the user's streams to a program's, as `docker run` does. */
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import { Outlet } from "../../../host/outlet.js";
+import { Outlet } from "../../../host/streams.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, TerminalSize } from "../../runtime.js";
 import { lendTerminal } from "../../terminal.js";

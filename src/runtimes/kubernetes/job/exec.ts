@@ -1,7 +1,6 @@
 /** Runs a further program in a Job's sandbox, through `kubectl exec`. */
 import { EXIT_KILLED, HarnessError, invalidInput } from "../../../errors.js";
-import { printable } from "../../../host/printable.js";
-import { shellWord } from "../../../host/shell-word.js";
+import { printable, shellWord } from "../../../host/quoting.js";
 import { readPid } from "../../guest-scripts.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunningProgram } from "../../runtime.js";

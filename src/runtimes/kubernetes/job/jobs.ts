@@ -2,7 +2,7 @@
 import { HarnessError, messageOf } from "../../../errors.js";
 import type { Environment } from "../../../host/environment.js";
 import { currentOwner, isGone } from "../../../host/owner.js";
-import { printable } from "../../../host/printable.js";
+import { printable } from "../../../host/quoting.js";
 import type { Leftover, RunContext, Sandbox } from "../../runtime.js";
 import { checkAdmission } from "../admission.js";
 import type { Inventory, InventoryEntry } from "../inventory.js";

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { type HarnessError, messageOf } from "../../../errors.js";
-import { once } from "../../../host/once.js";
+import { once } from "../../../host/async.js";
 import type { Program } from "../../plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../../runtime.js";
 import { kubectlFailure, type PodLink } from "../kubectl.js";

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { pack } from "tar-stream";
 import { HarnessError, messageOf } from "../../../errors.js";
-import { printable } from "../../../host/printable.js";
+import { printable } from "../../../host/quoting.js";
 import { type Guards, mirror, statsOf } from "../../../workspace/transfer/mirror.js";
 import { packFiles } from "../../../workspace/transfer/pack.js";
 import { kubectlFailure, type PodLink } from "../kubectl.js";

@@ -16,3 +16,8 @@ export function listed(names: readonly string[], most = 8): string {
   const shown = names.slice(0, most).map(printable).join(", ");
   return names.length > most ? `${shown} and ${names.length - most} more` : shown;
 }
+
+/** Quotes text so that a POSIX shell reads it as one word, whatever it holds. */
+export function shellWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}

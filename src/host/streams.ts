@@ -1,7 +1,7 @@
-/** Writing to a caller's stream, which may be slow, fail or be destroyed at any time. */
-import { type Readable, Writable } from "node:stream";
-import { finished } from "node:stream/promises";
-import { deferred } from "./deferred.js";
+/** Reading and writing a caller's streams, which may be slow, fail or be destroyed at any time. */
+import { finished, type Readable, Writable } from "node:stream";
+import { finished as whenFinished } from "node:stream/promises";
+import { deferred } from "./async.js";
 
 /** Once its stream is gone it drops what it is given, because Node may never answer a write to that. */
 export class Outlet {
@@ -51,7 +51,7 @@ export function deliver(output: Readable, destination: Writable): Promise<void> 
     outlet.write(chunk);
     void outlet.flush().then(() => done());
   };
-  return finished(output.pipe(new Writable({ write })));
+  return whenFinished(output.pipe(new Writable({ write })));
 }
 
 export function isClosed(output: Writable): boolean {
@@ -69,4 +69,16 @@ export function whenGone(output: Writable, listener: () => void): () => void {
     output.off("error", listener).off("close", listener);
     makeRoom(-1);
   };
+}
+
+/**
+ * Ends `destination` however `input` ends, and lets go of `input` once `destination` has closed. Node's `pipe` would
+ * leave the other side waiting for ever when a stream is destroyed.
+ */
+export function pipeInput(input: Readable, destination: Writable): void {
+  const release = finished(input, { writable: false }, () => {
+    input.unpipe(destination);
+    destination.end();
+  });
+  input.pipe(destination.once("close", release), { end: false });
 }
