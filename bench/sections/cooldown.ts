@@ -84,7 +84,9 @@ function timedInstall(lockfile: Lockfile, cooldown?: string): () => Promise<numb
     const files = { "package.json": project("package.json"), "package-lock.json": JSON.stringify(lockfile) };
     const machine = new Machine({ runtime: "bubblewrap", files });
     writeFiles(machine.home, { ".npmrc": `registry=https://${HOST}/\n` });
-    const install = ["sh", "-c", `${PREAMBLE} npm_config_registry=https://${HOST}/; ${INSTALL.join(" ")}`];
+    // The sandbox's home may be in memory, so both sides keep npm's cache in the workspace.
+    const settings = `${PREAMBLE} npm_config_registry=https://${HOST}/ npm_config_cache=$PWD/.cache`;
+    const install = ["sh", "-c", `${settings}; ${INSTALL.join(" ")}`];
     const flags = [...toolboxFlags("bubblewrap"), "--egress", "preset:npm", "--cooldown", cooldown ?? ""];
     const started = performance.now();
     await outputOf(cooldown ? [...machine.cli, "run", ...flags, "--", ...install] : install, machine.spawnOptions());
