@@ -35,8 +35,9 @@ export function openLogFile(file: string, runId: string): LogFile {
       const now = fstatSync(descriptor);
       if (now.nlink === 0) throw new Error("it was deleted or replaced");
       if (now.size !== size) throw new Error("another program changed it");
-      writeFileSync(descriptor, text);
-      size += Buffer.byteLength(text);
+      const bytes = Buffer.from(text);
+      writeFileSync(descriptor, bytes);
+      size += bytes.length;
     };
     return { chain: findChainEnd(descriptor, size, file), backlog: 0, write, flush: async () => {}, close };
   } catch (error) {

@@ -45,8 +45,9 @@ describe("the audit log", () => {
 
   it("loses nothing to short writes, even inside a character", async () => {
     const { writeSync } = fs;
-    vi.spyOn(fs, "writeSync").mockImplementation((fd, data) => writeSync(fd, Buffer.from(data).subarray(0, 1)));
+    const write = vi.spyOn(fs, "writeSync").mockImplementation((fd, data, offset) => writeSync(fd, data, offset, 1));
     expect(await verifyLog(writeLog())).toMatchObject({ ok: true, records: 7 });
+    expect(write.mock.calls.length).toBeGreaterThan(1000);
   });
 
   it.runIf(fs.existsSync("/dev/full"))("throws when the disk is full, and ever after", () => {

@@ -20,7 +20,7 @@ const ROWS = [
 /** What to write for an option, where "7" will not do. */
 const WRITTEN = {
   ...{ memory: "512m", env: "A=b", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
-  ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a" },
+  ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a", cooldown: "7d" },
 };
 
 function fromFlags(args: string[], forWorkflow: boolean) {
