@@ -1,11 +1,29 @@
 /** Reads `[RUN] [PATH...]`, as `diff` and `accept` take it. */
 import { existsSync } from "node:fs";
-import { HarnessError } from "../errors.js";
+import { HarnessError, invalidInput } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { DraftHandle } from "../workspace/handle.js";
 import { draftsCalled, draftsHere, findDraft, severalDrafts } from "../workspace/stored.js";
 
 export const DRAFT_ARGUMENT = "a run's id, a prefix of it or its name";
+
+/** Someone who means one path must not get a whole draft. A whole id always means the draft. */
+export async function refuseAmbiguous(word: string): Promise<void> {
+  const caller = { cwd: process.cwd(), env: process.env };
+  const folders = foldersOf(caller.env);
+  const [named] = draftsCalled(folders, word);
+  if (!named || [named.id, ...named.record.runs].includes(word)) return;
+  const here = draftsHere(folders, caller.cwd);
+  // As a path, it would be one in the project's only draft.
+  const others = here.length === 1 ? here.filter(({ id }) => id !== named.id) : [];
+  for (const draft of [named, ...others]) {
+    if (!(await new DraftHandle(draft, caller).hasChangeAt(word))) continue;
+    throw invalidInput(
+      `"${word}" names both the ${named.kind} ${named.id} and a changed path.`,
+      `Write \`harness accept ${named.id}\` for the ${named.kind}, or \`harness accept ${draft.id} ${word}\` for the path.`,
+    );
+  }
+}
 
 /** With no run named, `newest` takes the project's newest draft, and `only` insists that it has just one. */
 export function chooseDraft(

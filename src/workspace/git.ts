@@ -20,6 +20,9 @@ const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPAC
 /** A relative hooks path in the user's configuration would run a repository's own scripts. */
 export const NO_HOOKS = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
 
+/** The mode of a submodule's entry in an index or a tree. */
+export const GITLINK = "160000";
+
 export function withoutRepository(env: Environment): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => !REPOSITORY_VARIABLES.test(name)));
 }

@@ -1,9 +1,10 @@
 /** A draft as the library and the commands offer it. */
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
+import { liesIn, textOf } from "./folder.js";
 import type { AcceptOptions, AcceptResult } from "./review/accept.js";
 import { Diff, type DraftChanges } from "./review/diff.js";
-import { withReview } from "./review/review.js";
+import { readAccepted, withReview } from "./review/review.js";
 import { noteSeen, Selection, withinProject } from "./review/selection.js";
 import type { DraftKind, StoredDraft } from "./stored.js";
 
@@ -70,6 +71,20 @@ export class DraftHandle implements Draft {
 
   async discard(): Promise<void> {
     this.#current().discard();
+  }
+
+  /** Also if that change has been accepted. It does not count as a diff. */
+  hasChangeAt(path: string): Promise<boolean> {
+    const draft = this.#current();
+    const [named = ""] = withinProject(draft, [path], this.#caller.cwd);
+    const isNamed = (changed: string): boolean => liesIn(named, textOf(changed));
+    return withReview(
+      draft,
+      this.#caller.env,
+      async ({ changes }) =>
+        changes.some((change) => isNamed(change.path)) || [...readAccepted(draft).keys()].some(isNamed),
+      { isQuick: true },
+    );
   }
 
   /** Unless it `isGlance`, this is the diff that `accept` will compare with. */

@@ -14,6 +14,8 @@ export class Ignores {
   readonly #matchers = new Map<Bytes, Ignore>();
   readonly #repositories = new Set<Bytes>();
   readonly #folders = new Map<Bytes, boolean>();
+  readonly #addedTracked = new Set<Bytes>();
+  readonly #setAside: Bytes[] = [];
   readonly #readTracked: () => Bytes;
   #tracked: Bytes[] | undefined;
 
@@ -37,6 +39,16 @@ export class Ignores {
     this.#repositories.add(folder);
   }
 
+  /** These files are not ignored, whatever pattern they match. */
+  addTracked(paths: Iterable<Bytes>): void {
+    for (const path of paths) this.#addedTracked.add(path);
+  }
+
+  /** All in this folder counts as ignored. */
+  setAside(folder: Bytes): void {
+    this.#setAside.push(`${folder}/`);
+  }
+
   /** Whether nothing in this folder is of interest to git. */
   coversFolder(path: Bytes): boolean {
     return this.#matchesFolder(path) && !this.#firstTracked(`${path}/`)?.startsWith(`${path}/`);
@@ -44,6 +56,9 @@ export class Ignores {
 
   /** For an ignored file, the outermost ignored folder above it, with a slash, or else its own path. */
   groupOf(path: Bytes): Bytes | undefined {
+    if (this.#addedTracked.has(path)) return undefined;
+    const aside = this.#setAside.find((folder) => path.startsWith(folder));
+    if (aside !== undefined) return aside;
     const folder = foldersAbove(path).find((above) => this.#matchesFolder(above));
     if (folder === undefined && !this.#matches(path, "")) return undefined;
     if (this.#firstTracked(path) === path) return undefined;

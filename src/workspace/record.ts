@@ -5,14 +5,14 @@ import type { Environment } from "../host/environment.js";
 import { expandHome, isWithin, realPath } from "../host/paths.js";
 import { type Recording, recordBaseline } from "./baseline.js";
 import { gitFoldersOf } from "./draft/repositories.js";
-import { type Bytes, type Folder, textOf } from "./folder.js";
-import { Git } from "./git.js";
+import { type Bytes, bytesOf, child, type Folder, onDisk, textOf } from "./folder.js";
+import { GITLINK, Git } from "./git.js";
 import { Ignores } from "./ignores.js";
 import { readRefs } from "./refs.js";
 import { runsByItself } from "./self-running.js";
-import type { DraftRecord, DraftRepository } from "./stored.js";
+import type { DraftRecord, DraftRepository, Gitlink } from "./stored.js";
 
-export interface TreeRecord extends Pick<DraftRecord, "ignores" | "named"> {
+export interface TreeRecord extends Pick<DraftRecord, "ignores" | "named" | "absentSubmodules"> {
   /** The folders that hold a `.git`, outer ones first. */
   repositories: { path: Bytes; isIgnored: boolean }[];
 }
@@ -57,7 +57,22 @@ export async function recordTree(request: Request): Promise<TreeRecord> {
       if (mark?.needsConsent) nameWithin(named, original, join(original, textOf(path)), mark.reason);
     },
   });
-  return { ignores: ignores.rules, named, repositories };
+  const absent = repositories
+    .filter(({ isIgnored }) => !isIgnored)
+    .map(({ path }) => absentSubmodulesOf(path, request));
+  return { ignores: ignores.rules, named, repositories, absentSubmodules: (await Promise.all(absent)).flat() };
+}
+
+async function absentSubmodulesOf(repository: Bytes, { original, root, env }: Request): Promise<Gitlink[]> {
+  const folder = join(original, textOf(repository));
+  if (!existsSync(join(folder, ".gitmodules")) || !gitFoldersOf(folder)) return [];
+  const staged = (await Git.ofUser(folder, env).ask(["ls-files", "-z", "--stage"])) ?? "";
+  return [...staged.matchAll(new RegExp(`(?:^|\\0)${GITLINK} (\\w+) 0\\t([^\\0]+)`, "g"))]
+    .map(([, commit = "", name = ""]) => ({ path: child(repository, name), commit }))
+    .filter(({ path }) => {
+      const copy = onDisk(child(bytesOf(root), path));
+      return !existsSync(copy) || (lstatSync(copy).isDirectory() && readdirSync(copy).length === 0);
+    });
 }
 
 /** Settings that name a file which git reads, or a command which it runs. */

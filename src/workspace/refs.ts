@@ -6,6 +6,8 @@ export interface Refs {
   head?: string;
   /** The commit of each local branch, of the stash and of each detached worktree, by its full name. */
   tips: Map<Bytes, string>;
+  /** The commits of the remotes' branches, as far as they are packed, which a clone's are. */
+  remoteTips: Set<string>;
   /** False where the refs are in a format that only git reads. */
   isReadable: boolean;
 }
@@ -38,8 +40,9 @@ export function readRefs(tree: Folder, gitFolder: Bytes): Refs {
     return {
       head: COMMIT.test(head) ? head : tips.get(head.replace(/^ref: */, "")),
       tips,
+      remoteTips: new Set(packed.match(/^\w+(?= refs\/remotes\/)/gm)),
       isReadable: !git.stat("reftable"),
     };
   };
-  return tree.inside(gitFolder, read) ?? { tips, isReadable: true };
+  return tree.inside(gitFolder, read) ?? { tips, remoteTips: new Set(), isReadable: true };
 }

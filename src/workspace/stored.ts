@@ -35,6 +35,8 @@ export interface DraftRecord {
   runs: string[];
   conversations: string[];
   repositories: DraftRepository[];
+  /** The submodules whose folders were empty, as the user's index had them. */
+  absentSubmodules?: Gitlink[];
   ignores: IgnoreRules;
   /** Paths that run by themselves in this project, each with the reason. */
   named: Record<string, string>;
@@ -56,6 +58,12 @@ export interface DraftRepository {
   objects?: string;
   /** The content of its `shallow` file. */
   shallow?: string;
+}
+
+/** A submodule's folder in the tree, and the commit that the repository around it records. */
+export interface Gitlink {
+  path: Bytes;
+  commit: string;
 }
 
 export type DraftKind = "draft" | "clone";

@@ -51,6 +51,20 @@ describeOnOneRuntime("the commands of a draft", (runtime) => {
     expect(drafts()).toEqual([]);
   });
 
+  it("refuse a word that is both a draft and a changed path, and say which commits stay", async () => {
+    const { machine, sh, drafts } = await newProject();
+    await machine.sandbox(["--draft", "--name", "app"], `echo two >>app/a; ${COMMIT} -am two; touch other`);
+    const [id] = drafts();
+    const prefix = id.slice(0, 4);
+    await sh(`touch ~/.local/share/harness/drafts/${id}/files/${prefix}`);
+    for (const word of ["app", prefix]) {
+      expect((await machine.harness(["accept", word])).stderr).toContain(`"${word}" names both the draft ${id} and`);
+    }
+    expect(await sh("git status --short")).toBe("");
+    expect((await machine.harness(["accept", "./app"])).stderr).toContain("Accepted 1 file.");
+    expect((await machine.harness(["accept", id])).stderr).toMatch(/Accepted 2 files.*Not taken: 1 commit.*is kept/s);
+  });
+
   it("page and ask on a terminal, which the draft cannot drive", async () => {
     const { machine } = await newProject();
     await machine.sandbox(["--draft"], "printf 'a\\033[2Jb\\n' >.envrc");

@@ -196,11 +196,116 @@ describe("accept", () => {
   it("as a branch, ends with only what the review listed, and keeps a draft that has other branches", async () => {
     const project = new Project(`${REPOSITORY}; echo mine >untracked`);
     const draft = await project.draft(`git switch -qc aside; git commit -q --allow-empty -m aside; git switch -q main
-      echo x | tee smuggled .envrc x.log >shown; git add -f smuggled .envrc x.log shown; git commit -qm work; rm smuggled`);
+      echo x | tee smuggled .envrc x.log gone.log >shown; git add -f smuggled .envrc gone.log shown; git commit -qm work
+      rm smuggled gone.log`);
     expect(await draft.changes()).toMatchObject({ commits: 1, otherBranches: ["aside"] });
     await expect(draft.accept({ branch: "main" })).rejects.toThrow("has a branch main already");
     expect(await draft.accept({ branch: "work" })).toMatchObject({ withheld: [{ path: ".envrc" }], kept: true });
     expect(project.sh("git diff --name-only main work; git status --short")).toBe("shown\n?? untracked");
+  });
+});
+
+describe("commits", () => {
+  it("keep an ignored file that they add, which the diff then lists", async () => {
+    const project = new Project(`${REPOSITORY}; echo mine >mine.log`);
+    const draft = await project.draft(
+      "echo x | tee other.log >x.log; git add -f x.log mine.log; git commit -qm forced",
+    );
+    const changes = await draft.changes();
+    expect([listed(changes), changes.ignored]).toEqual([["added x.log"], [{ path: "other.log", files: 1 }]]);
+    await draft.accept({ branch: "work" });
+    expect(project.sh("git log --format=%s main..work; git diff --name-only main work")).toBe(
+      "forced\nmine.log\nx.log",
+    );
+  });
+
+  it("keep the draft after its files are accepted, until a branch takes them", async () => {
+    const project = new Project(REPOSITORY);
+    const draft = await project.draft("echo x >>a; git commit -qam why");
+    expect(await draft.accept()).toMatchObject({ accepted: ["a"], commitsLeft: 1, kept: true });
+    expect(await draft.accept({ branch: "work" })).toMatchObject({ commitsLeft: 0, kept: false });
+    expect(project.sh("git log --format=%s main..work")).toBe("why");
+  });
+});
+
+describe("a submodule that is first checked out in the draft", () => {
+  const ABSENT = `git init -q ~/deep; (cd ~/deep; echo deep >deep; git add -A; git commit -qm deep)
+    git init -q ~/lib; (cd ~/lib; seq 9 | tee lib gone >kept.log; ln -s lib link; echo out >.gitignore
+      git submodule -q add ~/deep deep; git add -A; git commit -qm lib)
+    ${REPOSITORY}; git submodule -q add ~/lib lib; git commit -qm submodule; git submodule -q deinit lib; rm -rf .git/modules
+    git -C ~/lib commit -q --allow-empty -m later`;
+  const INIT = "git submodule -q update --init --recursive";
+
+  it("is no change, unless it has commits of its own", async () => {
+    const project = new Project(ABSENT);
+    const draft = await project.draft(`${INIT}; echo x >>a`);
+    expect(await draft.changes()).toMatchObject({ files: [{ path: "a" }], ignored: [], newRepositories: [] });
+    expect(await draft.accept()).toMatchObject({ accepted: ["a"], kept: false });
+    expect(project.sh("ls -A lib")).toBe("");
+    const stashed = await project.draft(`${INIT}; echo x >>lib/lib; git -C lib stash -q`);
+    expect(await stashed.changes()).toMatchObject({ files: [], newRepositories: ["lib/.git"] });
+  });
+
+  it("shows its edits whatever the draft's git says, and they are merged once the user has it", async () => {
+    const project = new Project(ABSENT);
+    const draft =
+      await project.draft(`${INIT}; cd lib; sed -i s/2/x/ lib kept.log; rm gone; touch new out; echo x >>deep/deep
+      git update-index --assume-unchanged kept.log; git commit -qam hide; git replace HEAD^ HEAD
+      cd ..; git commit -qam moved`);
+    const changes = await draft.changes();
+    expect(listed(changes)).toEqual([
+      ...["modified lib/deep/deep", "deleted lib/gone", "modified lib/kept.log", "modified lib/lib", "added lib/new"],
+    ]);
+    expect(changes.ignored).toEqual([{ path: "lib/out", files: 1 }]);
+    expect((await draft.patch(["lib/lib"])).toString()).toContain(" 1\n-2\n+x\n");
+    const refused = await draft.accept({ paths: ["lib/new"] });
+    expect(refused.conflicts).toEqual([{ path: "lib/new", reason: expect.stringContaining("not checked out lib") }]);
+    expect(await draft.accept({ branch: "work" })).toMatchObject({ accepted: [], kept: true });
+    expect(project.sh("git log --format=%s main..work")).toBe("moved");
+    project.sh(`${INIT}; sed -i s/8/user/ lib/lib`);
+    expect(await draft.accept()).toMatchObject({ status: "accepted", kept: true });
+    expect(project.sh("grep '[a-z]' lib/lib; git -C lib status --short | xargs")).toBe(
+      "x\nuser\nm deep D gone M kept.log M lib ?? new",
+    );
+  });
+
+  it("is one counted line if the draft lacks the recorded commit", async () => {
+    const project = new Project(ABSENT);
+    const draft = await project.draft(
+      "echo x | tee lib/lib >lib/new; echo gitdir: $(realpath --relative-to lib ~/lib/.git) >lib/.git",
+    );
+    expect(await draft.changes()).toMatchObject({ files: [], ignored: [{ path: "lib/", files: 2 }] });
+    expect(await draft.accept()).toMatchObject({ accepted: [], kept: true });
+    expect(await draft.accept({ paths: ["lib"] })).toMatchObject({ accepted: ["lib/lib", "lib/new"] });
+  });
+
+  it("needs consent to move on the branch, where its files would", async () => {
+    const project = new Project(ABSENT);
+    const commit = project.sh("git -C ~/lib rev-parse HEAD");
+    const script = `cd ..; git update-index --cacheinfo 160000,${commit},lib; git commit -qm moved`;
+    const draft = await project.draft(script, {
+      workspace: join(project.folder, "src"),
+    });
+    const withheld = [{ path: "lib", reason: "outside the workspace" }];
+    expect(await draft.accept({ branch: "without" })).toMatchObject({ withheld, kept: true });
+    await draft.accept({ branch: "with", confirm: true });
+    expect(project.sh("git diff --name-only main without; git rev-parse with:lib")).toBe(commit);
+  });
+
+  it("stays a submodule on the branch if it was added there", async () => {
+    const project = new Project(WITH_SUBMODULE);
+    const draft =
+      await project.draft(`git submodule -q add ~/lib added; git init -q own; (cd own; touch f; git add f; git commit -qm f)
+      git add own; git commit -qm add; echo x >added/unsaved`);
+    const commit = project.sh("git -C ~/lib rev-parse HEAD");
+    expect((await draft.changes()).submodules).toEqual([{ path: "added", commit }]);
+    expect(await draft.accept({ branch: "work", confirm: true })).toMatchObject({
+      accepted: [".gitmodules", "own/f"],
+      kept: true,
+    });
+    expect(project.sh(`git rev-parse work:added; git switch -q work; ${INIT}; ls added own | xargs`)).toBe(
+      `${commit}\nadded: lib own: f`,
+    );
   });
 });
 

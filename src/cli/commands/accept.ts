@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { plural } from "../../audit/wording.js";
 import { printable } from "../../host/quoting.js";
 import type { AcceptResult, MarkedFile } from "../../workspace/review/accept.js";
-import { chooseDraft, DRAFT_ARGUMENT } from "../choose-draft.js";
+import { chooseDraft, DRAFT_ARGUMENT, refuseAmbiguous } from "../choose-draft.js";
 import { notify, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness accept", "harness accept k7w src/ .envrc", "harness accept k7w --branch fix/login"];
@@ -16,6 +16,7 @@ export function configure(command: Command): void {
     .option("--yes", "take the files that run by themselves too, without asking")
     .option("--json", "print JSON")
     .action(async (first: string | undefined, rest: string[], flags: { branch?: string; yes?: true; json?: true }) => {
+      if (first !== undefined) await refuseAmbiguous(first);
       const { draft, paths } = chooseDraft(first, rest, "only");
       const canAsk = process.stdin.isTTY && process.stderr.isTTY;
       const result = await draft.accept({ paths, branch: flags.branch, confirm: flags.yes ?? (canAsk && ask) });
@@ -39,7 +40,7 @@ function listed(files: MarkedFile[]): string[] {
 }
 
 function inWords(
-  { id, status, accepted, conflicts, changed, withheld, branch, kept }: AcceptResult,
+  { id, status, accepted, conflicts, changed, withheld, branch, commitsLeft, kept }: AcceptResult,
   kind: string,
 ): string[] {
   if (status === "changed") {
@@ -65,6 +66,9 @@ function inWords(
     branch === undefined ? `Accepted ${files}.` : `Made the branch ${branch}, with ${files} of the ${kind}.`,
     ...(withheld.length > 0
       ? ["These run by themselves, and are taken only when named, or with --yes:", ...listed(withheld)]
+      : []),
+    ...(commitsLeft > 0
+      ? [`Not taken: ${plural(commitsLeft, "commit")}. \`harness accept ${id} --branch NAME\` brings the history.`]
       : []),
     kept
       ? `The ${kind} is kept. \`harness diff ${id} --stat\` lists what it holds, and \`harness discard ${id}\` removes it.`

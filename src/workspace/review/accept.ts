@@ -46,6 +46,8 @@ export interface AcceptResult {
   /** Files that run by themselves, and were neither named nor confirmed. */
   withheld: MarkedFile[];
   branch?: string;
+  /** How many commits stay in the draft, because only a branch takes them. */
+  commitsLeft: number;
   /** Whether the draft is still there, because something is left in it or a run has used it meanwhile. */
   kept: boolean;
 }
@@ -66,6 +68,7 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
   const unlock = draft.lock("accept");
   const result: AcceptResult = {
     ...{ version: 1, id: draft.id, status: "accepted", accepted: [], conflicts: [], changed: [], withheld: [] },
+    commitsLeft: 0,
     kept: true,
   };
   try {
@@ -112,7 +115,10 @@ async function take(review: Review, project: Folder, options: AcceptOptions, res
   const changed = changedSinceSeen(review, new Set(offered), earlier);
   if (changed.length > 0) return stop(changed);
 
-  const unnamed = new Set(offered.filter((change) => change.mark?.needsConsent && !selection.names(change)));
+  const gitlinks = branch === undefined ? [] : review.gitlinks();
+  const unnamed = new Set(
+    [...offered, ...gitlinks].filter((change) => change.mark?.needsConsent && !selection.names(change)),
+  );
   const marked = [...unnamed].map(({ path, mark }) => ({ path: textOf(path), reason: mark?.reason as string }));
   const isConfirmed = marked.length === 0 || (typeof confirm === "function" ? await confirm(marked) : confirm) === true;
   if (!isConfirmed) result.withheld = marked;
@@ -123,7 +129,10 @@ async function take(review: Review, project: Folder, options: AcceptOptions, res
   let left: Bytes[] = [];
   if (branch === undefined) {
     const accepted = taken.map(({ path, new: now }): [Bytes, Version | null] => [path, now ?? null]);
-    result.conflicts = await mergeAndWrite(review, project, { steps: taken, accepted });
+    result.commitsLeft = review.commits;
+    result.conflicts = inAbsentSubmodules(review, project, taken);
+    if (result.conflicts.length === 0)
+      result.conflicts = await mergeAndWrite(review, project, { steps: taken, accepted });
     if (result.conflicts.length > 0) {
       result.status = "conflict";
       return false;
@@ -136,13 +145,23 @@ async function take(review: Review, project: Folder, options: AcceptOptions, res
       textOf(project.path),
       branch,
       new Map(files.map(([path, now]) => [path, now ?? undefined])),
+      gitlinks.filter((link) => isConfirmed || !unnamed.has(link)),
     );
     result.branch = branch;
   }
   result.accepted.push(...taken.filter(({ path }) => !left.includes(path)).map(({ path }) => textOf(path)));
-  // Commits that change no file are the draft's whole work, and only a branch takes them.
-  const losesCommits = branch === undefined && earlier.size + taken.length === 0 && !review.isEmpty;
-  return taken.length === review.changes.length && left.length === 0 && !review.hasUnseenWork && !losesCommits;
+  const isAllTaken = taken.length === review.changes.length && left.length === 0 && isConfirmed;
+  return isAllTaken && !review.hasUnseenWork && result.commitsLeft === 0;
+}
+
+/** An edit needs the submodule's other files around it, and git checks none out into a folder that holds a file. */
+function inAbsentSubmodules({ submodules }: Review, project: Folder, changes: Change[]): Conflict[] {
+  return changes.flatMap(({ path }) => {
+    const checkout = submodules.around(path);
+    if (!checkout?.files || project.inside(checkout.path, (folder) => folder.stat(".git"))) return [];
+    const reason = `you have not checked out ${textOf(checkout.path)}. Run \`git submodule update --init --recursive\` first`;
+    return { path: textOf(path), reason };
+  });
 }
 
 /** Reads what the review knew only by its stamp. False if the file is no longer that one. */

@@ -7,12 +7,12 @@ import { join } from "node:path";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { gitFoldersOf } from "../draft/repositories.js";
 import { type Bytes, bytesOf, child, liesIn, textOf } from "../folder.js";
-import { Git } from "../git.js";
+import { GITLINK, Git } from "../git.js";
+import type { Gitlink } from "../stored.js";
 import type { History } from "./commits.js";
 import type { Change, Review } from "./review.js";
 import { LINK, type Version, versionOf } from "./store.js";
 
-const GITLINK = "160000";
 /** For a user who has never told git their name. */
 const FALLBACK_IDENTITY = ["-c", "user.name=harness", "-c", "user.email=harness@localhost"];
 
@@ -25,7 +25,13 @@ interface Entry {
 type Files = Map<Bytes, Version | undefined>;
 
 /** Each submodule with changes gets a branch of the same name. Resolves to the paths that no branch can hold. */
-export async function makeBranch(review: Review, project: string, name: string, files: Files): Promise<Bytes[]> {
+export async function makeBranch(
+  review: Review,
+  project: string,
+  name: string,
+  files: Files,
+  gitlinks: Gitlink[],
+): Promise<Bytes[]> {
   const { histories, env, draft } = review;
   if (histories[0]?.repository.path !== "" || !gitFoldersOf(project)) {
     throw invalidInput(`${project} was no git repository when the draft was made.`, "Leave --branch out.");
@@ -60,7 +66,8 @@ export async function makeBranch(review: Review, project: string, name: string, 
     if ((await git.ask(["rev-parse", "--verify", "--quiet", ref])) !== undefined) {
       throw invalidInput(`${folder} has a branch ${name} already.`, "Choose another name.");
     }
-    const tip = await new Branch(review, git, history).build(own, tips, left);
+    const links = gitlinks.filter((link) => history.gitlinks.some((one) => one.path === link.path));
+    const tip = await new Branch(review, git, history).build(own, links, tips, left);
     tips.set(path, tip);
     made.push({ git, tip });
   }
@@ -80,23 +87,25 @@ class Branch {
   }
 
   /** Resolves to the last commit. `inner` has the new commit of each repository in this one. */
-  async build(files: Files, inner: ReadonlyMap<Bytes, string>, left: Bytes[]): Promise<string> {
+  async build(files: Files, gitlinks: Gitlink[], inner: ReadonlyMap<Bytes, string>, left: Bytes[]): Promise<string> {
     const { path: top, head: base } = this.#history.repository;
     const head = this.#history.head ?? base;
     await this.#fetch();
     const [before, committed] = await Promise.all([this.#entriesOf(base), this.#entriesOf(head)]);
     const submodules = [...before].filter(([, { mode }]) => mode === GITLINK).map(([path]) => path);
-    const entries = new Map(before);
+    const isLinked = (file: Bytes): boolean => gitlinks.some(({ path }) => liesIn(path, file));
+    const entries = new Map([...before].filter(([path]) => !isLinked(path)));
     for (const [path, version] of [...this.#committedForUser(before, committed), ...files]) {
-      const entry = version && (await this.#entryFor(path, version, committed.get(path)));
-      if (submodules.some((submodule) => liesIn(submodule, path))) {
+      if (isLinked(path) || submodules.some((submodule) => liesIn(submodule, path))) {
         left.push(path);
         continue;
       }
+      const entry = version && (await this.#entryFor(path, version, committed.get(path)));
       // Set again at the end, so that it replaces a file or folder that is in its way.
       entries.delete(path);
       if (entry) entries.set(path, entry);
     }
+    for (const { path, commit } of gitlinks) entries.set(path, { mode: GITLINK, id: commit });
     for (const path of submodules)
       if (inner.has(path)) entries.set(path, { mode: GITLINK, id: inner.get(path) as string });
 

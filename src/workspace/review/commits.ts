@@ -17,13 +17,21 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createInflate } from "node:zlib";
 import type { Environment } from "../../host/environment.js";
-import { type Bytes, type Folder, textOf } from "../folder.js";
-import { Git } from "../git.js";
+import { type Bytes, child, type Folder, textOf } from "../folder.js";
+import { GITLINK, Git } from "../git.js";
 import { readRefs } from "../refs.js";
-import type { DraftRepository, StoredDraft } from "../stored.js";
+import type { DraftRepository, Gitlink, StoredDraft } from "../stored.js";
 
 const OBJECT_FOLDER = /^([\da-f]{2}|pack)$/;
 const OBJECT_FILE = /^([\da-f]{2}\/([\da-f]{38}|[\da-f]{62})|pack\/[\w-]+\.pack)$/;
+const MAX_GITMODULES_BYTES = 2 ** 20;
+
+/** A bare repository of harness's own. */
+interface Quarantine {
+  git: Git;
+  folder: string;
+  hash: string;
+}
 
 export interface History {
   repository: DraftRepository;
@@ -33,6 +41,10 @@ export interface History {
   commits: number;
   /** Branches, and the stash, with new commits that `head` lacks. */
   others: string[];
+  /** The files that `head` has, and the commit that the draft began with lacks. */
+  added: Bytes[];
+  /** The submodules that `head` adds or moves, except those that the draft began with a repository for. */
+  gitlinks: Gitlink[];
   /** Whether there may be commits that could not be read. */
   isUnreadable: boolean;
   /** The bare repository that holds the new commits, if there are any. */
@@ -42,12 +54,12 @@ export interface History {
 export async function readHistory(draft: StoredDraft, tree: Folder, index: number, env: Environment): Promise<History> {
   const repository = draft.record.repositories[index] as DraftRepository;
   const { head, tips, isReadable } = readRefs(tree, repository.gitFolder);
-  const none = { repository, head, commits: 0, others: [], isUnreadable: false };
+  const none = { repository, head, commits: 0, others: [], added: [], gitlinks: [], isUnreadable: false };
   const isNew = (commit: string | undefined): commit is string => !!commit && !repository.tips.includes(commit);
   const moved = [...tips].filter(([, commit]) => isNew(commit) && commit !== head);
   const since = Date.parse(draft.record.readyAt);
-  if (!isReadable) return { ...none, isUnreadable: objectFiles(tree, repository, since).length > 0 };
-  const sample = isNew(head) ? head : moved[0]?.[1];
+  if (!isReadable) return { ...none, isUnreadable: objectFiles(tree, repository.gitFolder, since).length > 0 };
+  const sample = head && head !== repository.head ? head : moved[0]?.[1];
   if (sample === undefined) return none;
 
   const folder = join(draft.folder, "history", String(index));
@@ -61,9 +73,7 @@ export async function readHistory(draft: StoredDraft, tree: Folder, index: numbe
     return Number(await git.run(["rev-list", "--count", "--stdin"], { input }));
   };
   const countAfterImporting = async (from: number): Promise<History> => {
-    for (const name of objectFiles(tree, repository, from)) {
-      await importObjects(tree.openFile(`${repository.gitFolder}/objects/${name}`)?.fd, name, { git, folder, hash });
-    }
+    await importObjects(tree, repository.gitFolder, from, { git, folder, hash });
     const others: string[] = [];
     for (const [name, commit] of moved) {
       const isAhead = (await count(commit, [...repository.tips, ...(head ? [head] : [])])) > 0;
@@ -72,12 +82,46 @@ export async function readHistory(draft: StoredDraft, tree: Folder, index: numbe
     return { ...none, folder, others, commits: isNew(head) ? await count(head, repository.tips) : 0 };
   };
   // The user's repository has the old objects, unless it has since dropped some. Then all of the draft's are needed.
-  return countAfterImporting(lender ? since : 0)
+  const history = await countAfterImporting(lender ? since : 0)
     .catch(() => countAfterImporting(0))
-    .catch(() => ({ ...none, isUnreadable: true }));
+    .catch(() => undefined);
+  if (!history) return { ...none, isUnreadable: true };
+  const { added, gitlinks } = await compareHeads(git, history);
+  const known = new Set(draft.record.repositories.map(({ path }) => path));
+  const named = gitlinks.length > 0 ? await namedSubmodules(git, tree, repository.path).catch((): Bytes[] => []) : [];
+  return { ...history, added, gitlinks: gitlinks.filter(({ path }) => named.includes(path) && !known.has(path)) };
 }
 
-function objectFiles(tree: Folder, { gitFolder }: DraftRepository, since: number): Bytes[] {
+/** It finds nothing in a partial clone that lacks the trees. */
+async function compareHeads(git: Git, { repository, head }: History): Promise<Pick<History, "added" | "gitlinks">> {
+  const found: Pick<History, "added" | "gitlinks"> = { added: [], gitlinks: [] };
+  if (!head || head === repository.head) return found;
+  const base = repository.head ?? (await git.run(["mktree"])).trim();
+  const raw = (await git.ask(["diff-tree", "-r", "-z", "--ignore-submodules=none", base, head])) ?? "";
+  for (const [, mode, commit = "", status, name = ""] of raw.matchAll(/:\d+ (\d+) \w+ (\w+) (\w)\0([^\0]*)\0/g)) {
+    const path = child(repository.path, name);
+    if (mode === GITLINK) found.gitlinks.push({ path, commit });
+    else if (status === "A") found.added.push(path);
+  }
+  return found;
+}
+
+/** The paths in the draft's `.gitmodules`. A repository that it does not name has no remote to be fetched from. */
+async function namedSubmodules(git: Git, tree: Folder, top: Bytes): Promise<Bytes[]> {
+  const input = tree.read(child(top, ".gitmodules"), MAX_GITMODULES_BYTES)?.toString("latin1") ?? "";
+  const args = ["config", "--no-includes", "--file", "-", "-z", "--get-regexp", "^submodule\\..*\\.path$"];
+  const entries = (await git.ask(args, { input }))?.split("\0").slice(0, -1) ?? [];
+  return entries.map((entry) => child(top, entry.slice(entry.indexOf("\n") + 1)));
+}
+
+/** Takes the object files of a git folder in the draft that were written `since` then. */
+export async function importObjects(tree: Folder, gitFolder: Bytes, since: number, into: Quarantine): Promise<void> {
+  for (const name of objectFiles(tree, gitFolder, since)) {
+    await importFile(tree.openFile(`${gitFolder}/objects/${name}`)?.fd, name, into);
+  }
+}
+
+function objectFiles(tree: Folder, gitFolder: Bytes, since: number): Bytes[] {
   const newIn = (folder: Folder): Bytes[] =>
     folder.names().filter((name) => (folder.stat(name)?.ctimeMs ?? 0) >= since);
   const all = tree.inside(`${gitFolder}/objects`, (objects) =>
@@ -89,11 +133,7 @@ function objectFiles(tree: Folder, { gitFolder }: DraftRepository, since: number
 }
 
 /** Closes `fd`. A file that is damaged, or still being written, is passed over. */
-async function importObjects(
-  fd: number | undefined,
-  name: string,
-  { git, folder, hash }: { git: Git; folder: string; hash: string },
-): Promise<void> {
+async function importFile(fd: number | undefined, name: string, { git, folder, hash }: Quarantine): Promise<void> {
   if (fd === undefined) return;
   const isPack = name.startsWith("pack/");
   // For a pack, an empty file notes that git has indexed it under a name of its own choice.

@@ -41,6 +41,8 @@ export interface DraftChanges {
   otherBranches: string[];
   /** The `.git` of each repository that was made in the draft. Its history is not taken. */
   newRepositories: string[];
+  /** Submodules that the commits add, or move without your having them checked out. A branch records them so. */
+  submodules: { path: string; commit: string }[];
   unreadable: string[];
 }
 
@@ -82,9 +84,12 @@ export class Diff {
       ignored: [...this.#ignored].map(([path, count]) => ({ path: textOf(path), files: count })),
       insertions: sum(files.map(({ insertions }) => insertions)),
       deletions: sum(files.map(({ deletions }) => deletions)),
-      commits: sum(histories.map(({ commits }) => commits)),
+      commits: this.#review.commits,
       otherBranches: histories.flatMap(({ repository, others }) => others.map((name) => inside(repository.path, name))),
       newRepositories: newRepositories.map((path) => textOf(child(path, ".git"))),
+      submodules: histories.flatMap(({ gitlinks }) =>
+        gitlinks.map(({ path, commit }) => ({ path: textOf(path), commit })),
+      ),
       unreadable: [
         ...unreadable,
         ...histories.filter(({ isUnreadable }) => isUnreadable).map(({ repository }) => repository.gitFolder),
@@ -187,6 +192,7 @@ export function remarksOn({
   ignored,
   otherBranches,
   newRepositories = [],
+  submodules = [],
   unreadable,
 }: DraftChanges): { text: string; warns: boolean }[] {
   const remark = (text: string, warns = false): { text: string; warns: boolean } => ({ text, warns });
@@ -196,6 +202,9 @@ export function remarksOn({
     ),
     ...files.flatMap(({ path, status, notShown }) =>
       notShown ? remark(`Not shown: ${path} is ${status}, but ${notShown}`, true) : [],
+    ),
+    ...submodules.map(({ path, commit }) =>
+      remark(`Submodule: with --branch, ${path} is recorded as the commit ${commit}, in place of its files`, true),
     ),
     ...unreadable.map((path) => remark(`Cannot be read: ${path}`, true)),
     ...otherBranches.map((name) => remark(`Not shown: the commits of ${name}, which is not checked out`)),

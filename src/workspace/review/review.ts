@@ -6,11 +6,12 @@ import { Baseline } from "../baseline.js";
 import { type Bytes, bytesOf, Folder, liesIn, parentOf, textOf, withFolder } from "../folder.js";
 import { Ignores } from "../ignores.js";
 import { type Mark, runsByItself } from "../self-running.js";
-import type { StoredDraft } from "../stored.js";
+import type { Gitlink, StoredDraft } from "../stored.js";
 import { type History, readHistory } from "./commits.js";
 import { findHints, noteTouched } from "./hints.js";
 import { isDenied, scan, type Touched } from "./scan.js";
 import { isSame, LINK, MAX_SHOWN_BYTES, modeOf, Store, type Version, versionOf } from "./store.js";
+import { Submodules } from "./submodules.js";
 
 const ACCEPTED = "accepted.json";
 
@@ -66,6 +67,7 @@ export class Review {
   readonly store: Store;
   readonly baseline: Baseline;
   readonly ignores: Ignores;
+  readonly submodules: Submodules;
   /** Marked ones first, and otherwise by path. */
   changes: Change[] = [];
   histories: History[] = [];
@@ -80,6 +82,7 @@ export class Review {
     this.env = env;
     this.store = new Store(draft.folder);
     this.baseline = new Baseline(draft.folder);
+    this.submodules = new Submodules(draft, tree, env);
     this.ignores = new Ignores(
       () => readFileSync(join(draft.folder, "baseline.tracked"), "latin1"),
       draft.record.ignores,
@@ -91,27 +94,66 @@ export class Review {
     const { touched, unreadable, repositories } = scan(tree, this.baseline, draft.isInUse("run"), hints);
     if (!hints) noteTouched(draft, touched.keys());
     this.unreadable = unreadable;
-    const known = new Set(draft.record.repositories.map(({ path }) => path));
+    for (const index of draft.record.repositories.keys()) {
+      const history = await readHistory(draft, tree, index, this.env);
+      this.histories.push(history);
+      // As in git, a file that was committed is not ignored. This can only show more.
+      this.ignores.addTracked(history.added);
+    }
+    const recorded = await this.#loadSubmodules([
+      ...touched.keys(),
+      ...[...repositories.keys()].map((path) => `${path}/`),
+    ]);
+    const unchanged = this.submodules.checkouts.filter(({ hasNoOwnCommits }) => hasNoOwnCommits);
+    const known = new Set([...draft.record.repositories, ...unchanged].map(({ path }) => path));
     this.newRepositories = [...repositories]
       .filter(([path, ctime]) => !known.has(path) && ctime >= Date.parse(draft.record.readyAt))
       .flatMap(([path]) => (this.ignores.coversFolder(path) ? [] : path));
     const accepted = readAccepted(draft);
-    for (const path of accepted.keys()) {
+    for (const path of [...accepted.keys(), ...recorded.keys()]) {
       if (touched.has(path) || unreadable.some((folder) => liesIn(folder, path))) continue;
       touched.set(path, { now: versionOf(tree.beside(path, (folder, name) => folder.stat(name))) });
     }
-    const changes = [...touched].flatMap(([path, entry]) => this.#changeAt(path, entry, accepted.get(path)) ?? []);
+    const changes = [...touched].flatMap(
+      ([path, entry]) => this.#changeAt(path, entry, accepted.get(path), recorded.get(path)) ?? [],
+    );
+    await this.submodules.fetch(
+      changes.flatMap(({ path }) => recorded.get(path) ?? []),
+      this.store,
+    );
     const rank = ({ mark }: Change): number => (mark ? Number(!mark.needsConsent) : 2);
     this.changes = changes.sort((one, other) => rank(one) - rank(other) || (one.path < other.path ? -1 : 1));
-    for (const index of draft.record.repositories.keys()) {
-      this.histories.push(await readHistory(draft, tree, index, this.env));
-    }
     return this;
+  }
+
+  /** Resolves to the recorded files of each submodule that was first checked out in the draft, and holds one of `paths`. */
+  async #loadSubmodules(paths: Bytes[]): Promise<Map<Bytes, Version>> {
+    const { submodules, ignores, store } = this;
+    await submodules.load((folder) => paths.some((path) => path.startsWith(`${folder}/`)));
+    for (const { path, files } of submodules.checkouts) {
+      if (files) ignores.addRepository(path);
+      else ignores.setAside(path);
+    }
+    const recorded = new Map(submodules.checkouts.flatMap(({ files = [] }) => [...files]));
+    ignores.addTracked(recorded.keys());
+    const lists = [...recorded].filter(([path, { mode }]) => path.endsWith("/.gitignore") && mode !== LINK);
+    await submodules.fetch(
+      lists.map(([, version]) => version),
+      store,
+    );
+    for (const [path, version] of lists) {
+      if (store.has(version)) ignores.addPatterns(parentOf(path), store.content(version).toString("latin1"));
+    }
+    return recorded;
   }
 
   /** Whether removing the draft would lose nothing. */
   get isEmpty(): boolean {
-    return this.changes.length === 0 && !this.histories.some(({ commits }) => commits > 0) && !this.hasUnseenWork;
+    return this.changes.length === 0 && this.commits === 0 && !this.hasUnseenWork;
+  }
+
+  get commits(): number {
+    return this.histories.reduce((all, { commits }) => all + commits, 0);
   }
 
   /** Whether it holds something that neither `diff` shows nor `accept` takes. */
@@ -149,8 +191,20 @@ export class Review {
     }
   }
 
-  #changeAt(path: Bytes, { row, now }: Touched, accepted: Version | null | undefined): Change | undefined {
-    const change: Change = { path, new: now, ignoredAs: this.ignores.groupOf(path) };
+  /** The submodules that a branch would add or move. One needs consent where a file would, or where it replaces such a file. */
+  gitlinks(): (Gitlink & Pick<Change, "mark">)[] {
+    return this.histories
+      .flatMap(({ gitlinks }) => gitlinks)
+      .map((link) => {
+        const replaced = this.changes.find(
+          ({ path, row, mark }) => row !== undefined && mark?.needsConsent && liesIn(link.path, path),
+        );
+        return { ...link, mark: replaced?.mark ?? this.#markOf(link) };
+      });
+  }
+
+  #changeAt(path: Bytes, { row, now }: Touched, accepted?: Version | null, recorded?: Version): Change | undefined {
+    const change: Change = { path, old: recorded, new: now, ignoredAs: this.ignores.groupOf(path) };
     if (accepted !== undefined) change.old = accepted ?? undefined;
     else if (row !== undefined) {
       const { mode, size } = this.baseline.stats(row);
@@ -159,6 +213,8 @@ export class Review {
     if (accepted && accepted.stamp === now?.stamp) return undefined;
     if (!change.old && now?.size === 0 && this.draft.record.mountPoints.includes(path)) return undefined;
     try {
+      // However large it is, only its content can tell whether it is the recorded file.
+      if (recorded && recorded.size === now?.size) this.read(change, recorded.size);
       if (change.ignoredAs === undefined || now?.mode === LINK) this.read(change);
       change.mark = this.#markOf(change);
       if (change.mark?.needsConsent) this.read(change);
