@@ -11,7 +11,7 @@ type CreateFilter<Config> = (config: Config, services: FilterServices) => HttpFi
 type Loader<Config> = () => Promise<{ createFilter: CreateFilter<Config> }>;
 
 /** One line for each key of `FilterConfigs`. A filter's code is loaded only if it is configured. */
-const OPTIONAL: { [Name in keyof Required<FilterConfigs>]: Loader<NonNullable<FilterConfigs[Name]>> } = {
+export const OPTIONAL: { [Name in keyof Required<FilterConfigs>]: Loader<NonNullable<FilterConfigs[Name]>> } = {
   git: () => import("./git.js"),
   cooldown: () => import("./cooldown.js"),
   budget: () => import("./budget.js"),

@@ -1,22 +1,16 @@
 // The filter interface, through a real gateway with a filter that each test writes.
 import { once } from "node:events";
 import { gzipSync } from "node:zlib";
-import { expect, it, vi } from "vitest";
+import { expect, it } from "vitest";
 import { covering } from "../../gateway/filters/filter.js";
+import { OPTIONAL } from "../../gateway/filters/index.js";
 import { run } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
 import { describeGateway, get, startRig } from "./rig.js";
 
-vi.mock("../../gateway/filters/index.js", async (original) => {
-  const { loadFilters } = await original();
-  return {
-    async loadFilters(config, policy, services) {
-      const filters = await loadFilters({ ...config, filters: {} }, policy, services);
-      const { hosts, hooks } = config.filters.test;
-      filters.all.splice(-1, 0, { covers: covering(hosts), ...hooks(services) });
-      return filters;
-    },
-  };
+// Not by vi.mock, which would outlast this file where tests share their modules.
+OPTIONAL.test = async () => ({
+  createFilter: ({ hosts, hooks }, services) => ({ covers: covering(hosts), ...hooks(services) }),
 });
 
 const [REAL, FAKE, HOST] = ["sk-real-value", "sk-placeholder", "allowed.test"];
