@@ -31,6 +31,7 @@ const common = {
 const SEAMS = [
   "src/cli/",
   "src/run/detached/",
+  "src/run/run.ts",
   "src/workspace/modules.ts",
   "src/runtimes/modules.ts",
   "src/runtimes/bubblewrap/open.ts",

@@ -31,7 +31,11 @@ async function makeProject(machine: Machine, files: number): Promise<void> {
 }
 
 async function measure(files: number, rounds: number): Promise<string[][]> {
-  const machine = new Machine({ runtime: "bubblewrap", files: { "../peak.cjs": NOTE_PEAK } });
+  const machine = new Machine({
+    runtime: "bubblewrap",
+    files: { "../peak.cjs": NOTE_PEAK },
+    env: { NODE_EXTRA_CA_CERTS: undefined },
+  });
   await makeProject(machine, files);
   const options = machine.spawnOptions({ env: { NODE_OPTIONS: "--require ../peak.cjs", PEAK: "../peak" } });
   const samples = new Map<string, number[]>();

@@ -11,6 +11,8 @@ async function main(given: string[]): Promise<void> {
   const args = given[0] === "help" ? [...given.slice(1), "--help"] : given;
   const { program, command } = await parserFor(args);
   await program.parseAsync(prepareArguments(args, command), { from: "user" });
+  // Once all output is written there is nothing left to wait for, and Node would spend milliseconds on freeing its heap.
+  process.once("beforeExit", () => process.exit());
 }
 
 // A reader that stops early, as `head` does, is no fault, nor is a closed terminal. A run notices it through its own listener.
