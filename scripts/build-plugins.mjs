@@ -18,16 +18,28 @@ export const withoutUnusedTransports = {
   },
 };
 
-/** Few allowlists have a pattern that needs minimatch. */
-const LATE_MINIMATCH = 'export function Minimatch(...args) { return new (require("minimatch").Minimatch)(...args); }';
+/** What the product takes from libraries that many runs never call: few lists have a pattern, and many runs no file. */
+const LATE_EXPORTS = {
+  minimatch: ["Minimatch"],
+  "@exodus/bytes/encoding-lite.js": ["legacyHookDecode", "getBOMEncoding", "TextDecoder"],
+};
+
+function lateExport(library, name) {
+  const call = `${/^[A-Z]/.test(name) ? "new " : ""}(require("${library}").${name})(...args)`;
+  return `export function ${name}(...args) { return ${call}; }`;
+}
 
 export const loadedOnFirstUse = {
   name: "loaded-on-first-use",
   setup(bundler) {
-    bundler.onResolve({ filter: /^minimatch$/ }, ({ path, namespace, kind }) =>
-      kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
+    bundler.onResolve(
+      { filter: new RegExp(`^(${Object.keys(LATE_EXPORTS).join("|")})$`) },
+      ({ path, namespace, kind }) =>
+        kind === "entry-point" || namespace === "late" ? undefined : { path, namespace: "late" },
     );
-    bundler.onLoad({ filter: /./, namespace: "late" }, () => ({ contents: LATE_MINIMATCH }));
+    bundler.onLoad({ filter: /./, namespace: "late" }, ({ path }) => ({
+      contents: LATE_EXPORTS[path].map((name) => lateExport(path, name)).join("\n"),
+    }));
   },
 };
 

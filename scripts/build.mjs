@@ -89,7 +89,14 @@ const HOT_PARTS = [
     "lib-commander",
     "lib-fastest-levenshtein",
   ],
-  ...["lib-ipaddr-js", "lib-tldts", "lib-dns-packet", "lib-dockerode", "lib-tar-stream"],
+  ...[
+    "lib-ipaddr-js",
+    "lib-tldts",
+    "lib-dns-packet",
+    "lib-dockerode",
+    "lib-tar-stream",
+    "lib-exodus-bytes-encoding-lite-js",
+  ],
 ];
 
 function compileHotParts() {

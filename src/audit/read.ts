@@ -1,8 +1,7 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { StringDecoder } from "node:string_decoder";
+import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding-lite.js";
 import { LineSplitter } from "../../gateway/protocol/lines.js";
 import { causeOf, errnoOf, HarnessError } from "../errors.js";
-import { utf16Of } from "../host/text-file.js";
 import { looksCutOff, parseRecord } from "./parse.js";
 import { type AuditRecord, MAX_LINE_BYTES } from "./records.js";
 
@@ -72,26 +71,15 @@ async function* readChunks(file: string, waitForMore?: () => Promise<boolean>): 
 
 /** Yields the text, with each `\r\n` and `\r` turned into `\n`. */
 async function* decode(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  let decoder: ((chunk: Buffer) => string) | undefined;
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
   let afterReturn = false;
   for await (const chunk of chunks) {
-    decoder ??= decoderFor(chunk);
-    const decoded = decoder(chunk);
+    decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? "utf-8");
+    const decoded = decoder.decode(chunk, { stream: true });
     const text: string = afterReturn && decoded.startsWith("\n") ? decoded.slice(1) : decoded;
     afterReturn = text.endsWith("\r");
     yield text.includes("\r") ? text.replace(/\r\n?/g, "\n") : text;
   }
-}
-
-/** A byte order mark is left in: `trim` removes it as white space. */
-function decoderFor(opening: Buffer): (chunk: Buffer) => string {
-  const utf16 = utf16Of(opening);
-  if (utf16) {
-    const decoder = new TextDecoder(utf16);
-    return (chunk) => decoder.decode(chunk, { stream: true });
-  }
-  const decoder = new StringDecoder("utf8");
-  return (chunk) => decoder.write(chunk);
 }
 
 function notALog(file: string, line: string): HarnessError {

@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { causeOf, HarnessError, invalidInput } from "../errors.js";
 
 const MAX_BYTES = 16_000_000;
@@ -15,13 +16,18 @@ export function readTextFile(path: string, kind: string): string {
   return text;
 }
 
-export function decodeText(bytes: Buffer): string {
-  return new TextDecoder(utf16Of(bytes) ?? "utf-8").decode(bytes).replace(/\r\n?/g, "\n");
+/** Decodes as a browser does: a byte order mark names the encoding, and the default is UTF-8. Line ends become `\n`. */
+export function decodeText(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
 }
 
-/** The kind of UTF-16 that a file's byte order mark announces, if it has one. */
-export function utf16Of(bytes: Buffer): "utf-16le" | "utf-16be" | undefined {
-  return ({ fffe: "utf-16le", feff: "utf-16be" } as const)[bytes.subarray(0, 2).toString("hex")];
+/**
+ * Bytes that are not UTF-8, such as a Latin-1 `é`, decode to U+FFFD. That is harmless in a comment, so a parser calls
+ * this on each value. `place` names the file and line.
+ */
+export function refuseGarbled(value: string, place: string): void {
+  if (!value.includes("\uFFFD")) return;
+  throw invalidInput(`${place}: a character here is not valid UTF-8.`, "Save the file as UTF-8, and check that line.");
 }
 
 /** Reads in pieces, because a pipe or a device has no size to check beforehand. */

@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync, statSync } from "node:fs";
+import { getBOMEncoding, legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { exactEntry } from "../audit/advice.js";
 import { messageOf } from "../errors.js";
-import { utf16Of } from "../host/text-file.js";
 
 /** Allow the connections that wait now; allow for this run; also add to the list file; refuse for this run. */
 export type Answer = "once" | "run" | "save" | "no";
@@ -165,8 +165,8 @@ export class Questions {
 function saveEntry(listFile: string, entry: string): void {
   if (!statSync(listFile).isFile()) throw new Error("it is not a regular file");
   const bytes = readFileSync(listFile);
-  const encoding = utf16Of(bytes) ?? "utf-8";
-  const text = new TextDecoder(encoding).decode(bytes);
+  const encoding = getBOMEncoding(bytes) ?? "utf-8";
+  const text = legacyHookDecode(bytes);
   const lineEnd = text.match(/\r\n?|\n/)?.[0] ?? "\n";
   const line = `${/[^\r\n]/.test(text.slice(-1)) ? lineEnd : ""}${entry}${lineEnd}`;
   const addition = Buffer.from(line, encoding === "utf-8" ? "utf8" : "utf16le");
