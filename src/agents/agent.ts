@@ -22,6 +22,8 @@ export interface Agent {
   /** The limits that can be kept without a gateway, because its events report usage while it runs. */
   limits: readonly Limit[];
   launch(options: LaunchOptions): Launch;
+  /** Starts it as a server of the Agent Client Protocol on stdio. `prompt` and `resume` travel in the protocol. */
+  acp?(options: LaunchOptions): Launch;
   /** Makes a reader for the JSON Lines of one run. Without one, each line of output is text. */
   reader?(context: ReaderContext): Reader;
 }
