@@ -1,7 +1,7 @@
 /** The flags of the commands that read a workflow file. There, `-f` names that file. */
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../errors.js";
-import { MAX_BYTES } from "../workflow/file/document.js";
+import { MAX_BYTES } from "../spec/file/document.js";
 import type { LoadOptions } from "../workflow/load.js";
 
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "./run-flags.js";

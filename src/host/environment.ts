@@ -15,13 +15,20 @@ export interface Folders {
 
 export function foldersOf(env: Environment): Folders {
   const home = env.HOME || homedir();
-  // The XDG specification says to ignore a relative value.
-  const xdg = (value: string | undefined, fallback: string): string =>
-    join(value && isAbsolute(value) ? value : join(home, fallback), "harness");
+  const xdg = (value: string | undefined, fallback: string): string => xdgFolder(value, join(home, fallback));
   return {
     home,
     state: xdg(env.XDG_STATE_HOME, ".local/state"),
     data: xdg(env.XDG_DATA_HOME, ".local/share"),
     cache: xdg(env.XDG_CACHE_HOME, ".cache"),
   };
+}
+
+export function userConfigFile(env: Environment): string {
+  return join(xdgFolder(env.XDG_CONFIG_HOME, join(foldersOf(env).home, ".config")), "config.yaml");
+}
+
+/** The XDG specification says to ignore a relative value. */
+function xdgFolder(value: string | undefined, fallback: string): string {
+  return join(value && isAbsolute(value) ? value : fallback, "harness");
 }

@@ -14,7 +14,7 @@ function runtimeHelp(forWorkflow: boolean): string {
 }
 
 export const AGENT_OPTIONS: Table<AgentRequest> = {
-  prompt: option(is.text, { heading: "Agent:" })
+  prompt: option(is.text, { job: true, heading: "Agent:" })
     .flag("-p, --prompt <text>", "run once with this prompt, and exit")
     .key("spec.agent.prompt", "Run once with this prompt."),
   name: option(is.word)
@@ -32,10 +32,10 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   args: option(arrayOf(is.anyText))
     .noFlag("They follow --.")
     .key("spec.agent.args", "Passed on to the agent's own command line."),
-  json: option(is.toggle)
+  json: option(is.toggle, { job: true })
     .flag("--json", "print a one-shot run's events as JSON Lines")
     .key("spec.agent.json", "Print events as JSON Lines in place of the answer."),
-  resume: option(is.word, { needs: "resume" })
+  resume: option(is.word, { job: true, needs: "resume" })
     .flag("--resume <id>", "continue the conversation of an earlier --json run")
     .key("spec.agent.resume", "The id of a conversation to continue."),
   maxTokens: option(is.amount)
@@ -120,10 +120,10 @@ export const OPTIONS = {
   agent: option(mappingOf<AgentRequest>("An agent", shapesOf(AGENT_OPTIONS)))
     .noFlag("Each of its options has one.")
     .key("spec.agent"),
-  command: option(is.commandLine)
+  command: option(is.commandLine, { job: true })
     .noFlag("It follows --.")
     .key("spec.command", "In place of an agent: a program and its arguments, or a script."),
-  entrypoint: option(is.word, { forWorkflow: true })
+  entrypoint: option(is.word, { job: true, forWorkflow: true })
     .flag("--entrypoint <program>", "run this program in the same sandbox, in place of the file's")
     .key("spec.sandbox.entrypoint", "Replaces the image's entry point, or the agent's program."),
   workspace: option(is.hostPath, { needs: "mounts" })
@@ -135,7 +135,7 @@ export const OPTIONS = {
   draft: option(is.toggle, { takenBy: ["sessions"] })
     .flag("--draft", "work on a private copy of the folder; read it with `diff`, take it with `accept`")
     .key("spec.sandbox.draft", "Work on a private copy of the workspace, which `harness accept` takes back."),
-  from: option(is.word)
+  from: option(is.word, { job: true })
     .flag("--from <run>", "go on in the draft that this run has left")
     .key("spec.sandbox.from", "Go on in the draft that this run has left."),
   file: option(is.hostPath, { forWorkflow: false, needs: "mounts" })
@@ -165,18 +165,22 @@ export const OPTIONS = {
   setupEgress: option(is.allowlist, { locks: true, takenBy: ["sessions"] })
     .flag("--setup-egress <list>", "hosts that only the set-up command may reach; repeatable")
     .key("spec.setup.egress", "Allowlist entries that hold only while it runs."),
-  keepAs: option(is.word, { needs: "keep" })
+  keepAs: option(is.word, { job: true, needs: "keep" })
     .noFlag("A kept sandbox is taken up again by the same description, which a file holds.")
     .key("spec.sandbox.keep", "Keep the stopped sandbox under metadata.name, and take it up again next time."),
   restart: option(is.oneOf(["never", "always"], "restart policy"), {
+    job: true,
     needs: (policy) => (policy === "always" ? "cluster" : undefined),
   })
     .noFlag("Only a workflow file runs in a cluster.")
     .key("spec.sandbox.restart", "On Kubernetes, always makes a Deployment in place of a Job."),
-  target: option(mappingOf<ClusterTarget>("A target", { context: is.word, namespace: is.word }), { needs: "cluster" })
+  target: option(mappingOf<ClusterTarget>("A target", { context: is.word, namespace: is.word }), {
+    job: true,
+    needs: "cluster",
+  })
     .noFlag("Only a workflow file runs in a cluster.")
     .key("spec.target", "Where a Kubernetes run goes."),
-  detach: option(is.toggle)
+  detach: option(is.toggle, { job: true })
     .flag("-d, --detach", "run in the background, and print the run's id once the program has started")
     .key("spec.detach", "Run in a background process, which outlives the terminal."),
   timeoutMs: option(is.timeLimit, { heading: "Limits:" })
@@ -209,7 +213,7 @@ export const OPTIONS = {
   auditLog: option(is.outputPath, { takenBy: ["gateway"] })
     .flag("--audit-log <file>", "write the audit log here; /dev/stdout works")
     .key("spec.output.auditLog", "Write the audit log here."),
-  resultFile: option(is.outputPath)
+  resultFile: option(is.outputPath, { job: true })
     .flag("--result-file <file>", "write the outcome as JSON to this new file")
     .key("spec.output.resultFile", "Write the outcome as JSON to this new file."),
 } satisfies Table<RunSpec>;

@@ -29,6 +29,8 @@ interface Traits<Value, Who extends Taker = Taker> {
   needs?: Feature | { of(value: Value): Feature | undefined }["of"];
   /** The flag adds to the file's list: replacing it could expose a secret, or remove what the program relies on. */
   addsToFile?: true;
+  /** It describes one job, so a file of defaults does not supply it. */
+  job?: true;
   /** Variables of the environment that beat the file. */
   outrankedBy?: string[];
 }

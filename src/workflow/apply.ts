@@ -4,13 +4,13 @@ import { type HostOptions, OPTION_SHAPES, type RunOptions, type SettledOptions, 
 import type { RunResult } from "../run/result-file.js";
 import { type Progress, pendingRun, type Run, startDetached, startRunFrom } from "../run/run.js";
 import { checkKeys } from "../spec/check-spec.js";
+import { VariableMask } from "../spec/file/variables.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { LoadOptions, Workflow } from "./load.js";
 import type { Overrides } from "./overrides.js";
 import { layOutSource } from "./source/layout.js";
 import { type PreparedSource, prepareSource } from "./source/prepare.js";
-import { VariableMask } from "./variables.js";
 
 /** What the background process of a detached run needs of a workflow, so that the file is read only once. */
 interface LoadedWorkflow extends Workflow {

@@ -4,14 +4,14 @@ import { locatorFor } from "../host/paths.js";
 import { refuseUnsupported, requestedRuntime } from "../plan/choose-runtime.js";
 import { can } from "../runtimes/catalog.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
+import { YamlDocument } from "../spec/file/document.js";
+import { fillVariables, VariableMask } from "../spec/file/variables.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
-import { WorkflowDocument } from "./file/document.js";
-import { readWorkflow } from "./file/format.js";
+import { readWorkflow } from "./format.js";
 import { type Overrides, withOverrides } from "./overrides.js";
 import { readPayloads } from "./payloads.js";
 import { usesDraft } from "./source/layout.js";
 import { readSource, type Source } from "./source/source.js";
-import { fillVariables, VariableMask } from "./variables.js";
 
 export interface LoadOptions extends Overrides {
   cwd: string;
@@ -37,7 +37,7 @@ export class WorkflowLoader {
   readonly #path: string;
   readonly #isStream: boolean;
   readonly #locate: (path: string) => string;
-  #read: { document: WorkflowDocument } | { error: unknown } | undefined;
+  #read: { document: YamlDocument } | { error: unknown } | undefined;
 
   constructor(file: string, options: LoadOptions, mask = new VariableMask()) {
     this.mask = mask;
@@ -95,9 +95,9 @@ export class WorkflowLoader {
 
   readonly #fill = (text: string): string => fillVariables(text, this.#options.env, this.mask);
 
-  #document(): WorkflowDocument {
+  #document(): YamlDocument {
     try {
-      this.#read ??= { document: new WorkflowDocument(this.#path, this.#options.text) };
+      this.#read ??= { document: new YamlDocument(this.#path, "workflow file", this.#options.text) };
     } catch (error) {
       this.#read = { error };
     }

@@ -3,7 +3,7 @@ import { join, posix } from "node:path";
 import { causeOf, invalidInput } from "../errors.js";
 import { expandHome } from "../host/paths.js";
 import { SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { WrittenPayload } from "./file/format.js";
+import type { WrittenPayload } from "./format.js";
 
 const MAX_BYTES = 64_000_000;
 

@@ -12,10 +12,10 @@ import { type PlannedRun, plan } from "../plan/plan.js";
 import { can, ENGINE } from "../runtimes/catalog.js";
 import type { Mount, NetworkPlan, PublishedPort, ResourceLimits, RuntimeName } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
+import type { VariableMask } from "../spec/file/variables.js";
 import type { RunSpec } from "../spec/spec.js";
 import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
 import { layOutSource, type SourceLayout } from "./source/layout.js";
-import type { VariableMask } from "./variables.js";
 
 /** What `apply` would do. It holds real secrets: see `viewOf` for what may be shown. */
 export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv"> {

@@ -8,7 +8,7 @@ import type { AgentRequest } from "../../src/agents/request.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../../src/cli/run-flags.js";
 import { OPTIONS } from "../../src/spec/options.js";
 import type { LoadedSpec } from "../../src/spec/spec.js";
-import { jsonSchema } from "../../src/workflow/file/format.js";
+import { jsonSchema } from "../../src/workflow/format.js";
 import { CHECKOUT } from "../support/lab.js";
 import { load, ref, workflow } from "./files.js";
 

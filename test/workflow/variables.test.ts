@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { VariableMask } from "../../src/workflow/variables.js";
+import { VariableMask } from "../../src/spec/file/variables.js";
 import { ref } from "./files.js";
 
 it("hides a short value only where it stands alone", () => {

@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { invalidInput } from "../../errors.js";
 import { type Repository, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
-import type { WrittenSource } from "../file/format.js";
+import type { WrittenSource } from "../format.js";
 
 export type Source = Repository;
 

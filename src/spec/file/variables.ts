@@ -1,6 +1,6 @@
 /** Fills in a file's `${NAME}` variables. Their values may be secret, so plans and messages show `${NAME}` instead. */
-import { HarnessError, invalidInput, messageOf } from "../errors.js";
-import type { Environment } from "../host/environment.js";
+import { HarnessError, invalidInput, messageOf } from "../../errors.js";
+import type { Environment } from "../../host/environment.js";
 
 /** A shorter value turns up inside other words by chance, so it is hidden only where it stands alone. */
 const DISTINCT_LENGTH = 8;

@@ -1,9 +1,9 @@
-/** A workflow file as YAML: its values, and the line that each came from. No message quotes the file's values. */
+/** A YAML file: its values, and the line that each came from. No message quotes the file's values. */
 
 import { Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, visit } from "yaml";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { readTextFile } from "../../host/text-file.js";
-import type { KeyPath } from "../../spec/shapes.js";
+import type { KeyPath } from "../shapes.js";
 
 export const MAX_BYTES = 1_000_000;
 const QUOTE = `Put a value in quotes if it starts with ! * @ or &, holds ": ", or has \${NAME} inside [ ] or { }.`;
@@ -21,17 +21,18 @@ const PASTED: [mark: RegExp, fix: string][] = [
   [/^[ -]*(?:[\w.]+:)?\u00a0/, "The line has a no-break space, which YAML does not take for a space. Type it again."],
 ];
 
-export class WorkflowDocument {
-  readonly #path: string;
+export class YamlDocument {
+  readonly path: string;
   readonly #text: string;
   readonly #lines = new LineCounter();
   readonly #document: Document;
 
-  constructor(path: string, text = readTextFile(path, "workflow file")) {
-    this.#path = path;
+  /** `kind` names the file in errors, as in "workflow file". */
+  constructor(path: string, kind: string, text = readTextFile(path, kind)) {
+    this.path = path;
     this.#text = text;
     if (Buffer.byteLength(text) > MAX_BYTES) {
-      throw invalidInput(`The workflow file ${path} is larger than 1 MB.`, "Give large payloads as files.");
+      throw invalidInput(`The ${kind} ${path} is larger than 1 MB.`, "Give large payloads and lists as files.");
     }
     const documents = parseAllDocuments(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
     const [fault] = documents.flatMap(({ errors }) => errors);
@@ -40,7 +41,7 @@ export class WorkflowDocument {
       throw this.#errorAt(fault.pos[0], cause, fix);
     }
     const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
-    if (second) throw this.#errorAt(second.range[0], "a second document starts here.", "Give each run its own file.");
+    if (second) throw this.#errorAt(second.range[0], "a second document starts here.", "Give each its own file.");
     this.#document = first ?? new Document({});
   }
 
@@ -51,7 +52,7 @@ export class WorkflowDocument {
   }
 
   /** Plain data in which each scalar is the text that was written, passed through `fill`, or null where there is none. */
-  values(fill: (text: string) => string): unknown {
+  values(fill = (text: string): string => text): unknown {
     const document = this.#document.clone();
     visit(document, {
       Alias: (_, node) => {
@@ -98,6 +99,6 @@ export class WorkflowDocument {
     const line = this.#lines.linePos(offset ?? 0).line || 1;
     const written = this.#text.split("\n")[line - 1] ?? "";
     const [, hint = fix] = PASTED.find(([mark]) => mark.test(written)) ?? [];
-    return invalidInput(`${this.#path}:${line}: ${cause}`, hint);
+    return invalidInput(`${this.path}:${line}: ${cause}`, hint);
   }
 }
