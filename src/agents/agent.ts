@@ -6,6 +6,10 @@ import type { ModelChoice, Variables } from "./model.js";
 /** Generated files are put outside the home, so that they never collide with the user's own files. */
 export const GENERATED_FOLDER = "/etc/harness";
 
+/** The levels of `--effort`, lowest first. Each agent takes some of them. */
+export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+export type Effort = (typeof EFFORTS)[number];
+
 export interface Agent {
   name: string;
   description: string;
@@ -21,6 +25,10 @@ export interface Agent {
   context?: { folder: string; reads?: string };
   /** The limits that can be kept without a gateway, because its events report usage while it runs. */
   limits: readonly Limit[];
+  /** The levels of `--effort` that it takes. */
+  efforts?: readonly Effort[];
+  /** Whether it can fork a conversation of its own history. harness forks one that has its own folder by copying that. */
+  forks?: boolean;
   launch(options: LaunchOptions): Launch;
   /** Starts it as a server of the Agent Client Protocol on stdio. `prompt` and `resume` travel in the protocol. */
   acp?(options: LaunchOptions): Launch;
@@ -41,7 +49,10 @@ export interface LaunchOptions {
   /** Whether the sandbox's network is restricted by an allowlist. */
   locked: boolean;
   /** A conversation to continue: the one with the agent's own id, or else the only one in its folder. */
-  resume?: { id?: string };
+  resume?: { id?: string; fork?: boolean };
+  /** The id of the conversation whose folder this one's is a copy of. */
+  forkOf?: string;
+  effort?: Effort;
   /** The id, a UUID, of a conversation that has a folder of its own. */
   conversationId?: string;
   budgetUsd?: number;

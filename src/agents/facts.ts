@@ -3,6 +3,8 @@ import { type Stats, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Folders } from "../host/environment.js";
 import { realPath } from "../host/paths.js";
+import type { SandboxFile } from "../runtimes/plan.js";
+import { readAttachments } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import { type Conversation, findConversation, findProject, type Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
@@ -16,6 +18,9 @@ export interface AgentFacts {
   project?: Project;
   /** The conversation that the request names, or else a new one. */
   conversation?: Conversation;
+  /** The new conversation that `--fork` makes of it. */
+  fork?: Conversation;
+  attachments: SandboxFile[];
   skills: HomeEntry[];
   contextFiles: HomeEntry[];
   /** Whether the workspace has the `.harness/` folder in which state used to be kept. */
@@ -34,15 +39,23 @@ export interface AgentLocation {
   /** A real path. */
   workspace: string;
   singleFile: boolean;
+  /** Makes a path of the request absolute. */
+  locate(path: string): string;
 }
 
 /** Reads, and changes nothing. */
-export function gatherAgentFacts(request: AgentRequest, { folders, workspace, singleFile }: AgentLocation): AgentFacts {
+export function gatherAgentFacts(request: AgentRequest, location: AgentLocation): AgentFacts {
+  const { folders, workspace, singleFile, locate } = location;
   const inHome = (path: string): HomeEntry => ({ path, source: realPath(join(folders.home, path)) });
   const project = singleFile ? undefined : findProject(workspace, folders);
+  const conversationOf = (id: string): Conversation | undefined =>
+    project && findConversation(project, findAgent(request.name).name, id);
+  const conversation = conversationOf(request.resume ?? randomUUID());
   return {
     project,
-    conversation: project && findConversation(project, findAgent(request.name).name, request.resume ?? randomUUID()),
+    conversation,
+    fork: request.fork && conversation?.exists ? conversationOf(randomUUID()) : undefined,
+    attachments: readAttachments((request.attachments ?? []).map(locate)),
     skills: SKILL_FOLDERS.map(inHome).filter(({ source }) => statOf(source)?.isDirectory()),
     contextFiles: CONTEXT_FILES.map(inHome).filter(({ source }) => statOf(source)?.isFile()),
     hasOldState: !singleFile && statOf(join(workspace, ".harness"))?.isDirectory() === true,

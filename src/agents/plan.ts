@@ -3,6 +3,7 @@ import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/u
 import { PROVIDERS, type Provider, providersWithCredentials, providersWithKeys } from "../egress/providers.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
 import type { Agent, Launch, Limit } from "./agent.js";
+import { attachmentNote } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
 import {
@@ -61,12 +62,14 @@ export interface AgentPlan {
   state?: KeptState;
   /** Present when the run's conversation is kept in a folder of its own. */
   conversation?: Conversation;
+  /** The conversation of which `conversation` starts as a copy. */
+  origin?: Conversation;
 }
 
 /** Pure: it reads nothing but its arguments. */
 export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const { request, variables, pipedStdin, locked } = input;
-  const { prompt: text, args = [] } = request;
+  const { effort, args = [] } = request;
   const agent = findAgent(request.name);
   const model = chooseModel(agent, input);
   const { metered } = input;
@@ -76,10 +79,12 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const { maxTokens, budgetUsd } = ownLimits(agent, input);
   const { resume, ...home } = planHome(agent, request, facts);
   const output = outputOf({ ...request, maxTokens, budgetUsd });
+  const { text, instructions } = withAttachments(input, facts);
   const prompt = text === undefined ? undefined : { text, fitsArgument: fitsArgument(text) };
   const events = output !== "direct";
   const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, isMetered, args };
-  const launch = agent.launch({ ...options, conversationId: home.conversation?.id, instructions: input.instructions });
+  const ids = { conversationId: home.conversation?.id, forkOf: home.origin?.id };
+  const launch = agent.launch({ ...options, ...ids, effort, instructions });
   return {
     agent: agent.name,
     program: {
@@ -89,15 +94,31 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
       stdin: !prompt || pipedStdin || launch.input !== undefined,
     },
     ...home,
-    files: launch.files ?? [],
+    files: [...(launch.files ?? []), ...facts.attachments],
     model: usableProviders(agent).length > 0 ? destinationOf(model, launch) : undefined,
     lacksKey: lacksKey(agent, model, variables),
-    notices: [...keyNotices(agent, model, variables), ...oldStateNotices(agent, facts)],
+    notices: [...keyNotices(agent, model, variables), ...oldStateNotices(agent, facts), ...forkNotices(request, facts)],
     oneShot: prompt !== undefined,
     input: launch.input === undefined ? undefined : { text: launch.input, thenStdin: pipedStdin },
     output,
     limits: { maxTokens, budgetUsd },
   };
+}
+
+/** A run without a prompt names its attachments in the agent's instructions. */
+function withAttachments(
+  { request, instructions }: AgentInput,
+  facts: AgentFacts,
+): { text?: string; instructions?: string } {
+  const note = attachmentNote(facts.attachments);
+  const withNote = (text?: string): string | undefined => [text, note].filter(Boolean).join("\n\n") || undefined;
+  return request.prompt === undefined
+    ? { instructions: withNote(instructions) }
+    : { text: withNote(request.prompt), instructions };
+}
+
+function forkNotices({ json }: AgentRequest, { fork }: AgentFacts): string[] {
+  return fork && !json ? [`The fork is the conversation ${fork.id}.`] : [];
 }
 
 function chooseModel(agent: Agent, { request, variables, offersKeys }: AgentInput): ModelChoice {

@@ -1,16 +1,17 @@
-import { lchownSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
+import { lchownSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import { errnoOf, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { dialLoopback } from "../host/loopback.js";
 import type { Plan } from "../runtimes/plan.js";
 import type { AgentPlan } from "./plan.js";
-import { claimProject } from "./project.js";
+import { claimProject, copyConversation } from "./project.js";
 import type { KeptState, StateEntry } from "./state.js";
 
 /** Does what an agent's plan needs of the user's machine before a sandbox starts. */
 export async function prepareAgent(plan: AgentPlan, { user }: Pick<Plan, "user">): Promise<void> {
   if (plan.model?.local && plan.model.host === MACHINE_HOST) await checkLocalModel(plan.model.port);
-  if (plan.state) makeState(plan.state, user);
+  if (plan.state) makeState(plan.state, plan, user);
 }
 
 export async function checkLocalModel(port: number): Promise<void> {
@@ -26,14 +27,15 @@ export async function checkLocalModel(port: number): Promise<void> {
   }
 }
 
-function makeState({ project, entries }: KeptState, user: Plan["user"]): void {
+function makeState({ project, entries }: KeptState, { origin, conversation }: AgentPlan, user: Plan["user"]): void {
   try {
     claimProject(project);
-    for (const entry of entries) {
-      makeEntry(entry);
-      // When root starts a run, the sandbox runs as the workspace's owner.
-      if (process.getuid?.() === 0) lchownSync(entry.path, user.uid, user.gid);
-    }
+    if (origin && conversation) copyConversation(origin, conversation);
+    for (const entry of entries) makeEntry(entry);
+    // When root starts a run, the sandbox runs as the workspace's owner.
+    if (process.getuid?.() !== 0) return;
+    const copied = origin && conversation ? pathsUnder(conversation.folder) : [];
+    for (const path of [...entries.map((entry) => entry.path), ...copied]) lchownSync(path, user.uid, user.gid);
   } catch (error) {
     if (error instanceof HarnessError) throw error;
     throw new HarnessError("unavailable", `Cannot keep the agent's state: ${messageOf(error)}.`, {
@@ -41,6 +43,13 @@ function makeState({ project, entries }: KeptState, user: Plan["user"]): void {
       cause: error,
     });
   }
+}
+
+function pathsUnder(folder: string): string[] {
+  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+    const path = join(folder, entry.name);
+    return entry.isDirectory() ? [path, ...pathsUnder(path)] : [path];
+  });
 }
 
 /** Never follows a link: an agent could plant one to make the next sandbox mount its target. */

@@ -1,6 +1,6 @@
 /** Finds the folders in which agents keep a workspace's state and conversations. */
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { amountAt } from "../../gateway/protocol/json-paths.js";
 import { addUsage, NO_USAGE, type Usage, usageFrom } from "../../gateway/protocol/usage.js";
@@ -64,6 +64,16 @@ export function findConversation(project: Project, agent: string, id: string): C
   if (!CONVERSATION_ID.test(id)) return undefined;
   const folder = join(project.folder, "conversations", agent, id);
   return { id, folder, exists: existsSync(folder), used: readUsage(folder) };
+}
+
+/** Links are copied as links, and sockets and pipes are left out: an agent has written this folder. */
+export function copyConversation(origin: Conversation, copy: Conversation): void {
+  const filter = (path: string): boolean => {
+    const found = lstatSync(path);
+    return found.isFile() || found.isDirectory() || found.isSymbolicLink();
+  };
+  cpSync(origin.folder, copy.folder, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, filter });
+  recordUsage(copy, NO_USAGE);
 }
 
 export function recordUsage({ folder, used }: Conversation, usage: Usage): void {

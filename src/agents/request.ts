@@ -1,5 +1,5 @@
 import { HarnessError, invalidInput } from "../errors.js";
-import type { Agent, Limit } from "./agent.js";
+import type { Agent, Effort, Limit } from "./agent.js";
 
 export const CONVERSATION_ID = /^\w[\w-]{0,127}$/;
 export const MAX_PROMPT_BYTES = 16_000_000;
@@ -11,6 +11,10 @@ export interface AgentRequest {
   /** Makes the run one-shot. Without it the agent is interactive. */
   prompt?: string;
   model?: string;
+  /** How hard the model thinks. */
+  effort?: Effort;
+  /** Files that are copied into the sandbox, and named in the prompt. */
+  attachments?: string[];
   /** A local server that speaks the OpenAI API. The default is LM Studio's. */
   modelUrl?: string;
   /** Use the local model even though env files are given. */
@@ -19,6 +23,8 @@ export interface AgentRequest {
   args?: string[];
   /** The id of a conversation to continue. */
   resume?: string;
+  /** With `resume`, continue a copy and leave the conversation as it is. */
+  fork?: boolean;
   /** Keep no state between runs. */
   ephemeral?: boolean;
   /** Mount the user's skills. The default is true. */
@@ -68,12 +74,28 @@ export function checkRequest(request: AgentRequest, agent: Agent, { isMetered, i
   if (resume !== undefined && !agent.conversations) {
     throw new HarnessError("unsupported", `${agent.name} has no conversations.`, { fix: "Leave --resume out." });
   }
+  if (request.fork && resume === undefined) {
+    throw invalidInput("--fork needs a conversation to copy.", "Name one with --resume.");
+  }
+  if (request.attachments?.length && agent.providers.length === 0) {
+    throw new HarnessError("unsupported", `${agent.name} has no model to show an attachment to.`, {
+      fix: "Mount the file with -v.",
+    });
+  }
+  checkEffort(request.effort, agent);
   if (!isMetered) for (const limit of ["maxTokens", "budgetUsd"] as const) checkLimit(limit, request, agent);
   if (request.budgetUsd !== undefined && isUnpriced) {
     throw new HarnessError("unsupported", "A local model has no price, so --budget cannot be kept.", {
       fix: "Use --max-tokens or --timeout, or lock the run and give a price with --price MODEL=INPUT,OUTPUT.",
     });
   }
+}
+
+function checkEffort(effort: Effort | undefined, { name, efforts = [] }: Agent): void {
+  if (effort === undefined || efforts.includes(effort)) return;
+  throw new HarnessError("unsupported", `${name} cannot do --effort${efforts.length > 0 ? ` ${effort}` : ""}.`, {
+    fix: efforts.length > 0 ? `Choose from: ${efforts.join(", ")}.` : "Leave it out.",
+  });
 }
 
 function checkLimit(limit: Limit, request: AgentRequest, agent: Agent): void {

@@ -16,6 +16,8 @@ export interface HomePlan {
   mounts: Mount[];
   state?: KeptState;
   conversation?: Conversation;
+  /** The conversation of which `conversation` starts as a copy. */
+  origin?: Conversation;
   resume?: LaunchOptions["resume"];
 }
 
@@ -47,7 +49,7 @@ function planKept(
   request: AgentRequest,
   facts: AgentFacts,
 ): Omit<HomePlan, "mounts"> & { kept: BindMount[] } {
-  const { project, conversation } = facts;
+  const { project, conversation, fork } = facts;
   const interactive = request.prompt === undefined;
   if (request.resume !== undefined && (request.ephemeral || !project)) {
     throw invalidInput(
@@ -56,15 +58,26 @@ function planKept(
     );
   }
   if (request.ephemeral || !project) return { kept: [] };
+  if (agent.conversations && conversation && fork) {
+    const kept = [bind(fork.folder, agent.conversations, false)];
+    return { kept, conversation: { ...fork, used: conversation.used }, origin: conversation, resume: {} };
+  }
   if (agent.conversations && conversation && (conversation.exists || (request.json && request.resume === undefined))) {
     const kept = [bind(conversation.folder, agent.conversations, false)];
     return { kept, conversation, resume: conversation.exists ? {} : undefined };
   }
-  if (interactive)
-    return { kept: projectMounts(agent, project), resume: request.resume ? { id: request.resume } : undefined };
+  if (interactive) return { kept: projectMounts(agent, project), resume: ownConversation(agent, request) };
   if (request.resume === undefined) return { kept: [] };
   throw new HarnessError("not-found", `This workspace has no ${agent.name} conversation ${request.resume}.`, {
     fix: 'Give the "conversation" of an earlier --json run, in the same folder and with the same agent.',
+  });
+}
+
+/** A conversation in the agent's own history, which harness cannot copy. */
+function ownConversation({ name, forks }: Agent, { resume: id, fork }: AgentRequest): LaunchOptions["resume"] {
+  if (!fork || forks) return id ? { id, fork } : undefined;
+  throw new HarnessError("unsupported", `${name} cannot fork a conversation of its own history.`, {
+    fix: 'Give the "conversation" of an earlier --json run, or leave --fork out.',
   });
 }
 

@@ -31,7 +31,7 @@ export function refuseGarbled(value: string, place: string): void {
 }
 
 /** Reads in pieces, because a pipe or a device has no size to check beforehand. */
-function readBounded(path: string, kind: string): Buffer {
+export function readBounded(path: string, kind: string): Buffer {
   const pieces: Buffer[] = [];
   let size = 0;
   let descriptor: number | undefined;

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import type { AgentFacts } from "../agents/facts.js";
+import type { AgentFacts, AgentLocation } from "../agents/facts.js";
 import { lockFileFor } from "../audit/lock.js";
 import { defaultLogFile } from "../audit/store.js";
 import { type EgressList, type ListContext, readEgress } from "../egress/list.js";
@@ -73,7 +73,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const context: ListContext = { ...caller, variables };
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
-  const agent = await agentFacts(spec, folders, place.workspace);
+  const agent = await agentFacts(spec, { folders, workspace: place.workspace, locate });
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
@@ -111,10 +111,10 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   return { ...facts, ...guards };
 }
 
-async function agentFacts(spec: RunSpec, folders: Folders, workspace: string): Promise<AgentFacts | undefined> {
+async function agentFacts(spec: RunSpec, location: Omit<AgentLocation, "singleFile">): Promise<AgentFacts | undefined> {
   if (!spec.agent) return undefined;
   const { gatherAgentFacts } = await import("../agents/facts.js");
-  return gatherAgentFacts(spec.agent, { folders, workspace, singleFile: spec.file !== undefined });
+  return gatherAgentFacts(spec.agent, { ...location, singleFile: spec.file !== undefined });
 }
 
 async function draftFacts(

@@ -19,7 +19,7 @@ export async function prepareDraft(
   return (await WORKSPACE_MODULES.use()).useDraft(facts.draft, {
     runId: facts.runId,
     name: spec.name,
-    conversation: facts.agent?.conversation,
+    conversation: facts.agent?.fork ?? facts.agent?.conversation,
     hidden: spec.resultFile ? [...hidden, realPath(locate(spec.resultFile))] : hidden,
     settings: [...named, ...facts.egress.files, ...facts.setupList.files],
     mounts: plan.mounts,

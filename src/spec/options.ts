@@ -1,5 +1,6 @@
 /** The table of options. The flags, the keys of `harness.yaml` and the library's checks are all made from it. */
 
+import { EFFORTS } from "../agents/agent.js";
 import type { AgentRequest } from "../agents/request.js";
 import { can, RUNTIME_NAMES } from "../runtimes/catalog.js";
 import type { ClusterTarget } from "../runtimes/plan.js";
@@ -23,6 +24,12 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   model: option(is.word)
     .flag("-m, --model <name>", "the model, as in qwen/qwen3.5-9b or anthropic/claude-sonnet-4-6")
     .key("spec.agent.model"),
+  effort: option(is.oneOf(EFFORTS, "effort"))
+    .flag("--effort <level>", `how hard the model thinks: ${EFFORTS.join(", ")}`)
+    .key("spec.agent.effort", "How hard the model thinks."),
+  attachments: option(listOf(is.hostPath))
+    .flag("--attachment <file>", "copy this file into the sandbox, and name it in the prompt; repeatable")
+    .key("spec.agent.attachments", "Files that are copied into the sandbox, and named in the prompt."),
   local: option(is.toggle)
     .flag("--local", "use the local model even with -e")
     .key("spec.agent.local", "Use the local model even though keys are given."),
@@ -38,6 +45,9 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   resume: option(is.word, { job: true, needs: "resume" })
     .flag("--resume <id>", "continue the conversation of an earlier --json run")
     .key("spec.agent.resume", "The id of a conversation to continue."),
+  fork: option(is.toggle, { needs: "resume" })
+    .flag("--fork", "with --resume, continue a copy and leave the conversation as it is")
+    .key("spec.agent.fork", "With resume, continue a copy and leave the conversation as it is."),
   maxTokens: option(is.amount)
     .noFlag("--max-tokens sets the run's own limit.")
     .key("spec.agent.maxTokens", "End the run after this many tokens."),

@@ -39,6 +39,27 @@ describe("a command line", () => {
   });
 });
 
+describe("attachments", () => {
+  const user = newUser({ "src/app/a.png": "\uFEFFone\r\n", "b/a.png": "two" });
+  const attachments = ["a.png", "../../b/a.png", "./a.png"];
+  const paths = ["/etc/harness/attachments/a.png", "/etc/harness/attachments/2.d/a.png"];
+  const note = `The user has attached these files:\n- ${paths.join("\n- ")}`;
+
+  it("are copied byte for byte, each once, and named after the prompt", () => {
+    const { files, program } = user.plan({ name: "claude", prompt: "Look", attachments });
+    expect(files.map(({ path, content }) => [path, String(content)])).toEqual([
+      [paths[0], "\uFEFFone\r\n"],
+      [paths[1], "two"],
+    ]);
+    expect(program.argv.at(-1)).toBe(`Look\n\n${note}`);
+  });
+
+  it("are named in the instructions of an interactive run", () => {
+    const { argv } = user.plan({ name: "claude", attachments }, { instructions: "Rules." }).program;
+    expect(argv.slice(-2)).toEqual(["--append-system-prompt", `Rules.\n\n${note}`]);
+  });
+});
+
 describe("local mode", () => {
   it("is LM Studio on the user's machine, unless there are env files", () => {
     const local = { host: "host.docker.internal", port: 1234, local: true };
@@ -160,6 +181,14 @@ describe("a request that cannot be honoured", () => {
     [{ prompt: "p", resume: "abc", ephemeral: true }, "invalid-input", /--ephemeral/],
     [{ prompt: "p", resume: "abc" }, "not-found", /no pi conversation abc/],
     [{ prompt: "p", name: "shell", resume: "abc" }, "unsupported", /no conversations/],
+    [{ prompt: "p", fork: true }, "invalid-input", /--fork needs/],
+    [{ name: "hermes", resume: "abc", fork: true }, "unsupported", /cannot fork/],
+    [{ name: "shell", effort: "low" }, "unsupported", /cannot do --effort\.$/],
+    [{ name: "claude", effort: "none" }, "unsupported", /cannot do --effort none/],
+    [{ name: "shell", attachments: [import.meta.filename] }, "unsupported", /attachment/],
+    [{ attachments: ["absent.png"] }, "invalid-input", /attachment.*no such file/],
+    [{ attachments: ["."] }, "invalid-input", /attachment.*it is a folder/],
+    [{ attachments: Array.from({ length: 21 }, (_, index) => `${index}`) }, "invalid-input", /more than 20/],
     [{ prompt: "p", name: "codex", maxTokens: 5 }, "unsupported", /--max-tokens/],
     [{ prompt: "p", name: "hermes", budgetUsd: 5 }, "unsupported", /--budget/],
     [{ prompt: "p", local: true, budgetUsd: 5 }, "unsupported", /no price/],

@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { gatherAgentFacts } from "../../src/agents/facts.js";
 import { type AgentInput, type AgentPlan, planAgent } from "../../src/agents/plan.js";
 import type { AgentRequest } from "../../src/agents/request.js";
@@ -22,7 +22,8 @@ export function newUser(files: Files = {}) {
       pipedStdin: false,
       locked: false,
     };
-    return planAgent({ request, ...defaults, ...input }, gatherAgentFacts(request, { folders, workspace, singleFile }));
+    const location = { folders, workspace, singleFile, locate: (path: string) => resolve(workspace, path) };
+    return planAgent({ request, ...defaults, ...input }, gatherAgentFacts(request, location));
   };
   return { home, data: folders.data, project: join(folders.data, "_src_app"), plan };
 }

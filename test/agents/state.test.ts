@@ -1,4 +1,14 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { AGENTS } from "../../src/agents/catalog.js";
@@ -139,6 +149,26 @@ describe("a --json run's conversation", () => {
     }
     expect(() => user.plan({ name: "claude", prompt: "p", resume }, cloud)).toThrow(/no claude conversation/);
     expect(() => user.plan({ prompt: "p", resume }, { ...cloud, workspace: "/srv/other" })).toThrow(/no pi conv/);
+  });
+
+  it("is forked into a copy, with links as links, which later runs continue apart", async () => {
+    const user = newUser();
+    const request = { name: "claude", prompt: "p", json: true };
+    const first = user.plan(request, cloud);
+    await prepare(first);
+    const { id, folder } = first.conversation;
+    writeFileSync(join(folder, "turns"), "one");
+    symlinkSync(user.home, join(folder, "link"));
+    const fork = user.plan({ ...request, resume: id, fork: true }, cloud);
+    await prepare(fork);
+    const copy = fork.conversation;
+    expect(Object.values(mountsOf(fork))).toEqual([copy.folder]);
+    expect([copy.id === id, readFileSync(join(copy.folder, "turns"), "utf8")]).toEqual([false, "one"]);
+    expect(readlinkSync(join(copy.folder, "link"))).toBe(user.home);
+    expect(fork.program.argv.join(" ")).toContain(`--resume ${id} --fork-session --session-id ${copy.id}`);
+    expect(user.plan({ ...request, resume: copy.id }, cloud).program.argv.join(" ")).toContain(
+      `--resume ${copy.id} --`,
+    );
   });
 
   it("leaves any other id of an interactive run to the agent", () => {

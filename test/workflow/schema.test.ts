@@ -40,6 +40,9 @@ agent:
   local: true
   args: [--depth, 3]
   resume: abc
+  fork: true
+  effort: high
+  attachments: [notes.md]
   ephemeral: true
   skills: false
   contextFiles: false
@@ -78,7 +81,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   const agent: Required<AgentRequest> = {
     ...{ name: "codex", prompt: "go", model: "m", modelUrl: "http://localhost:1/v1", local: true, resume: "abc" },
     ...{ args: ["--depth", "3"], ephemeral: true, skills: false, contextFiles: false, json: true },
-    ...{ maxTokens: 5000, budgetUsd: 2.5 },
+    ...{ maxTokens: 5000, budgetUsd: 2.5, fork: true, effort: "high", attachments: [`${folder}/notes.md`] },
   };
   const expected: Required<Omit<LoadedSpec, "seed">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },

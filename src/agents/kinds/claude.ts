@@ -1,7 +1,7 @@
 import { amountAt, listAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import { NO_USAGE, type Usage } from "../../../gateway/protocol/usage.js";
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
-import { type Agent, option, withPrompt } from "../agent.js";
+import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Outcome, type Reader, type ReaderContext } from "../events.js";
 import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from "../model.js";
 
@@ -19,8 +19,11 @@ export const claude: Agent = {
   conversations: ".claude/projects",
   context: { folder: ".claude", reads: "CLAUDE.md" },
   limits: ["maxTokens", "budgetUsd"],
+  efforts: ["low", "medium", "high", "xhigh", "max"],
+  forks: true,
   reader: claudeReader,
-  launch({ prompt, model, variables, events, resume, conversationId, budgetUsd, instructions, args }) {
+  launch(options) {
+    const { prompt, model, variables, events, effort, budgetUsd, instructions, args } = options;
     const helperKey = prompt || model.local ? undefined : variables.ANTHROPIC_API_KEY;
     return {
       ...withPrompt(
@@ -31,8 +34,8 @@ export const claude: Agent = {
           // Its events give the cost only at the end, so Claude Code must enforce the budget itself.
           ...option("--max-budget-usd", budgetUsd),
           ...option("--model", model.local ? model.name : model.bareName),
-          // Interactively, --continue skips one-shot conversations, so the id is always given.
-          ...option(resume ? "--resume" : "--session-id", resume?.id ?? conversationId),
+          ...option("--effort", effort),
+          ...sessionArguments(options),
           ...(helperKey ? ["--settings", KEY_HELPER] : []),
           ...option("--append-system-prompt", instructions),
           ...args,
@@ -56,6 +59,14 @@ export const claude: Agent = {
     };
   },
 };
+
+/** Interactively, --continue skips one-shot conversations, so each session gets the id of its conversation. */
+function sessionArguments({ resume, conversationId, forkOf }: LaunchOptions): string[] {
+  const named = option("--session-id", conversationId);
+  if (!resume) return named;
+  const resumed = option("--resume", resume.id ?? forkOf ?? conversationId);
+  return resume.fork || forkOf ? [...resumed, "--fork-session", ...named] : resumed;
+}
 
 function localServer({ name, url }: LocalModel, variables: Variables): Record<string, string> {
   return {

@@ -17,9 +17,11 @@ export const codex: Agent = {
   conversations: ".codex/sessions",
   context: { folder: ".codex", reads: "AGENTS.md" },
   limits: [],
+  efforts: ["none", "minimal", "low", "medium", "high", "xhigh", "max"],
+  forks: true,
   reader: codexReader,
   launch(options) {
-    const { prompt, model, variables, events, resume, args } = options;
+    const { prompt, model, variables, events, effort, resume, args } = options;
     const argv = [
       "codex",
       // Its own sandbox needs namespaces, which it cannot make inside ours.
@@ -28,9 +30,10 @@ export const codex: Agent = {
         : ["--sandbox", "danger-full-access"]),
       ...(events ? ["--json"] : []),
       ...option("--model", model.local ? model.name : model.bareName),
+      ...option("--config", effort && `model_reasoning_effort=${effort}`),
       ...args,
-      ...(resume ? ["resume", resume.id ?? "--last"] : []),
-      ...(resume && !prompt ? ["--include-non-interactive"] : []),
+      ...(resume ? [resume.fork ? "fork" : "resume", resume.id ?? "--last"] : []),
+      ...(resume && !resume.fork && !prompt ? ["--include-non-interactive"] : []),
     ];
     return {
       ...withPrompt(argv, prompt),

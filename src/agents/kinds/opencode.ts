@@ -16,6 +16,7 @@ export const opencode: Agent = {
   conversations: ".local/share/opencode",
   context: { folder: ".config/opencode", reads: "AGENTS.md" },
   limits: ["maxTokens", "budgetUsd"],
+  forks: true,
   reader: () => readOpencode,
   launch({ prompt, model, variables, events, locked, resume, instructions, args }) {
     const name = qualifiedName(model);
@@ -27,6 +28,7 @@ export const opencode: Agent = {
       ...(events ? ["--format", "json"] : []),
       ...option("--model", name),
       ...resuming("--session", resume),
+      ...(resume?.fork ? ["--fork"] : []),
       ...args,
     ];
     const config = {

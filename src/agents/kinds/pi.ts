@@ -1,6 +1,6 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { SandboxFile } from "../../runtimes/plan.js";
-import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
+import { type Agent, EFFORTS, type Effort, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
 import { contentAt, type Reader } from "../events.js";
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
@@ -15,8 +15,10 @@ export const pi: Agent = {
   conversations: ".pi/agent/sessions",
   context: { folder: ".pi/agent" },
   limits: ["maxTokens", "budgetUsd"],
+  efforts: EFFORTS,
+  forks: true,
   reader: () => readPi,
-  launch: ({ prompt, pipedStdin, model, variables, events, resume, instructions, args }) => ({
+  launch: ({ prompt, pipedStdin, model, variables, events, effort, resume, instructions, args }) => ({
     ...withPrompt(
       [
         "pi",
@@ -24,7 +26,8 @@ export const pi: Agent = {
         ...(events ? ["--mode", "json"] : []),
         ...modelArguments(model),
         ...option("--extension", instructions && INSTRUCTIONS),
-        ...resuming("--session", resume),
+        ...option("--thinking", effort === "none" ? "off" : effort),
+        ...resuming(resume?.fork ? "--fork" : "--session", resume),
         ...args,
       ],
       prompt,
@@ -36,7 +39,10 @@ export const pi: Agent = {
       PI_TELEMETRY: "0",
       ...keysAs({ GEMINI_API_KEY: "google", ZAI_API_KEY: "zai" }, variables),
     },
-    files: [...(model.local ? [localProvider(model)] : []), ...(instructions ? [promptExtension(instructions)] : [])],
+    files: [
+      ...(model.local ? [localProvider(model, effort)] : []),
+      ...(instructions ? [promptExtension(instructions)] : []),
+    ],
   }),
 };
 
@@ -46,13 +52,18 @@ function modelArguments(model: ModelChoice): string[] {
 }
 
 /** Registers the model through an extension, so that the user's `models.json` stays untouched. */
-function localProvider({ name, url }: LocalModel): SandboxFile {
+function localProvider({ name, url }: LocalModel, effort: Effort | undefined): SandboxFile {
   const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  // pi lowers a level that the model's entry does not list.
+  const thinking = {
+    reasoning: effort !== undefined,
+    thinkingLevelMap: effort && { off: "none", xhigh: "xhigh", max: "max" },
+  };
   const provider = {
     baseUrl: url,
     api: "openai-completions",
     apiKey: `$${MODEL_KEY_VARIABLE}`,
-    models: [{ id: name, name, reasoning: false, input: ["text"], cost, contextWindow: 128_000, maxTokens: 16_384 }],
+    models: [{ id: name, name, ...thinking, input: ["text"], cost, contextWindow: 128_000, maxTokens: 16_384 }],
   };
   return {
     path: EXTENSION,
