@@ -12,7 +12,9 @@ describeInLab("the images that the real Dockerfiles make", () => {
 
   it("give every tool and a writable home to a uid that they do not know", options, async () => {
     const script = `
-      for tool in node npm git gh mise fd rg jq curl; do MISE_OFFLINE=1 "$tool" --version >/dev/null; done
+      for tool in node npm git gh mise fd rg jq curl make cc c++ pkg-config python pip; do MISE_OFFLINE=1 "$tool" --version >/dev/null; done
+      cd /workspace && echo 'int main() {}' >app.c && make -s app && ./app
+      python -m venv env && env/bin/pip --version >/dev/null
       command -v ssh
       touch ~/written && npm prefix --global && node --version`;
     const output = await asStranger(await loadStockImage("shell"), "sh", "-ec", script);
