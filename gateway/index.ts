@@ -5,6 +5,7 @@ import type { Context } from "./context.js";
 import type { FilterServices } from "./filters/filter.js";
 import type { HttpServer } from "./http/server.js";
 import { type GatewayLimits, LIMITS } from "./limits.js";
+import { listenForwarded } from "./listeners/forwarded.js";
 import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
 import { proxyListener } from "./listeners/proxy.js";
 import { TransparentRouting } from "./listeners/transparent.js";
@@ -61,6 +62,7 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
   const [proxyPort] = await Promise.all([
     listeners.listen(placement.address, placement.proxyPort, proxyListener(context)),
     routing?.start(options.searchDomains ?? searchDomains()),
+    ...(placement.forwards ?? []).map((forward) => listenForwarded(context, listeners, forward)),
   ]).catch((error: unknown) => {
     shut("the gateway did not start");
     throw error;

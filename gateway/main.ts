@@ -1,6 +1,7 @@
 /**
  * The gateway as a separate process. With no arguments it speaks the control protocol on stdin and stdout, and exits
  * when stdin ends. `pod NODE_ADDRESS` runs it as a Kubernetes sidecar, and `pod-request` sends that sidecar a request.
+ * `relay ROUTES` is no gateway: it relays ports inside a sandbox's network.
  */
 import { Duplex } from "node:stream";
 import { runSupervised } from "./supervised.js";
@@ -9,6 +10,7 @@ async function run([mode, ...args]: string[]): Promise<void> {
   const { stdin, stdout } = process;
   if (mode === "pod") return (await import("./pod.js")).servePod(stdout, args);
   if (mode === "pod-request") return (await import("./pod.js")).relayRequest(stdin, stdout);
+  if (mode === "relay") return (await import("./relay.js")).serveRelay(JSON.parse(args[0] ?? ""), stdin, stdout);
   return runSupervised(Duplex.from({ readable: stdin, writable: stdout }));
 }
 

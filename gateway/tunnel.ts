@@ -6,6 +6,7 @@ import type { AdmittedConnection, Attempt } from "./admission/connection.js";
 import { type ClientProtocol, rejectClient } from "./admission/refusal.js";
 import type { Context } from "./context.js";
 import { HTTP_PORT, MACHINE_HOST, parseHost, parseTarget, type Reason, type Target, TLS_PORT } from "./policy/index.js";
+import { LOOPBACK_ADDRESSES } from "./protocol/config.js";
 import { type Hello, parseHello } from "./streams/client-hello.js";
 import { closeTogether, relay, type Wire } from "./streams/wire.js";
 
@@ -58,6 +59,14 @@ export function needsServerName({ host, isAddress }: Target): boolean {
   return !isAddress && host !== MACHINE_HOST;
 }
 
+/** Whether a canonical host from inside the stream is the admitted one. */
+export function namesTarget(
+  host: string | undefined,
+  { target, isForwarded }: Pick<Attempt, "target" | "isForwarded">,
+): boolean {
+  return host === target.host || (isForwarded === true && ["localhost", ...LOOPBACK_ADDRESSES].includes(host ?? ""));
+}
+
 /** Returns nothing if the client ends without a byte. */
 async function firstBytes({ limits }: Context, client: Wire, port: number): Promise<Hello | undefined> {
   // On other ports the server may speak first, so the client's first byte has no deadline.
@@ -67,10 +76,11 @@ async function firstBytes({ limits }: Context, client: Wire, port: number): Prom
   return typeof hello === "string" ? { kind: "malformed" } : hello;
 }
 
-function faultIn(hello: Hello, { attempt: { target }, clearance }: AdmittedConnection): Reason | undefined {
+function faultIn(hello: Hello, { attempt, clearance }: AdmittedConnection): Reason | undefined {
+  const { target } = attempt;
   if (hello.kind === "malformed") return "malformed";
   if (hello.kind === "tls" && hello.serverName !== undefined) {
-    return parseHost(hello.serverName) === target.host ? undefined : "sni-mismatch";
+    return namesTarget(parseHost(hello.serverName), attempt) ? undefined : "sni-mismatch";
   }
   const needsName = needsServerName(target) && clearance.verdict.reason !== "open";
   return needsName && (hello.kind === "tls" || target.port === TLS_PORT) ? "sni-mismatch" : undefined;

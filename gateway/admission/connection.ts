@@ -14,6 +14,8 @@ const MAX_LOGGED_PATH = 1024;
 export interface Attempt {
   via: Via;
   target: Target;
+  /** It came to a forwarded port, so the client knows the target as localhost. */
+  isForwarded?: boolean;
   /** Present only for an HTTP request to an inspected host. */
   request?: InspectedRequest;
 }

@@ -6,7 +6,7 @@ import type { Context, Entrance } from "../context.js";
 import { Body } from "../filters/body.js";
 import type { HttpFilter } from "../filters/filter.js";
 import { HTTP_PORT, parseTarget, type Reason, type Target, TLS_PORT } from "../policy/index.js";
-import { needsServerName } from "../tunnel.js";
+import { namesTarget, needsServerName } from "../tunnel.js";
 import type { Header, HeaderList } from "./headers.js";
 
 /** A request as it was parsed, from either version of HTTP. */
@@ -108,7 +108,9 @@ function destinationOf(request: RequestHead, entrance: Entrance): Destination | 
   const hasUsableUrl = urlAuthority === undefined ? entrance.kind !== "proxy" : inUrl !== undefined;
   if (!target || !hasUsableUrl || hostHeaders.length > 1 || !/^\/[^#]*$/.test(path)) return refusal("malformed");
   const names = [authority, urlAuthority ?? authority].map((text) => read(text, target.port));
-  if (!names.every((name) => name?.host === target.host && name.port === target.port)) return refusal("host-mismatch");
+  const asked = entrance.kind === "tunnel" ? entrance.tunnel.attempt : { target };
+  const agrees = (name: Target | undefined): boolean => name?.port === target.port && namesTarget(name.host, asked);
+  if (!names.every(agrees)) return refusal("host-mismatch");
   if (entrance.kind === "direct" && (isSecure || target.port !== HTTP_PORT)) return refusal("host-mismatch");
   if (!isSecure && target.port === TLS_PORT && needsServerName(target)) return refusal("sni-mismatch");
   return { target, isSecure, authority, path };

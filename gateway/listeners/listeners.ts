@@ -86,6 +86,13 @@ export class Listeners {
   }
 }
 
+/** A sandbox may have no IPv6, not even on loopback. A listener on such an address is then left out. */
+export async function unlessWithoutIpv6(address: string, listening: Promise<unknown>): Promise<void> {
+  await listening.catch((error: NodeJS.ErrnoException) => {
+    if (!address.includes(":") || !["EADDRNOTAVAIL", "EAFNOSUPPORT"].includes(error.code ?? "")) throw error;
+  });
+}
+
 const BACKLOG = 4096;
 
 export function ownSockets({ sandboxAddress }: Placement): Sockets {

@@ -44,7 +44,7 @@ export interface Secret {
 
 /** A gateway's addresses and ports in its sandbox's network. The runtime chooses them. */
 export interface Placement {
-  /** The inner address. The gateway listens nowhere but here and on `spareAddresses`. */
+  /** The inner address. The gateway listens nowhere but here, on `spareAddresses` and at `forwards`. */
   address: string;
   proxyPort: number;
   /** Whether it is also the sandbox's DNS server and takes connections that ignore the proxy. */
@@ -57,4 +57,22 @@ export interface Placement {
   clients?: string[];
   /** Where the sandbox's own servers are found, for published ports. */
   sandboxAddress?: string;
+  forwards?: ForwardedPort[];
+}
+
+/** What `localhost` stands for. */
+export const LOOPBACK_ADDRESSES: readonly string[] = ["127.0.0.1", "::1"];
+
+/** Where the gateway listens for connections to `machinePort` of the user's machine. The policy still decides on each. */
+export interface ForwardedPort {
+  address: string;
+  port: number;
+  machinePort: number;
+}
+
+/** A port of the relay. Without an address, `to` is a server of the sandbox, on whichever address it listens. */
+export interface RelayRoute {
+  address: string;
+  port: number;
+  to: { address?: string; port: number };
 }

@@ -49,6 +49,7 @@ export function formatPlan(view: PlanView): string {
     Budget: network.budget && describeBudget(network.budget),
     Proxy: network.upstreamProxy,
     Ports: network.ports.map(portLine),
+    Forwarded: network.forwards?.map((port) => `localhost:${port} -> this machine`),
     Notices: view.notices,
   });
 }

@@ -15,7 +15,7 @@ import {
 } from "../runtimes/catalog.js";
 import { RUNTIME_MODULES } from "../runtimes/modules.js";
 import type { Runtime } from "../runtimes/runtime.js";
-import { AGENT_OPTIONS, isLocked, lockedBy, OPTIONS } from "../spec/options.js";
+import { AGENT_OPTIONS, lockedBy, OPTIONS } from "../spec/options.js";
 import { nameOf, type Row, rowsOf } from "../spec/row.js";
 import type { RunSpec } from "../spec/spec.js";
 
@@ -49,7 +49,8 @@ export async function chooseRuntime(spec: RunSpec, env: Environment): Promise<Ru
   const name = requestedRuntime(spec, env);
   if (name !== "auto") return { runtime: await connectRuntime(name, env), notice: RUNTIMES[name].notice };
   const { first, fallback } = AUTO;
-  const preferred = first && !isLocked(spec) && (await tryRuntime(first, env));
+  const suits = first && needsOf(spec).every(({ feature }) => can(first, feature));
+  const preferred = suits && (await tryRuntime(first, env));
   if (preferred && !(preferred instanceof HarnessError)) return { runtime: preferred };
   const engine = await tryRuntime(ENGINE, env);
   if (!(engine instanceof HarnessError)) return { runtime: engine };

@@ -14,13 +14,16 @@ import { nameOf } from "../spec/row.js";
 import type { RunSpec } from "../spec/spec.js";
 import { withModelMetered } from "./budget.js";
 import type { HostFacts } from "./facts.js";
-import { idleCapNotices } from "./input/egress.js";
+import { idleCapNotices, machineEntries } from "./input/egress.js";
 
 /** LM Studio's, for a run that names no model server. */
 const DEFAULT_MODEL_PORT = 1234;
 
 export const LEARN_NOTICE =
   "This run is not locked: unlisted public hosts are let through. Afterwards, run `harness audit suggest`.";
+
+const FORWARD_NOTICE =
+  "--forward needs the gateway, so this run has one. Public hosts are let through; private ones and raw TCP need --egress.";
 
 interface Situation {
   spec: RunSpec;
@@ -50,13 +53,15 @@ export function planNetwork(situation: Situation): PlannedNetwork {
 
 function planUnlocked(situation: Situation): PlannedNetwork {
   const { spec, facts, runtime } = situation;
-  if (!can(runtime.name, "openNetwork")) {
-    const network = throughGateway(situation, []);
+  const { forwards } = facts.egress;
+  const canBeOpen = can(runtime.name, "openNetwork");
+  if (!canBeOpen || forwards.length > 0) {
+    const network = throughGateway(situation, machineEntries(forwards));
     const gateway: GatewayConfig = { ...network.gateway, policy: { ...network.gateway.policy, mode: "open" } };
-    return { network: { ...network, gateway }, notices: [] };
+    return { network: { ...network, gateway }, notices: canBeOpen ? [FORWARD_NOTICE] : [] };
   }
   const idle = (["maxUpload", "upstreamProxy", "gatewayNetwork", "gatewayCa"] as const).find(
-    (key) => spec[key]?.length,
+    (key) => spec[key]?.length && !(key === "upstreamProxy" && spec.network !== undefined),
   );
   if (idle)
     throw invalidInput(`${nameOf(OPTIONS[idle])} needs a gateway.`, "Add --egress LIST, or --egress-mode learn.");
@@ -77,16 +82,17 @@ function planUnlocked(situation: Situation): PlannedNetwork {
 /** For an allowlist that opens the whole of the user's machine: `none`, or the machine's name without a port. */
 function planWithMachine(situation: Situation): PlannedNetwork {
   const { facts, runtime, spec } = situation;
-  const { list, pool, config } = facts.egress;
+  const { list, pool, config, forwards } = facts.egress;
   const rules = config.policy.rules.filter((rule) => rule !== MACHINE_HOST);
   const [modelPort = DEFAULT_MODEL_PORT] = modelPorts(situation);
   const named = rules.flatMap((rule) => parseTarget(rule) ?? []).filter(({ host }) => host === MACHINE_HOST);
   const machinePorts = [...new Set([modelPort, ...named.map(({ port }) => port)])];
-  const entries = machinePorts.map((port) => entryFor(MACHINE_HOST, port));
+  const entries = machineEntries(machinePorts);
 
-  // A cap or a budget counts only what passes the gateway, and a cooldown holds only there.
+  // A cap or a budget counts only what passes the gateway, a cooldown holds only there, and a forward is logged there.
   const hasLocalRegistry = config.filters?.cooldown?.hosts.some((entry) => entry.startsWith(`${MACHINE_HOST}:`));
-  if (!runtime.bridgesToMachine || config.uploadLimits || config.filters?.budget || hasLocalRegistry) {
+  const needsGateway = config.uploadLimits || config.filters?.budget || hasLocalRegistry || forwards.length > 0;
+  if (!runtime.bridgesToMachine || needsGateway) {
     const network = throughGateway(situation, [...rules, ...entries]);
     const notice = `This run has no direct way to your machine. The gateway relays only ${entries.join(", ")}.`;
     return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
@@ -126,6 +132,7 @@ function throughGateway({ spec, facts, model }: Situation, rules: string[]): Gat
     kind: "gateway",
     pool,
     gateway: withModelMetered({ ...config, policy }, model),
+    forwards: forwardedPorts(facts),
     outerNetwork: spec.gatewayNetwork,
     ports: tcpPorts(facts),
   };
@@ -133,6 +140,15 @@ function throughGateway({ spec, facts, model }: Situation, rules: string[]): Gat
 
 function modelPorts({ model }: Situation): number[] {
   return model?.host === MACHINE_HOST && model.local ? [model.port] : [];
+}
+
+function forwardedPorts({ ports, egress: { forwards } }: HostFacts): number[] | undefined {
+  const both = ports.find(({ sandboxPort }) => forwards.includes(sandboxPort));
+  if (!both) return forwards.length > 0 ? forwards : undefined;
+  throw invalidInput(
+    `Port ${both.sandboxPort} of the sandbox cannot be both forwarded and published.`,
+    "Use --forward for a server on your machine, and --port for one in the sandbox.",
+  );
 }
 
 function tcpPorts({ ports }: HostFacts): HostFacts["ports"] {

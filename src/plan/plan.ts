@@ -21,6 +21,7 @@ import { mountHolding } from "./input/volumes.js";
 import { planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
 import { checkSize, planMain, planSetup } from "./programs.js";
+import { planProxyVariables } from "./proxy-variables.js";
 import { planLinks, planReview, type Review } from "./workspace.js";
 
 export interface PlannedRun {
@@ -55,7 +56,10 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const newFolder = facts.workdirIsMissing && !inCluster ? hostPathOf(spec.workdir ?? "", mounts) : undefined;
   if (newFolder) mountNotices.push(`The working folder ${spec.workdir} does not exist, so it is created.`);
   const git = seedGit(facts.userGit, gitSettingsOf(facts), facts.coveredInGit);
-  const finished = (program: Program): Program => checkSize({ ...program, env: { ...git.env, ...program.env } });
+  const proxy = planProxyVariables(spec, facts);
+  networkNotices.push(...proxy.notices);
+  const finished = (program: Program): Program =>
+    checkSize({ ...program, env: { ...git.env, ...proxy.env, ...program.env } });
   // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
   const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
     (warning) => !lacksKey || warning !== EMPTY_AUTO,

@@ -11,6 +11,7 @@ export const FEATURES = {
   networks: "join an engine's network",
   hostNetwork: "share this machine's network",
   ports: "publish a port",
+  forward: "forward a port of this machine",
   ask: "ask about unlisted hosts",
   images: "run an image",
   mounts: "mount this machine's files",
@@ -47,7 +48,7 @@ export const RUNTIME_NAMES = Object.keys(RUNTIMES) as RuntimeName[];
 /** The container engine, which is what `auto` usually finds. */
 export const ENGINE: RuntimeName = "docker";
 
-/** What `auto` tries before the engine for a run that is not locked, and what it takes when no engine answers. */
+/** What `auto` tries before the engine for a run that it can do, and what it takes when no engine answers. */
 export const AUTO: { first?: RuntimeName; fallback?: RuntimeName } = {
   first: runtimesHere().find((name) => name === "apple"),
   fallback: runtimesHere().find((name) => name === "bubblewrap"),

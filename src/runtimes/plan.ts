@@ -133,6 +133,8 @@ export interface GatewayNetwork {
   gateway: GatewayConfig;
   /** Present when the whole of the user's machine is reached directly, past the gateway. */
   directToMachine?: { machinePorts: number[] };
+  /** Ports of the user's machine that are also the sandbox's own localhost ports. The policy has an entry for each. */
+  forwards?: number[];
   /** An existing network for the gateway's outer side. */
   outerNetwork?: string;
   /** The run itself listens on these, through `Sandbox.dial`. */

@@ -20,6 +20,12 @@ export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedS
       `To send allowed traffic out through that network, use --gateway-network ${spec.network}.`,
     );
   }
+  if (spec.forward?.length && spec.network !== undefined) {
+    throw invalidInput(
+      "--forward cannot go with --network: a forwarded port passes the gateway, and that network has none.",
+      `Use --gateway-network ${spec.network}, or leave --forward out.`,
+    );
+  }
   if ((spec.draft || spec.from !== undefined) && spec.file !== undefined) {
     throw invalidInput("A draft is a copy of a folder, and -f mounts one file.", "Leave one of them out.");
   }

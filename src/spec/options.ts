@@ -80,8 +80,8 @@ export const OPTIONS = {
     .flag("--max-upload <[host=]size>", "cap the bytes sent in all, or to one host; repeatable")
     .key("spec.egress.maxUpload", "SIZE for the whole run, or HOST=SIZE."),
   upstreamProxy: option(is.word, { takenBy: ["sessions", "gateway"], outrankedBy: ["HTTPS_PROXY", "https_proxy"] })
-    .flag("--upstream-proxy <url>", "send allowed traffic through this proxy, or none (default: $HTTPS_PROXY)")
-    .key("spec.egress.upstreamProxy", "A parent proxy's URL, or none."),
+    .flag("--upstream-proxy <url>", "send allowed traffic through this proxy, none or env (default: $HTTPS_PROXY)")
+    .key("spec.egress.upstreamProxy", "A parent proxy's URL, none, or env for HTTPS_PROXY."),
   gatewayCa: option(is.hostPath, { once: "Put all the certificates in one file.", takenBy: ["sessions", "gateway"] })
     .flag("--gateway-ca <file>", "also trust the certificate authorities in this PEM file")
     .key("spec.egress.gatewayCa", "A PEM file of certificate authorities to trust as well."),
@@ -106,6 +106,9 @@ export const OPTIONS = {
   ports: option(listOf(is.word), { takenBy: ["sessions"], needs: "ports" })
     .flag("--port <[ip:]host:sandbox>", "publish a port; N alone is 127.0.0.1:N:N; repeatable")
     .key("spec.sandbox.ports", "Ports to publish, as [IP:]HOST:SANDBOX[/PROTOCOL]. N alone is 127.0.0.1:N:N."),
+  forward: option(listOf(is.port), { takenBy: ["sessions"], needs: "forward" })
+    .flag("--forward <port>", "make this port of your machine the sandbox's localhost:PORT; repeatable")
+    .key("spec.sandbox.forward", "Ports of this machine that the sandbox reaches as its own localhost:PORT."),
   envFiles: option(listOf(is.hostPath), { heading: "Variables and keys:", takenBy: ["sessions"], addsToFile: true })
     .flag("-e, --env-file <file>", "variables for the sandbox; repeatable, later wins")
     .key("spec.envFiles", "Files of variables. A later one wins."),

@@ -98,7 +98,9 @@ export interface EgressSpec {
   maxUpload?: string[];
   /** Packages that `cooldown` lets in at any age, as `[npm:|pypi:|crates:]NAME[@VERSION]`. A name may end in `*`. */
   cooldownExcept?: string[];
-  /** A parent proxy's URL, or `none`. The default is the host's `HTTPS_PROXY`. */
+  /** Ports of this machine that the sandbox reaches as its own `localhost:PORT`, through the gateway. */
+  forward?: (number | string)[];
+  /** A parent proxy's URL, `none`, or `env` for the host's `HTTPS_PROXY`. That is the default, except with `network`. */
   upstreamProxy?: string;
   /** An existing network for the gateway's outer side. */
   gatewayNetwork?: string;

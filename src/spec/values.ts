@@ -1,5 +1,6 @@
 /** The shapes that options have. */
 import { existsSync } from "node:fs";
+import { parsePort } from "../../gateway/policy/target.js";
 import { splitEntries } from "../egress/entries.js";
 import { invalidInput } from "../errors.js";
 import type { SandboxFile } from "../runtimes/plan.js";
@@ -96,6 +97,13 @@ export const processCount = bounded(
   "a whole number from 1 to 4000000",
   (count) => Number.isInteger(count) && count >= 1 && count <= 4_000_000,
 );
+
+/** Its range is checked when the run's facts are read. */
+export const port: Shape<number | string> = {
+  ...scalar("string", "must be a port from 1 to 65535", (it) => (parsePort(it.trim()) ? it.trim() : undefined)),
+  noun: "a port",
+  fits: (value) => typeof value === "number" || typeof value === "string",
+};
 
 export const fileMode = scalar("number", "must be three octal digits, such as 755", (written) =>
   /^(0o?)?[0-7]{3}$/.test(written.trim()) ? Number.parseInt(written.trim().slice(-3), 8) : undefined,

@@ -91,6 +91,7 @@ export interface NetworkView {
   kind: NetworkPlan["kind"];
   name?: string;
   ports: PublishedPort[];
+  forwards?: number[];
   mode?: EgressMode;
   rules?: string[];
   setupRules?: string[];
@@ -169,6 +170,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
     kind,
     name: network.outerNetwork,
     ports,
+    forwards: network.forwards,
     mode: policy.mode,
     rules: policy.rules,
     setupRules: facts.setupList.rules,

@@ -18,7 +18,7 @@ import { run, start } from "../support/process.js";
 import { newMarker, originsReceived } from "../support/received.js";
 import { scratchFolder } from "../support/scratch.js";
 
-const USES = ["default", "secret", "unlisted", "sealed", "https", "socks5", "wrong", "container", "raw"];
+const USES = ["default", "secret", "unlisted", "sealed", "https", "socks5", "wrong", "container", "raw", "open"];
 const nameFor = (use: string, runtime: RuntimeName) => `${use}-${runtime}.corp.test`;
 
 /** Over TLS and plain HTTP, each through the proxy and past it. */
@@ -151,6 +151,18 @@ describeUnless(lacksLab() ?? lacksProgram("squid") ?? lacksProgram("microsocks")
       expect(company.site.requestsTo(host)).toEqual([]);
       expect(stdout + stderr + everyFileIn(machine.home)).not.toMatch(company.passwordPattern);
     });
+  });
+
+  it("is handed to a sandbox on --network by --upstream-proxy env", async () => {
+    const host = nameFor("open", "docker");
+    const env = { HTTPS_PROXY: `http://${company.login}@proxy.spare.test:${PORTS.http}` };
+    const flags = ["--network", "bridge", "--upstream-proxy", "env"];
+    const { stdout, stderr } = await new Machine({ runtime: "docker", env }).sandbox(
+      flags,
+      `curl -sS ${host}/greeting`,
+    );
+    expect(stdout, stderr).toBe(`${GREETING}\n`);
+    await expect.poll(() => company.squidSaw(host)).toHaveLength(1);
   });
 
   it("may be a container that the gateway finds by name on an internal network", async () => {

@@ -7,8 +7,9 @@ import { scratchFolder } from "../support/scratch.js";
 const LINUX = { name: "docker", description: "Docker", bridgesToMachine: true, rootless: false };
 const DESKTOP = { ...LINUX, bridgesToMachine: false };
 
-async function planned(spec, runtime = LINUX, changes = {}) {
-  const caller = { runId: "run", cwd: scratchFolder(), env: { HOME: scratchFolder() }, terminal: false, stdin: false };
+async function planned(spec, runtime = LINUX, changes = {}, variables = {}) {
+  const env = { HOME: scratchFolder(), ...variables };
+  const caller = { runId: "run", cwd: scratchFolder(), env, terminal: false, stdin: false };
   return plan(spec, { ...(await gatherFacts(spec, caller)), ...changes }, runtime);
 }
 
@@ -39,6 +40,59 @@ it("relays only the model's port for a bare host.docker.internal on Desktop", as
   const { network } = (await planned({ egress: ["host.docker.internal", "a.test"] }, DESKTOP)).plan;
   expect(network.directToMachine).toBeUndefined();
   expect(network.gateway.policy.rules).toEqual(["a.test", "host.docker.internal:1234"]);
+});
+
+describe("--forward", () => {
+  it.each([
+    [{ egress: ["a.test"] }, "enforce", ["a.test"]],
+    [{ egress: ["none"] }, "enforce", ["host.docker.internal:1234"]],
+    [{}, "open", []],
+  ])("is an entry of a gateway's policy under %j", async (spec, mode, others) => {
+    const { network } = (await planned({ ...spec, forward: [5432, " 5432 "] })).plan;
+    expect(network).toMatchObject({ forwards: [5432], gateway: { policy: { mode } } });
+    expect(network.gateway.policy.rules.toSorted()).toEqual([...others, "host.docker.internal:5432"]);
+  });
+
+  it.each([
+    ...[0, 65_536, 1.5, "5432:5433", "db"].map((port) => [{ forward: [port] }, `--forward ${port} is not a port`]),
+    [{ forward: Array.from({ length: 65 }, (_, at) => at + 1) }, "at most 64"],
+    [{ forward: [3000], ports: ["3000"] }, "both forwarded and published"],
+    [{ forward: [3000], network: "app" }, "cannot go with --network"],
+  ])("refuses %j", async (spec, message) => {
+    await expect(planned(spec)).rejects.toThrow(message);
+  });
+
+  it.each(["apple", "kubernetes"])("is refused on %s", async (name) => {
+    await expect(planned({ forward: [1] }, { ...DESKTOP, name })).rejects.toThrow("cannot forward a port");
+  });
+});
+
+describe("--network behind a proxy", () => {
+  const company = { https_proxy: "http://me:pw@proxy.test:3128", NO_PROXY: "db, .corp" };
+  const onNetwork = (spec, env = company) => planned({ network: "app", setup: "true", ...spec }, LINUX, {}, env);
+
+  it("says that it does not use the proxy, unless the user has chosen", async () => {
+    const { plan, notices } = await onNetwork({});
+    expect(JSON.stringify(plan)).not.toContain("proxy.test");
+    expect(notices).toEqual([expect.stringContaining("--upstream-proxy env")]);
+    expect((await onNetwork({ upstreamProxy: "none" })).notices).toEqual([]);
+    expect((await onNetwork({}, {})).notices).toEqual([]);
+  });
+
+  it("hands it to each program when asked, under the sandbox's own variables", async () => {
+    const { plan, notices } = await onNetwork({ upstreamProxy: "env", env: { http_proxy: "mine" } });
+    const NO_PROXY = "localhost,127.0.0.1,::1,host.docker.internal,db,.corp";
+    expect(plan.main.env).toMatchObject({ HTTPS_PROXY: company.https_proxy, NO_PROXY, http_proxy: "mine" });
+    expect(plan.main.env).not.toHaveProperty("HTTP_PROXY");
+    expect(plan.setup.env.https_proxy).toBe(company.https_proxy);
+    expect(notices).toEqual([expect.stringContaining("can read the proxy's login")]);
+  });
+
+  it("refuses a proxy that is missing or out of reach", async () => {
+    await expect(onNetwork({ upstreamProxy: "env" }, {})).rejects.toThrow("finds no HTTPS_PROXY");
+    await expect(onNetwork({ upstreamProxy: "[::1]:3128" })).rejects.toThrow("loopback");
+    expect((await onNetwork({ upstreamProxy: "[::1]:3128", network: "host" })).notices).toHaveLength(1);
+  });
 });
 
 it("locks a run whose list is empty", async () => {

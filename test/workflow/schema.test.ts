@@ -27,6 +27,7 @@ const EVERYTHING = workflow(`sandbox:
   hide: ["*.pem"]
   network: backend
   ports: [8080:80]
+  forward: [5432]
   keep: true
   restart: always
   memory: 2g
@@ -91,7 +92,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
     ...{ draft: true, from: "earlier" },
-    ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"] },
+    ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"], forward: ["5432"] },
     ...{ envFiles: [`${folder}/.env`], env: { LEVEL: "1" }, secrets: ["TOKEN@a.example.com"], hideKeys: true },
     ...{ egress: ["a.example.com", `@${folder}/lists/team.txt`], egressMode: "ask", maxUpload: ["1MB"] },
     ...{ allowRequests: ["GET b.example.com/**"], git: ["github.com/acme/app:agent/*"], upstreamProxy: "none" },

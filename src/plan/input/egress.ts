@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
-import { compilePolicy, decide, parseHost } from "../../../gateway/policy/index.js";
+import { compilePolicy, decide, entryFor, MACHINE_HOST, parseHost } from "../../../gateway/policy/index.js";
 import { isAddress, parsePort, TLS_PORT } from "../../../gateway/policy/target.js";
 import type { GatewayConfig, UploadLimits, UpstreamProxy } from "../../../gateway/protocol/config.js";
 import { readCooldown } from "../../egress/cooldown.js";
@@ -18,6 +18,7 @@ import type { EgressSpec } from "../../spec/spec.js";
 import { readSecrets } from "./secrets.js";
 
 const SCHEMES: readonly string[] = ["http:", "https:", "socks:", "socks4:", "socks4a:", "socks5:", "socks5h:"];
+const MAX_FORWARDS = 64;
 const PUBLISHED = /^(?:(?:\[([^\]]+)\]|([^:]+)):)?(\d+):(\d+)(?:\/(tcp|udp))?$/;
 
 /** What the user asked of a gateway, read and checked. */
@@ -25,6 +26,8 @@ export interface EgressFacts {
   list: EgressList;
   pool: SubnetPool;
   config: GatewayConfig;
+  /** The ports of `--forward`. Each is an entry of the policy too. */
+  forwards: number[];
   /** Every file that this came from. */
   files: string[];
 }
@@ -43,12 +46,13 @@ export async function readEgressFacts(
     context,
     git?.hosts,
   );
+  const forwards = parseForwards(spec.forward ?? []);
   const pool = subnetPool(context.env);
   const caFile = spec.gatewayCa && locatorFor(context)(spec.gatewayCa);
   const config: GatewayConfig = {
     policy: {
       mode: spec.egressMode ?? "enforce",
-      rules: [...new Set([...list.rules, ...secrets.flatMap(({ hosts }) => hosts)])],
+      rules: [...new Set([...list.rules, ...secrets.flatMap(({ hosts }) => hosts), ...machineEntries(forwards)])],
       requestRules: await readRequestRules(spec.allowRequests ?? []),
       pool: pool.ranges,
       machineAddresses: machineAddresses(),
@@ -60,7 +64,28 @@ export async function readEgressFacts(
     extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(gatewayEnv),
   };
   refuseUnenforceableRequests(list, config.policy.requestRules);
-  return { list, pool, config, files: [...new Set([...list.files, ...registryFiles, ...(caFile ? [caFile] : [])])] };
+  return {
+    list,
+    pool,
+    config,
+    forwards,
+    files: [...new Set([...list.files, ...registryFiles, ...(caFile ? [caFile] : [])])],
+  };
+}
+
+function parseForwards(given: (number | string)[]): number[] {
+  const ports = given.map((written) => {
+    const port = parsePort(String(written).trim());
+    if (port) return port;
+    throw invalidInput(`--forward ${written} is not a port.`, "Give one number from 1 to 65535 to each --forward.");
+  });
+  const distinct = [...new Set(ports)];
+  if (distinct.length <= MAX_FORWARDS) return distinct;
+  throw invalidInput(`A run can forward at most ${MAX_FORWARDS} ports.`, "Forward only those that it uses.");
+}
+
+export function machineEntries(ports: number[]): string[] {
+  return ports.map((port) => entryFor(MACHINE_HOST, port));
 }
 
 /** Node ignores NODE_EXTRA_CA_CERTS once a connection is given other authorities, so they are added to those. */
@@ -119,13 +144,17 @@ export function idleCapNotices({ policy: spec, uploadLimits }: GatewayConfig, se
 }
 
 export function readUpstreamProxy(given: string | undefined, env: Environment): UpstreamProxy | undefined {
-  const text = (given ?? (env.HTTPS_PROXY || env.https_proxy))?.trim();
+  const isFromEnv = given === undefined || given.trim().toLowerCase() === "env";
+  const text = (isFromEnv ? env.HTTPS_PROXY || env.https_proxy : given)?.trim();
+  if (!text && isFromEnv && given !== undefined) {
+    throw invalidInput("--upstream-proxy env finds no HTTPS_PROXY to use.", "Export it, or give the proxy's URL.");
+  }
   if (!text || text.toLowerCase() === "none") return undefined;
   const url = text.includes("://") ? text : `http://${text}`;
   if (!isProxyUrl(url)) {
     // The URL stays out of the message: it may hold a password.
     throw invalidInput(
-      `${given === undefined ? "HTTPS_PROXY" : "--upstream-proxy"} is not the URL of an HTTP, HTTPS or SOCKS proxy.`,
+      `${isFromEnv ? "HTTPS_PROXY" : "--upstream-proxy"} is not the URL of an HTTP, HTTPS or SOCKS proxy.`,
       "Write it like http://user:password@proxy.example.com:3128, with special characters percent-encoded.",
     );
   }

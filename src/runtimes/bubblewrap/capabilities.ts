@@ -1,5 +1,9 @@
 /** What this runtime can do. See `Capabilities` in ../catalog.ts. */
 export const bubblewrap = {
-  features: ["gateway", "ports", "ask", "mounts", "setup", "resume", "sessions", "memory", "cpus", "maxProcesses"],
+  features: [
+    ...["gateway", "ports", "forward", "ask"],
+    ...["mounts", "setup", "resume", "sessions"],
+    ...["memory", "cpus", "maxProcesses"],
+  ],
   platform: "linux",
 } as const;

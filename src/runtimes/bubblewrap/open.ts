@@ -1,11 +1,11 @@
 /** Builds one sandbox. The starter boots while the gateway's code loads and the filter is compiled. */
 
-import type { GatewayConfig } from "../../../gateway/protocol/config.js";
+import { LOOPBACK_ADDRESSES } from "../../../gateway/protocol/config.js";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { foldersOf } from "../../host/environment.js";
 import { realPath } from "../../host/paths.js";
 import { needsCaBundle, trustFiles, withGatewayVariables } from "../gateway-access.js";
-import { type Plan, SANDBOX_HOME, SANDBOX_USER, type SandboxFile } from "../plan.js";
+import { type GatewayNetwork, type Plan, SANDBOX_HOME, SANDBOX_USER, type SandboxFile } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
 import { Scope } from "./cgroup.js";
 import { isOutOfFiles, outOfFiles } from "./failure.js";
@@ -27,10 +27,10 @@ const lanes: Promise<unknown>[] = Array(4).fill(Promise.resolve());
 
 export async function openSandbox(machine: Machine, plan: Plan, context: RunContext): Promise<Sandbox> {
   if (plan.network.kind !== "gateway") throw new Error("The plan gives a bubblewrap sandbox no gateway.");
-  const config = plan.network.gateway;
+  const { network } = plan;
   try {
     const software = await findSoftware(plan, context);
-    const built = Promise.resolve(lanes.shift()).then(() => build(machine, plan, config, software, context));
+    const built = Promise.resolve(lanes.shift()).then(() => build(machine, plan, network, software, context));
     lanes.push(built.then(ignore, ignore));
     return await built;
   } catch (error) {
@@ -43,11 +43,12 @@ function ignore(): void {}
 async function build(
   machine: Machine,
   plan: Plan,
-  config: GatewayConfig,
+  network: GatewayNetwork,
   software: FoundSoftware,
   context: RunContext,
 ): Promise<Sandbox> {
   context.signal.throwIfAborted();
+  const config = network.gateway;
   const fileSystem = layOutFileSystem(plan, software.shown, realPath(foldersOf(context.env).state));
   const outer = outerCommand(machine, fileSystem, plan.user.uid === 0);
   const scope = Scope.for(plan.resources);
@@ -65,7 +66,7 @@ async function build(
     const seed = (files: SandboxFile[], folders: string[]) =>
       writeSeedFiles(starter, plan.mounts, { files, folders, owner });
     const seeding = seed([...settingsFiles(plan.user, loginShell()), ...plan.files], fileSystem.userFolders);
-    opening = openGateway(starter, config, context);
+    opening = openGateway(starter, network, context);
     // If the starter dies, both fail. Seeding fails first, and with bubblewrap's own error.
     const [, gateway] = await Promise.all([seeding, opening]);
     if (needsCaBundle(config)) await seed(trustFiles(config, gateway.caCertificate, systemRoots()), []);
@@ -93,13 +94,16 @@ async function build(
 /** The gateway runs in this process and dials from the machine's network, but listens on the sandbox's. */
 async function openGateway(
   starter: StarterProcess,
-  config: GatewayConfig,
+  { gateway: config, forwards = [] }: GatewayNetwork,
   context: RunContext,
 ): Promise<GatewayControl> {
   const { startGateway } = await import("../../../gateway/index.js");
+  const onLoopback = LOOPBACK_ADDRESSES.flatMap((address) =>
+    forwards.map((port) => ({ address, port, machinePort: port })),
+  );
   return startGateway({
     config,
-    placement: PLACEMENT,
+    placement: { ...PLACEMENT, forwards: onLoopback },
     supervisor: context.supervisor,
     onMachine: true,
     searchDomains: [],

@@ -1,7 +1,7 @@
 /** What this runtime can do. See `Capabilities` in ../catalog.ts. */
 export const docker = {
   features: [
-    ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "ask"],
+    ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "forward", "ask"],
     ...["images", "mounts", "setup", "resume", "sessions", "keep"],
     ...["memory", "cpus", "maxProcesses"],
   ],

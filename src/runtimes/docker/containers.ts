@@ -94,7 +94,7 @@ export class Containers {
     const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
     const early = gatewayIsStarting && program !== IDLE ? await this.#createForHeadStart(part, settings) : undefined;
     const container = early ?? (await this.#create(part, settings));
-    await wiring.spares?.admit(container, "sandbox");
+    if (!wiring.relay) await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
     return {
       container,

@@ -13,9 +13,8 @@ import type { GatewayNetwork } from "../plan.js";
 import { readFrames } from "./container/output.js";
 import { startContainer } from "./container/run-program.js";
 import { hardening } from "./container/settings.js";
-import { EngineStore, obtainGatewayImage } from "./images/engine-store.js";
 import { nameInRun } from "./labels.js";
-import { type GatewayWiring, requireNetwork } from "./network/wiring.js";
+import { forwardsAt, type GatewayWiring, requireNetwork } from "./network/wiring.js";
 import { removeContainer } from "./remove.js";
 import type { DockerRun, Settings } from "./run.js";
 
@@ -71,8 +70,9 @@ export async function startGatewayContainer(
     await wiring.spares.admit(container, "gateway");
   };
   try {
-    const orders = { config: plan.gateway, placement: placementOf(wiring), supervisor: context.supervisor };
-    [control] = await Promise.all([withStartTimeout(superviseGateway(stream, orders)), join()]);
+    const placement = { ...placementOf(wiring), forwards: forwardsAt(wiring.network.gateway, plan) };
+    const orders = { config: plan.gateway, placement, supervisor: context.supervisor };
+    [control] = await Promise.all([withStartTimeout(superviseGateway(stream, orders), "gateway"), join()]);
   } catch (error) {
     throw await explain(error);
   }
@@ -90,13 +90,13 @@ export async function startGatewayContainer(
   return { control: { ...remote, changeRules }, failed: remote.failed.then(explain), confirm };
 }
 
-async function withStartTimeout(starting: Promise<RemoteGateway>): Promise<RemoteGateway> {
+export async function withStartTimeout<Started>(starting: Promise<Started>, name: string): Promise<Started> {
   // Many short sleeps, so that the time that this process spends stopped does not count.
   for (let waited = 0; waited < START_TIMEOUT_S; waited += 5) {
-    const gateway = await Promise.race([starting, sleep(5000, undefined, { ref: false })]);
-    if (gateway) return gateway;
+    const started = await Promise.race([starting, sleep(5000, undefined, { ref: false })]);
+    if (started) return started;
   }
-  throw new HarnessError("gateway-failed", `The gateway did not start within ${START_TIMEOUT_S} seconds.`, {
+  throw new HarnessError("gateway-failed", `The ${name} did not start within ${START_TIMEOUT_S} seconds.`, {
     fix: "Check that the engine's machine is not overloaded, and try again.",
   });
 }
@@ -125,7 +125,7 @@ async function gatewaySettings(run: DockerRun, { outerNetwork }: GatewayNetwork)
     });
   }
   return {
-    Image: await obtainGatewayImage(new EngineStore(run.engine, run.context), run.context),
+    Image: await run.gatewayImage(),
     Labels: run.labels,
     // The engine closes stdin when the CLI's connection ends, however it ends, and the gateway then exits.
     OpenStdin: true,

@@ -7,7 +7,9 @@ import { limitSettings } from "./container/limits.js";
 import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
 import { type RunningGateway, startGatewayContainer } from "./gateway-container.js";
+import { EngineStore, obtainGatewayImage } from "./images/engine-store.js";
 import { runLabels } from "./labels.js";
+import { withRelay } from "./network/relay-container.js";
 import { type Wiring, wireGateway, wireWithoutGateway } from "./network/wiring.js";
 import { startReaper } from "./reaper/reaper.js";
 import { prune } from "./remove.js";
@@ -26,6 +28,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
     labels: runLabels(plan.runId),
     cleanup: new CleanupStack(),
     reaper: startReaper(engine, plan.runId),
+    gatewayImage: once(() => obtainGatewayImage(new EngineStore(engine, run.context), run.context)),
     sweep: once(() => prune(engine).catch(() => {})),
   };
   // Each running program listens.
@@ -46,8 +49,9 @@ async function assemble(run: DockerRun): Promise<Sandbox> {
   const { plan } = run;
   const containers = new Containers(run, limitSettings(run));
   const [wiring, starting] = startNetwork(run);
+  const relayed = wiring.then((wired) => withRelay(run, wired));
   const control = starting.then((gateway) => gateway?.control);
-  const creating = Promise.all([containers.firstImage(), wiring]).then(async ([image, wiring]) => {
+  const creating = Promise.all([containers.firstImage(), relayed]).then(async ([image, wiring]) => {
     const networking = { wiring, gateway: control };
     return { image, networking, first: await containers.create(plan.setup ? "setup" : "main", networking, image) };
   });

@@ -49,6 +49,7 @@ export class DockerSandbox implements Sandbox {
     this.image = parts.image.origin.reference;
     this.gateway = parts.gateway?.control;
     parts.gateway?.failed.then(this.#fail);
+    parts.networking.wiring.relay?.failed.then(this.#fail);
   }
 
   start(stage: "setup" | "main", io: ProgramIo): Promise<RunningProgram> {
@@ -100,9 +101,10 @@ export class DockerSandbox implements Sandbox {
     return this.#frozen;
   }
 
-  async dial(port: number): Promise<Duplex> {
+  async dial(sandboxPort: number): Promise<Duplex> {
+    const { network, relay } = this.#parts.networking.wiring;
+    const port = relay?.entrances.get(sandboxPort) ?? sandboxPort;
     if (this.gateway) return this.gateway.dialSandbox(port);
-    const { network } = this.#parts.networking.wiring;
     if (!network) throw new HarnessError("unsupported", "On this network the engine publishes ports itself.");
     return dial(network.sandbox, port);
   }

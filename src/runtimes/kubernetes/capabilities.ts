@@ -6,6 +6,7 @@ export const kubernetes = {
     resume: "A Job keeps no conversation. Leave it out.",
     keep: "For a sandbox that stays, use sandbox.restart: always.",
     ports: "The pod takes no connections. Use kubectl port-forward.",
+    forward: "A pod has no way to this machine. Allow a service of the cluster by its name and port.",
     ask: "Use learn, or `harness allow` while the run is under way.",
     setup: "Install what is needed in the image.",
     maxProcesses: "A pod's spec has no such limit. Set podPidsLimit in the kubelet's configuration on each node.",

@@ -11,12 +11,12 @@ import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } 
 import type { EngineTraits } from "../engine/handshake.js";
 import type { Origin, SandboxImage } from "../images/sandbox-image.js";
 import { LABEL } from "../labels.js";
-import type { Wiring } from "../network/wiring.js";
+import { networkSettings, type Wiring } from "../network/wiring.js";
 import type { DockerRun, Settings } from "../run.js";
 
 export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxImage, program: Program): Settings {
   const { engine, plan, context } = run;
-  const { network } = wiring;
+  const { HostConfig: onNetwork, ...network } = networkSettings(wiring);
   // Engines from 23 on can size the terminal before the program first looks at it.
   const size = program.terminal ? context.terminalSize : undefined;
   const [entrypoint = "", ...command] = commandLine(image.origin, program);
@@ -32,17 +32,14 @@ export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxIm
     StdinOnce: program.stdin,
     Labels: { ...run.labels, [LABEL.origin]: JSON.stringify(image.origin) },
     Healthcheck: { Test: ["NONE"] },
-    ExposedPorts: Object.fromEntries(Object.keys(wiring.host.PortBindings ?? {}).map((port) => [port, {}])),
+    ...network,
     HostConfig: {
       ...hardening(engine.traits),
       ...mountSettings(plan.mounts, context.env),
-      ...wiring.host,
-      ...(network && { NetworkMode: network.name }),
+      ...onNetwork,
+      ...(wiring.ports && { CapAdd: ["NET_RAW"] }),
       ...(size && { ConsoleSize: [size.rows, size.columns] }),
       Init: true,
-    },
-    NetworkingConfig: network && {
-      EndpointsConfig: { [network.name]: { IPAMConfig: { IPv4Address: network.sandbox } } },
     },
   };
 }

@@ -1,6 +1,7 @@
 /** Turns each kind of network plan into networks, and into the settings that put a sandbox on them. */
 import type Dockerode from "dockerode";
 import { MACHINE_HOST } from "../../../../gateway/policy/spec.js";
+import type { ForwardedPort } from "../../../../gateway/protocol/config.js";
 import { HarnessError } from "../../../errors.js";
 import { withGatewayVariables } from "../../gateway-access.js";
 import type {
@@ -15,7 +16,7 @@ import type {
 import { overProxies, proxyVariables } from "../engine/client-config.js";
 import { tolerating } from "../engine/engine.js";
 import { nameInRun } from "../labels.js";
-import type { DockerRun } from "../run.js";
+import type { DockerRun, Settings } from "../run.js";
 import { relayToMachine } from "./machine-relay.js";
 import { claimNetwork, poolIsFull, type Reach, type RunNetwork } from "./run-network.js";
 import { SpareNetworks } from "./spare-networks.js";
@@ -24,7 +25,18 @@ export interface Wiring {
   /** The run's own network, if it has one. */
   network?: RunNetwork;
   spares?: SpareNetworks;
+  /** For the container that is on the network. */
   host: Dockerode.HostConfig;
+  /** The ports that the engine publishes. Present on every network that is not locked. */
+  ports?: PublishedPort[];
+  /** The container whose network the sandbox shares, if the run has one. See relay-container.ts. */
+  relay?: {
+    id: string;
+    /** For each port of the sandbox that it publishes, the port at which it takes the connections. */
+    entrances: Map<number, number>;
+    /** Resolves with the cause when it ends. */
+    failed: Promise<HarnessError>;
+  };
   /** Adds what the network calls for to a program's variables. */
   variables(own: Record<string, string>): Record<string, string>;
 }
@@ -135,14 +147,48 @@ function locked({ engine }: DockerRun, resolver: string): Dockerode.HostConfig {
 }
 
 function unlocked({ engine }: DockerRun, ports: PublishedPort[], host: Dockerode.HostConfig): Wiring {
+  const proxies = proxyVariables(engine.config, engine.endpoint.address);
+  return { host, ports, variables: (own) => overProxies(proxies, own) };
+}
+
+/** The settings that put a container on the run's network: the relay's if there is one, and otherwise the sandbox's. */
+export function networkSettings({ network, host, ports = [], relay }: Wiring): Settings {
+  if (relay) return { HostConfig: { NetworkMode: `container:${relay.id}` } };
   const PortBindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
   for (const { hostAddress = "", hostPort, sandboxPort, protocol } of ports) {
     const key = `${sandboxPort}/${protocol}`;
     PortBindings[key] = [...(PortBindings[key] ?? []), { HostIp: hostAddress, HostPort: String(hostPort) }];
   }
-  const proxies = proxyVariables(engine.config, engine.endpoint.address);
   return {
-    host: { ...host, PortBindings, CapAdd: ["NET_RAW"] },
-    variables: (own) => overProxies(proxies, own),
+    ExposedPorts: Object.fromEntries(Object.keys(PortBindings).map((port) => [port, {}])),
+    HostConfig: { ...host, PortBindings, ...(network && { NetworkMode: network.name }) },
+    NetworkingConfig: network && {
+      EndpointsConfig: { [network.name]: { IPAMConfig: { IPv4Address: network.sandbox } } },
+    },
   };
+}
+
+/** Above the range from which Linux gives ports to clients, and far from those that servers usually choose. */
+const FIRST_RELAY_PORT = 61_000;
+
+/** Gives each of `ports` a port of harness's own, which the plan uses for nothing else. */
+export function relayPortsFor(ports: number[], network: NetworkPlan): Map<number, number> {
+  const forwards = (network.kind === "gateway" && network.forwards) || [];
+  const taken = new Set([...forwards, ...network.ports.map(({ sandboxPort }) => sandboxPort)]);
+  const chosen = new Map<number, number>();
+  let next = FIRST_RELAY_PORT;
+  for (const port of new Set(ports)) {
+    while (taken.has(next)) next++;
+    chosen.set(port, next++);
+  }
+  return chosen;
+}
+
+/** Where the gateway at `address` takes the relay's connections. A forwarded port itself may be one of the gateway's own. */
+export function forwardsAt(address: string, network: GatewayNetwork): ForwardedPort[] {
+  return [...relayPortsFor(network.forwards ?? [], network)].map(([machinePort, port]) => ({
+    address,
+    port,
+    machinePort,
+  }));
 }
