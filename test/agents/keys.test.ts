@@ -2,13 +2,15 @@ import { describe, expect, it } from "vitest";
 import { previewWorkflow } from "../../src/workflow/preview.js";
 import { scratchFolder } from "../support/scratch.js";
 
-function preview(spec: object, env = {}) {
+async function preview(spec: object, env = {}) {
   const text = JSON.stringify({ apiVersion: "harness/v1", kind: "Harness", metadata: { name: "demo" }, spec });
-  return previewWorkflow("-", {
+  const planned = await previewWorkflow("-", {
     cwd: scratchFolder(),
     env: { HOME: scratchFolder(), HARNESS_CONTAINER_RUNTIME: "bubblewrap", ...env },
     text,
   });
+  // A machine without bubblewrap gets one more notice, which is not about keys.
+  return { ...planned, notices: planned.notices.filter((notice) => !notice.startsWith("This plan assumes")) };
 }
 
 describe("an agent's keys", () => {
