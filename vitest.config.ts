@@ -3,7 +3,17 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { fastFiles } from "./test/support/fast-files.js";
 
 /** Too slow or too demanding for every run. scripts/test.mjs names the one to run in TEST_SUITE. */
-const separateSuites = ["stress", "compose", "languages", "registries", "real-agents", "kubernetes", "guest", "github"];
+const separateSuites = [
+  "stress",
+  "compose",
+  "languages",
+  "registries",
+  "real-agents",
+  "kubernetes",
+  "guest",
+  "github",
+  "collector",
+];
 const { TEST_SUITE, CI } = process.env;
 
 function filesToRun(): string[] {

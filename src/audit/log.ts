@@ -1,6 +1,8 @@
+import type { KeyObject } from "node:crypto";
 import { causeOf, HarnessError } from "../errors.js";
 import { type LogFile, openLogFile } from "./log-file.js";
 import { type AuditEntry, type AuditRecord, hashLine, seal } from "./records.js";
+import { signLine } from "./signature.js";
 import { Tally } from "./tally.js";
 
 /** The writer of one run's records. Each holds the hash of the line before it. */
@@ -9,6 +11,7 @@ export class AuditLog {
   readonly tally = new Tally();
   readonly #runId: string;
   readonly #target: LogFile;
+  readonly #signKey: KeyObject | undefined;
   #seq: number;
   #head: string;
   #isFirstWrite = true;
@@ -16,18 +19,19 @@ export class AuditLog {
   #closed = false;
 
   /** `file` may be new, a log to add this run to, a pipe or `/dev/stdout`. */
-  static open({ file, runId }: { file: string; runId: string }): AuditLog {
+  static open({ file, runId, signKey }: { file: string; runId: string; signKey?: KeyObject }): AuditLog {
     try {
-      return new AuditLog(file, runId, openLogFile(file, runId));
+      return new AuditLog(file, runId, openLogFile(file, runId), signKey);
     } catch (error) {
       throw error instanceof HarnessError ? error : cannotWrite(file, error);
     }
   }
 
-  private constructor(file: string, runId: string, target: LogFile) {
+  private constructor(file: string, runId: string, target: LogFile, signKey: KeyObject | undefined) {
     this.file = file;
     this.#runId = runId;
     this.#target = target;
+    this.#signKey = signKey;
     this.#seq = target.chain.seq;
     this.#head = target.chain.head;
   }
@@ -51,7 +55,7 @@ export class AuditLog {
     let text = this.#isFirstWrite && this.#target.chain.unterminated ? "\n" : "";
     const records = entries.map((entry): AuditRecord => {
       const record = { v: 1 as const, seq: ++this.#seq, time, run: this.#runId, ...entry, prev };
-      const line = entry.type === "end" ? seal(JSON.stringify(record)) : JSON.stringify(record);
+      const line = entry.type === "end" ? this.#finish(JSON.stringify(record)) : JSON.stringify(record);
       prev = hashLine(line);
       text += `${line}\n`;
       // Parse the line, so that the returned record includes the seal.
@@ -75,6 +79,10 @@ export class AuditLog {
     this.#closed = true;
     this.#failure ??= cannotWrite(this.file, new Error("it is closed"));
     this.#target.close();
+  }
+
+  #finish(endLine: string): string {
+    return seal(this.#signKey ? signLine(endLine, this.#signKey) : endLine);
   }
 
   #write(text: string): void {

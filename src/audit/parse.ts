@@ -50,6 +50,9 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     (record) =>
       [record.version, record.runtime, record.network].every(isText) &&
       [record.image, record.mode, record.upstreamProxy].every((value) => optional(value, isText)) &&
+      [record.user, record.machine, record.workspace, record.agent, record.program].every((value) =>
+        optional(value, isText),
+      ) &&
       isTexts(record.rules) &&
       optional(record.requestRules, isTexts) &&
       optional(record.git, isTexts) &&
@@ -74,7 +77,10 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
   ["policy", (record) => [record.action, record.rule, record.by].every(isText)],
   ["exec", (record) => isCount(record.exec) && isTexts(record.command)],
   ["exec-end", (record) => isCount(record.exec) && Number.isInteger(record.exitCode)],
-  ["end", (record) => Number.isInteger(record.exitCode) && optional(record.error, isText)],
+  [
+    "end",
+    ({ exitCode, error, keyId }) => Number.isInteger(exitCode) && optional(error, isText) && optional(keyId, isName),
+  ],
 ]);
 
 /** The record on a line, if it holds one. Unknown fields and types pass, so that later versions can add some. */

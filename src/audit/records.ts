@@ -11,6 +11,13 @@ export interface StartEntry {
   version: string;
   runtime: string;
   image?: string;
+  /** The account that started the run, and the host name of its machine. Older logs have none of these five. */
+  user?: string;
+  machine?: string;
+  workspace?: string;
+  agent?: string;
+  /** Without its arguments, which may hold a prompt or a secret. */
+  program?: string;
   /** Only `gateway` has decisions: on the other networks nothing sees the traffic. */
   network: "gateway" | "open" | "existing" | "machine-only";
   mode?: EgressMode;
@@ -77,7 +84,7 @@ export interface Stamp {
   prev: string;
 }
 
-export type EndRecord = EndEntry & Stamp & { seal: string };
+export type EndRecord = EndEntry & Stamp & { keyId?: string; signature?: string; seal: string };
 
 export type AuditRecord = (Exclude<AuditEntry, EndEntry> & Stamp) | EndRecord;
 

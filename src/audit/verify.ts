@@ -1,14 +1,18 @@
 /** Checks that a log's hash chain is intact. */
+import type { KeyObject } from "node:crypto";
 import { HarnessError } from "../errors.js";
 import { writerOf } from "./lock.js";
 import { looksCutOff } from "./parse.js";
 import { type LogLine, readLog } from "./read.js";
-import { type AuditRecord, CHAIN_START, hashLine, isSealed } from "./records.js";
+import { type AuditRecord, CHAIN_START, type EndRecord, hashLine, isSealed } from "./records.js";
+import { isSignedBy, keyIdOf } from "./signature.js";
 import type { LogSource } from "./source.js";
 
 export interface VerifyOptions {
   /** The hash that the run printed as it ended, or at least its first 16 digits. */
   head?: string;
+  /** The end of each of the source's runs must be signed with this key's private half. */
+  publicKey?: KeyObject;
   /** Gets each of the source's records, even where the chain is broken, so that the caller needs no second pass. */
   onRecord?(record: AuditRecord): void;
 }
@@ -23,6 +27,7 @@ export async function verifyLog({ file, run }: LogSource, options: VerifyOptions
       if (record && (!run || record.run === run.id)) {
         reached = true;
         options.onRecord?.(record);
+        if (options.publicKey && record.type === "end") chain.checkSignature(record, line, options.publicKey);
       } else if (reached && record?.type === "start") return chain.finish();
       chain.add(line);
     }
@@ -47,7 +52,16 @@ function parseHead(text: string): string {
 const MAX_PROBLEMS = 20;
 
 export interface Problem {
-  kind: "edited" | "missing" | "out-of-order" | "unreadable" | "cut-off" | "no-end" | "wrong-head";
+  kind:
+    | "edited"
+    | "missing"
+    | "out-of-order"
+    | "unreadable"
+    | "cut-off"
+    | "no-end"
+    | "wrong-head"
+    | "unsigned"
+    | "wrong-signature";
   line: number;
   message: string;
 }
@@ -94,6 +108,15 @@ class ChainCheck {
     this.#previous = { line: number, seq, hash: hashLine(text) };
     if (record) this.#previousRecord = this.#previous;
     if (this.#expectedHead && this.#previous.hash.startsWith(this.#expectedHead)) this.#expectedHeadLine = number;
+  }
+
+  checkSignature({ run, keyId }: EndRecord, { number, text }: LogLine, publicKey: KeyObject): void {
+    if (isSignedBy(text, publicKey)) return;
+    if (keyId === undefined) {
+      this.#report("unsigned", number, `run ${run} is not signed: it had no --sign-key, or its log was rewritten.`);
+    } else if (keyId === keyIdOf(publicKey)) {
+      this.#report("wrong-signature", number, `the signature of run ${run} does not match: its log was rewritten.`);
+    } else this.#report("wrong-signature", number, `run ${run} names another key, whose id is ${keyId}.`);
   }
 
   /** `writer` is the run that is still writing the log, if one is. */

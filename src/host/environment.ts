@@ -1,4 +1,4 @@
-import { homedir } from "node:os";
+import { homedir, userInfo } from "node:os";
 import { isAbsolute, join } from "node:path";
 
 /** The variables of the user's machine. Only entry points read `process.env`; the rest is handed this. */
@@ -11,6 +11,17 @@ export interface Folders {
   /** What agents keep between runs. */
   data: string;
   cache: string;
+}
+
+/** The account that runs this process, as the system knows it: no variable changes it. */
+export function currentAccount(): { name: string; home?: string } {
+  try {
+    const { username, homedir: home } = userInfo();
+    return { name: username, home };
+  } catch {
+    // A container may run under a number that has no account.
+    return { name: String(process.getuid?.()) };
+  }
 }
 
 export function foldersOf(env: Environment): Folders {

@@ -20,6 +20,7 @@ import { WORKSPACE_MODULES } from "../workspace/modules.js";
 import { budgetOf } from "./budget.js";
 import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
+import { type LogFacts, readLogFacts } from "./input/log.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
 
 /** Who is asking for a run, and from where. */
@@ -41,6 +42,7 @@ export interface Caller {
 export interface HostFacts extends Caller, GuardFacts {
   folders: Folders;
   logFile: string;
+  log: LogFacts;
   invoker: { uid: number; gid: number };
   workspace: Workspace;
   /** Present if the sandbox gets a copy in place of `workspace.mount`. */
@@ -84,6 +86,7 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
     ...caller,
     folders,
     logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
+    log: await readLogFacts(spec, caller),
     invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
     workspace,
     draft,
@@ -153,6 +156,7 @@ function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>
     guarded(facts.logFile, { guard: "hidden", kind: "unwatched", named: spec.auditLog !== undefined }),
     ...(lock ? [guarded(lock, { guard: "hidden", kind: "unwatched", isFolder: false })] : []),
     ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden", kind: "secret" })),
+    ...(spec.signKey ? [guarded(locate(spec.signKey), { guard: "hidden", kind: "secret" })] : []),
     ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only", kind: "unwatched" })] : []),
   ];
   if (!isLocked(spec)) return always;

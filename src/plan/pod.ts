@@ -16,7 +16,7 @@ const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** Refuses what only works while the CLI watches the pod. */
 export function checkUnattendedPod(
-  { name = "", agent, restart, timeoutMs, maxTokens, budgetUsd }: RunSpec,
+  { name = "", agent, restart, timeoutMs, maxTokens, budgetUsd, otlp, signKey }: RunSpec,
   { terminal, stdin }: HostFacts,
 ): void {
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
@@ -25,6 +25,8 @@ export function checkUnattendedPod(
     "agent.budgetUsd": [agent?.budgetUsd, fix],
     "--max-tokens": [maxTokens, fix],
     "--budget": [budgetUsd, fix],
+    "--otlp": [otlp, fix],
+    "--sign-key": [signKey, fix],
     "agent.json": [agent?.json, fix],
     "--attach": [terminal || stdin, fix],
     timeout: [restart === "always" && timeoutMs, fix],

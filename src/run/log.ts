@@ -1,4 +1,6 @@
+import { hostname } from "node:os";
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
+import type { LogExporter } from "../audit/exporter.js";
 import { AuditLog } from "../audit/log.js";
 import type { AuditEntry, AuditRecord, StartEntry, Totals } from "../audit/records.js";
 import { forgetRun, type RunInfo, registerRun } from "../audit/store.js";
@@ -6,15 +8,19 @@ import { formatSummary } from "../audit/summary.js";
 import type { ModelUsage } from "../audit/usage.js";
 import { messageOf } from "../errors.js";
 import { deferred } from "../host/async.js";
-import type { Folders } from "../host/environment.js";
+import { currentAccount, type Folders } from "../host/environment.js";
 import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";
 import { withoutCredentials } from "../plan/input/egress.js";
+import type { LogFacts } from "../plan/input/log.js";
 
-export interface LoggedRun {
+export interface LoggedRun extends LogFacts {
   info: Omit<RunInfo, "owner" | "startedAt">;
   network: StartEntry["network"];
   gateway?: GatewayConfig;
+  agent?: string;
+  /** The first word of the main program's command line. */
+  program?: string;
 }
 
 const STALL_NOTICE_MS = 2000;
@@ -27,6 +33,7 @@ export class RunLog {
   readonly describe: (more: Partial<RunInfo>) => void;
   readonly #run: LoggedRun;
   readonly #log: AuditLog;
+  readonly #exporter: LogExporter | undefined;
   readonly #listeners = new Set<(record: AuditRecord) => void>();
   readonly #failure = deferred<unknown>();
   readonly #notify: (message: string) => void;
@@ -43,12 +50,13 @@ export class RunLog {
     this.#notify = notify;
     this.#run = run;
     try {
-      this.#log = AuditLog.open({ file: info.logFile, runId: info.id });
+      this.#log = AuditLog.open({ file: info.logFile, runId: info.id, signKey: run.signKey });
     } catch (error) {
       // Otherwise `harness audit` would take this for the last run, and find no log.
       forgetRun(folders, info.id);
       throw error;
     }
+    this.#exporter = run.createExporter?.(notify);
     this.failed = this.#failure.promise;
   }
 
@@ -85,7 +93,7 @@ export class RunLog {
   async begin(image?: string): Promise<void> {
     if (this.#begun) return;
     this.#begun = true;
-    const { info, network, gateway } = this.#run;
+    const { info, network, gateway, agent, program } = this.#run;
     const { policy, secrets = [], upstreamProxy, uploadLimits } = gateway ?? {};
     const budget = gateway?.filters?.budget;
     await this.append([
@@ -95,6 +103,12 @@ export class RunLog {
         runtime: info.runtime,
         network,
         image,
+        user: currentAccount().name,
+        machine: hostname(),
+        workspace: info.workspace,
+        agent,
+        // A whole command line that was quoted as one word may hold a secret.
+        program: program && /^[^\s=]*/.exec(program)?.[0],
         mode: policy?.mode,
         rules: policy?.rules ?? [],
         requestRules: policy?.requestRules.length ? policy.requestRules : undefined,
@@ -114,6 +128,7 @@ export class RunLog {
     try {
       if (!this.#begun) await this.begin();
       const records = this.#log.append(entries);
+      for (const record of records) this.#exporter?.add(record);
       if (this.backlog > 0) await this.#flush();
       for (const record of records) for (const listener of this.#listeners) listener(record);
     } catch (error) {
@@ -132,6 +147,7 @@ export class RunLog {
       if (error === undefined && !this.#isAbandoned) throw failure;
     } finally {
       this.#log.close();
+      await this.#exporter?.close();
     }
   }
 

@@ -51,7 +51,12 @@ export class SandboxHost extends RunHost {
     };
     const gateway = network.kind === "gateway" ? network.gateway : undefined;
     const listFile = facts.egress.list.listFiles[0];
-    super({ info, network: network.kind, gateway, listFile, listContext: facts }, options, stopper);
+    const programs = isSession ? {} : { agent: agent?.agent, program: plan.main.argv[0] };
+    super(
+      { ...facts.log, ...programs, info, network: network.kind, gateway, listFile, listContext: facts },
+      options,
+      stopper,
+    );
     this.#run = run;
     void this.started.promise.then(() => {
       this.#hasStarted = true;

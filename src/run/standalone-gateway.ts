@@ -10,6 +10,7 @@ import { HarnessError, invalidInput, messageOf } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { idleCapNotices, readEgressFacts } from "../plan/input/egress.js";
+import { readLogFacts } from "../plan/input/log.js";
 import { LEARN_NOTICE } from "../plan/network.js";
 import { checkSpec } from "../spec/check-spec.js";
 import type { EgressSpec } from "../spec/spec.js";
@@ -25,6 +26,8 @@ export interface GatewaySpec
   /** `HOST:PORT`. Port 0 takes a free one. */
   listen: string;
   auditLog?: string;
+  otlp?: string;
+  signKey?: string;
 }
 
 export interface StandaloneGateway {
@@ -55,6 +58,7 @@ export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promis
   const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : defaultLogFile(folders, id);
   const host = new RunHost(
     {
+      ...(await readLogFacts(spec, options)),
       info: { id, runtime: "gateway", logFile },
       network: "gateway",
       gateway: config,

@@ -226,6 +226,12 @@ export const OPTIONS = {
   auditLog: option(is.outputPath, { takenBy: ["gateway"] })
     .flag("--audit-log <file>", "write the audit log here; /dev/stdout works")
     .key("spec.output.auditLog", "Write the audit log here."),
+  otlp: option(is.word, { takenBy: ["sessions", "gateway"] })
+    .flag("--otlp <url>", "also send the log's records to this OpenTelemetry collector")
+    .key("spec.output.otlp", "The OTLP/HTTP address of a collector that also gets the log's records."),
+  signKey: option(is.hostPath, { takenBy: ["sessions", "gateway"] })
+    .flag("--sign-key <file>", "sign the log's end with this private key in PEM")
+    .key("spec.output.signKey", "A private key in PEM, which signs the log's end."),
   resultFile: option(is.outputPath, { job: true })
     .flag("--result-file <file>", "write the outcome as JSON to this new file")
     .key("spec.output.resultFile", "Write the outcome as JSON to this new file."),

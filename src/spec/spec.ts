@@ -68,6 +68,10 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
   /** Run in a background process, which outlives this one. See `Run.started` and `findRun`. */
   detach?: boolean;
   auditLog?: string;
+  /** The OTLP/HTTP address of an OpenTelemetry collector that also gets the log's records. */
+  otlp?: string;
+  /** A file with a private key in PEM, which signs the log's `end` record. */
+  signKey?: string;
   resultFile?: string;
 }
 

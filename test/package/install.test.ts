@@ -1,4 +1,4 @@
-import { cpSync, existsSync, realpathSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { beforeAll, expect, it } from "vitest";
@@ -42,6 +42,13 @@ for (const [name, makeSource] of Object.entries(sources)) {
       const source = await makeSource(await copyCheckout());
       await outputOf(outsideLab(["npm", "install", "--prefer-offline", "--no-audit", "--no-fund", source]), { cwd });
     }, 600_000);
+
+    it("holds the manual and its examples, and says where they are", async () => {
+      const root = realpathSync(join(cwd, "node_modules/harness"));
+      expect(readdirSync(join(root, "docs"))).toEqual(readdirSync(join(CHECKOUT, "docs")));
+      expect(["README.md", "examples/review.yaml"].filter((file) => !existsSync(join(root, file)))).toEqual([]);
+      expect(await outputOf([join(cwd, "node_modules/.bin/harness"), "--help"])).toContain(join(root, "docs"));
+    });
 
     it("imports as a library, with its types", async () => {
       writeFiles(cwd, {

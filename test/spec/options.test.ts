@@ -22,6 +22,7 @@ const WRITTEN = {
   ...{ memory: "512m", env: "A=b", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
   ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a", cooldown: "7d" },
   ...{ "agent.effort": "high", "agent.attachments": "/a" },
+  signKey: "/a",
 };
 
 function fromFlags(args: string[], forWorkflow: boolean) {
@@ -105,6 +106,8 @@ describe("the table of options", () => {
       "upstreamProxy",
       "gatewayCa",
       "auditLog",
+      "otlp",
+      "signKey",
     ]);
   });
 });

@@ -71,7 +71,7 @@ setup: {command: make deps, egress: [preset:npm]}
 timeout: 1h30m
 budget: {maxTokens: 9000, usd: 4, prices: ["m=1,2"], meter: llm.example.com}
 detach: yes
-output: {auditLog: out/audit.jsonl, resultFile: out/result.json, quiet: true}
+output: {auditLog: out/audit.jsonl, otlp: "http://otel.example.com", signKey: sign.pem, resultFile: out/result.json, quiet: true}
 target: {context: lab, namespace: agents}`);
 
 const loadEverything = () => load(EVERYTHING, { env: { HOME: "/home/u" } }, { "run.sh": "true" });
@@ -87,6 +87,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   const expected: Required<Omit<LoadedSpec, "seed">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
+    ...{ otlp: "http://otel.example.com", signKey: `${folder}/sign.pem` },
     hide: ["*.pem"],
     ...{ maxTokens: 9000, budgetUsd: 4, prices: ["m=1,2"], meter: ["llm.example.com"] },
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },

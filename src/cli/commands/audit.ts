@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { digestLog } from "../../audit/digest.js";
 import { renderReport, saveReport } from "../../audit/report/page.js";
+import { readPublicKey } from "../../audit/signature.js";
 import { findLog, type LogSource } from "../../audit/source.js";
 import { listRuns } from "../../audit/store.js";
 import { type SuggestOptions, suggest } from "../../audit/suggest.js";
@@ -51,6 +52,7 @@ export function configure(command: Command): void {
     .description("check that no record was edited, removed or moved (exit 1 if one was)")
     .argument("[run]", RUN)
     .option("--head <hash>", "the last hash, as the run's summary printed it")
+    .option("--public-key <file>", "also check that the run was signed with this key's private half")
     .option("--json", "print JSON")
     .action((run, options) => verify(find(run), options));
   command
@@ -78,13 +80,23 @@ function list(folders: Folders, { json }: { json?: boolean }): void {
   else print(table([["RUN", "STARTED", "STATE", "RUNTIME", "NAME", "WORKSPACE"], ...rows]));
 }
 
-async function verify(source: LogSource, { head, json }: { head?: string; json?: boolean }): Promise<void> {
-  const result = await verifyLog(source, { head });
+interface VerifyFlags {
+  head?: string;
+  publicKey?: string;
+  json?: boolean;
+}
+
+async function verify(source: LogSource, { head, publicKey: keyFile, json }: VerifyFlags): Promise<void> {
+  const publicKey = keyFile === undefined ? undefined : readPublicKey(keyFile);
+  const result = await verifyLog(source, { head, publicKey });
   process.exitCode = result.ok ? 0 : 1;
   if (json) printJson({ logFile: source.file, ...result });
   else if (result.ok) {
-    print(`Intact: ${plural(result.records, "record")}, last hash ${result.head}`);
-    if (!head) notify("A log rewritten as a whole passes too. To rule that out, give the run's own hash with --head.");
+    print(`Intact${publicKey ? " and signed" : ""}: ${plural(result.records, "record")}, last hash ${result.head}`);
+    if (head || publicKey) return;
+    notify(
+      "A log rewritten as a whole passes too. To rule that out, give the run's own hash with --head, or --public-key.",
+    );
   } else for (const { line, message } of result.problems) print(printable(`${source.file}, line ${line}: ${message}`));
 }
 
