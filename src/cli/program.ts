@@ -1,7 +1,7 @@
 /** The parser for one call: the command that it names, with the help and errors that all commands share. */
 import { Command } from "commander";
 import { invalidInput } from "../errors.js";
-import { VERSION } from "../host/package.js";
+import { packagePath, VERSION } from "../host/package.js";
 import { COMMANDS } from "./commands.js";
 import { reportError } from "./output.js";
 
@@ -28,6 +28,7 @@ export async function parserFor(args: string[]): Promise<Parser> {
     : program.version(VERSION, "-V, --version", "print the version");
   const { configure, EXAMPLES } = await (entry ? entry.load() : import("./commands/launch.js"));
   configure(command, args);
+  if (!entry) command.addHelpText("after", () => `\nManual:\n  ${packagePath("docs")}`);
   command.addHelpText("after", ["\nExamples:", ...EXAMPLES].join("\n  "));
   return { program, command };
 }

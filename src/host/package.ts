@@ -7,7 +7,10 @@ export const VERSION: string = manifest.version;
 const MANUAL: readonly string[] = ["docs", "examples"];
 
 /** The files and folders at the top of the package that decide what it does. */
-export const PACKAGE_FILES: readonly string[] = ["package.json", ...manifest.files.filter((name) => !MANUAL.includes(name))];
+export const PACKAGE_FILES: readonly string[] = [
+  "package.json",
+  ...manifest.files.filter((name) => !MANUAL.includes(name)),
+];
 
 /** The path of a file that ships with the package, such as `dist/gateway.cjs` or `allowlists`. */
 export function packagePath(...parts: string[]): string {
