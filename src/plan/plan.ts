@@ -5,6 +5,7 @@ import { gitInstructions, gitRewrites } from "../egress/git.js";
 import { EMPTY_AUTO } from "../egress/list.js";
 import { credentialsOf, PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
+import { isWithin } from "../host/paths.js";
 import { can } from "../runtimes/catalog.js";
 import type { Mount, Plan, Program, SandboxFile } from "../runtimes/plan.js";
 import type { RuntimeFacts } from "../runtimes/runtime.js";
@@ -69,6 +70,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
     ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),
     ...(spec.payloads ?? []).map((payload) => checkPayload(payload, mounts)),
   ];
+  const links = planLinks(spec, facts, mounts, files);
   return {
     plan: {
       runId: facts.runId,
@@ -79,7 +81,8 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       user: userOf(facts, runtime),
       mounts,
       files,
-      links: planLinks(spec, facts, mounts, files),
+      links,
+      workdir: outsideMounts(spec.workdir, mounts, links),
       network,
       resources: resourcesOf(spec),
       setup:
@@ -136,6 +139,12 @@ function hostPathOf(workdir: string, mounts: Mount[]): string {
     `The working folder ${workdir} does not exist, and its mount is read-only.`,
     "Create it, or check the path.",
   );
+}
+
+function outsideMounts(workdir: string | undefined, mounts: Mount[], links: Plan["links"] = []): string | undefined {
+  const path = posix.resolve(workdir ?? "/");
+  const isProvided = path === "/" || mountHolding(path, mounts) || links.some((link) => isWithin(link.path, path));
+  return isProvided ? undefined : path;
 }
 
 function checkPayload(payload: SandboxFile, mounts: Mount[]): SandboxFile {

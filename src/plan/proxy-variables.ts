@@ -1,10 +1,9 @@
 /** A sandbox on an existing network has no gateway to use a company's proxy for it, so it can only be told of one. */
 import { isLoopback, MACHINE_HOST, parseHost } from "../../gateway/policy/index.js";
 import { invalidInput } from "../errors.js";
+import { NEVER_PROXIED } from "../runtimes/gateway-access.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
-
-const ALWAYS_DIRECT = ["localhost", "127.0.0.1", "::1", MACHINE_HOST];
 
 interface ProxyVariables {
   env: Record<string, string>;
@@ -30,7 +29,7 @@ export function planProxyVariables({ network, upstreamProxy }: RunSpec, facts: H
   const values = {
     HTTPS_PROXY: proxy.url,
     HTTP_PROXY: proxy.url,
-    NO_PROXY: [...new Set([...ALWAYS_DIRECT, ...proxy.noProxy])].join(","),
+    NO_PROXY: [...new Set([...NEVER_PROXIED, ...proxy.noProxy])].join(","),
     NODE_USE_ENV_PROXY: "1",
   };
   const entries = Object.entries(values)

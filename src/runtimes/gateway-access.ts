@@ -37,10 +37,27 @@ export function needsCaBundle(config: GatewayConfig): boolean {
   return inspectsTls(config) || config.extraCa !== undefined;
 }
 
+/** What programs must reach without a proxy: the sandbox's own servers, and the user's machine. */
+export const NEVER_PROXIED: readonly string[] = [
+  "localhost",
+  "127.0.0.1",
+  "::1",
+  MACHINE_HOST,
+  "0.0.0.0",
+  "127.0.0.0/8",
+];
+
+/** The sandbox's network, as its programs see it. */
+export interface SandboxAddresses {
+  gateway: string;
+  /** Its host name, and any address beside loopback. */
+  own: string[];
+}
+
 /** These win over the program's own variables. They are a convenience: the boundary is the network. */
-export function gatewayVariables(address: string, config: GatewayConfig): Record<string, string> {
-  const proxy = `http://${address}:${PROXY_PORT}`;
-  const direct = `localhost,127.0.0.1,::1,${MACHINE_HOST}`;
+export function gatewayVariables(addresses: SandboxAddresses, config: GatewayConfig): Record<string, string> {
+  const proxy = `http://${addresses.gateway}:${PROXY_PORT}`;
+  const direct = [...NEVER_PROXIED, ...addresses.own].join(",");
   return {
     HTTPS_PROXY: proxy,
     HTTP_PROXY: proxy,
@@ -57,11 +74,11 @@ export function gatewayVariables(address: string, config: GatewayConfig): Record
 /** A program's own variables with the gateway's. Its own Java options come last, where they win. */
 export function withGatewayVariables(
   own: Record<string, string>,
-  address: string,
+  addresses: SandboxAddresses,
   config: GatewayConfig,
 ): Record<string, string> {
   const java = inspectsTls(config) && { [JAVA_OPTIONS]: `${JAVA_TRUST_OPTION} ${own[JAVA_OPTIONS] ?? ""}`.trim() };
-  return { ...own, ...gatewayVariables(address, config), ...java };
+  return { ...own, ...gatewayVariables(addresses, config), ...java };
 }
 
 /** Most of the variables replace a program's roots, so the bundle repeats the sandbox's own, or failing those Node's. */

@@ -19,6 +19,8 @@ export interface Plan {
   files: SandboxFile[];
   /** Further names of mounted folders. A runtime leaves one out rather than cover files that it knows of. */
   links?: SandboxLink[];
+  /** The working folder, if it lies outside the mounts. Where the sandbox lacks it, it is made, owned by the user. */
+  workdir?: string;
   network: NetworkPlan;
   /** They hold for all of the sandbox's programs together, and never for the gateway. */
   resources?: ResourceLimits;

@@ -40,7 +40,9 @@ describeEachRuntime("harness run --egress", (runtime) => {
     const machine = new Machine({ runtime, files: { ".env": "HTTPS_PROXY=http://elsewhere\nno_proxy=*\nA=b" } });
     const flags = ["--egress", "allowed.test", "-e", ".env", "--quiet"];
     const { stdout, stderr } = await machine.sandbox(flags, 'echo "$HTTPS_PROXY $http_proxy $no_proxy $A"');
-    expect(stdout).toMatch(/^(http:\/\/[\d.]+:3128) \1 localhost,127\.0\.0\.1,::1,host\.docker\.internal b\n$/);
+    expect(stdout).toMatch(
+      /^(http:\/\/[\d.]+:3128) \1 localhost,127\.0\.0\.1,::1,host\.docker\.internal,0\.0\.0\.0,[^* ]+ b\n$/,
+    );
     expect(stderr).not.toContain("refused");
   });
 

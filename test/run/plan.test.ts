@@ -81,7 +81,7 @@ describe("--network behind a proxy", () => {
 
   it("hands it to each program when asked, under the sandbox's own variables", async () => {
     const { plan, notices } = await onNetwork({ upstreamProxy: "env", env: { http_proxy: "mine" } });
-    const NO_PROXY = "localhost,127.0.0.1,::1,host.docker.internal,db,.corp";
+    const NO_PROXY = "localhost,127.0.0.1,::1,host.docker.internal,0.0.0.0,127.0.0.0/8,db,.corp";
     expect(plan.main.env).toMatchObject({ HTTPS_PROXY: company.https_proxy, NO_PROXY, http_proxy: "mine" });
     expect(plan.main.env).not.toHaveProperty("HTTP_PROXY");
     expect(plan.setup.env.https_proxy).toBe(company.https_proxy);

@@ -55,7 +55,10 @@ export function mountHolding<Kind extends Mount>(path: string, mounts: readonly 
   return holding.sort((one, other) => one.target.length - other.target.length).at(-1);
 }
 
-/** Whether `workdir` lies in a mount that lacks it. False where only the sandbox can tell: in an image, or past a link. */
+/**
+ * Whether `workdir` lies in a mount that lacks it. False where only the sandbox can tell: in an image, or past a link
+ * that leaves the mount.
+ */
 export function isMissingWorkdir(
   workdir: string,
   mounts: readonly BindMount[],
@@ -68,6 +71,7 @@ export function isMissingWorkdir(
   let path = mount.source;
   for (const name of [".", ...relative(mount.target, workdir).split("/")]) {
     path = join(path, name);
+    if (existsSync(path) && isWithin(mount.source, realPath(path))) path = realPath(path);
     const kind = kindOf(path);
     if (kind === "file")
       throw invalidInput(`The working folder ${workdir} is not a folder: ${path} is a file.`, "Check the path.");

@@ -2,7 +2,7 @@
 
 import { lstatSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { HarnessError } from "../../errors.js";
+import { HarnessError, invalidInput } from "../../errors.js";
 import { isWithin } from "../../host/paths.js";
 import { type Mount, type Plan, SANDBOX_HOME, SANDBOX_WORKSPACE } from "../plan.js";
 import { PROGRAM_SETTINGS, privateSettings, type Shown, SYSTEM_FOLDERS, systemFolders } from "./machine.js";
@@ -28,7 +28,7 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
     ...(plan.user.uid === 0 ? privateSettings(system) : []),
     ...plan.mounts,
   ];
-  const writable = writableFolders(plan);
+  const writable = [...writableFolders(plan), ...missingWorkdir(plan, [...system, ...tools])];
   const links = (plan.links ?? []).filter(
     (link) => ![...system, ...tools].some(({ path }) => isWithin(path, link.path) || isWithin(link.path, path)),
   );
@@ -36,7 +36,7 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
   const options = [
     ["--tmpfs", SANDBOX_ROOT, "--dev", inside("/dev"), "--dir", inside("/proc"), "--dir", inside("/etc")],
     ...SHARED_FOLDERS.map((folder) => ["--perms", "1777", "--tmpfs", inside(folder)]),
-    ...writable.map((folder) => ["--tmpfs", inside(folder)]),
+    ...writable.map((folder) => [...parentOptions(inside(folder)), "--tmpfs", inside(folder)]),
     ...[...system, ...tools].map((shown) => showOptions(shown, SANDBOX_ROOT)),
     ...links.map(({ path, target }) => showOptions({ path, linkTo: target }, SANDBOX_ROOT)),
     ...mounts.map((mount) => mountOptions(mount, () => FIRST_EMPTY_INPUT + emptyInputs++)),
@@ -44,7 +44,7 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
   const targets = plan.mounts.map((mount) => mount.target);
   const userFolders = [
     ...writable,
-    ...[...targets, ...[...plan.files, ...links].map(({ path }) => path)].flatMap(foldersAbove),
+    ...[...writable, ...targets, ...[...plan.files, ...links].map(({ path }) => path)].flatMap(foldersAbove),
   ]
     .filter((folder) => [...writable, ...SHARED_FOLDERS].some((top) => isWithin(top, folder)))
     .filter((folder) => !SHARED_FOLDERS.includes(folder))
@@ -77,6 +77,21 @@ function writableFolders(plan: Plan): string[] {
   const tops = plan.files.flatMap((file) => foldersAbove(file.path).slice(-1)).filter((top) => !taken.includes(top));
   const folders = new Set([SANDBOX_HOME, SANDBOX_WORKSPACE, ...tops]);
   return [...folders].filter((folder) => !plan.mounts.some((mount) => mount.target === folder));
+}
+
+/** The working folder, unless the sandbox has it anyway. Nothing can be added to a folder of the machine. */
+function missingWorkdir(plan: Plan, shown: Shown[]): string[] {
+  const { workdir } = plan;
+  if (!workdir || ["/dev", "/proc"].some((folder) => isWithin(folder, workdir))) return [];
+  const holder = shown.find(({ path }) => isWithin(path, workdir));
+  if (holder && !statSync(workdir, { throwIfNoEntry: false })?.isDirectory()) {
+    throw invalidInput(
+      `The working folder ${workdir} does not exist, and ${holder.path} is read-only.`,
+      "Create it, or check the path.",
+    );
+  }
+  const provided = [...SHARED_FOLDERS, ...writableFolders(plan), "/etc"];
+  return holder || provided.some((folder) => isWithin(workdir, folder)) ? [] : [workdir];
 }
 
 function inside(path: string): string {

@@ -15,7 +15,7 @@ import type { Machine } from "./machine.js";
 import { outerCommand } from "./outer.js";
 import { BubblewrapSandbox } from "./sandbox.js";
 import { compileFilter } from "./seccomp.js";
-import { PLACEMENT, settingsFiles, systemRoots, writeSeedFiles } from "./seed-files.js";
+import { HOSTNAME, PLACEMENT, settingsFiles, systemRoots, writeSeedFiles } from "./seed-files.js";
 import { StarterProcess } from "./starter-process.js";
 import { type FoundSoftware, findSoftware } from "./tools.js";
 
@@ -72,7 +72,8 @@ async function build(
     if (needsCaBundle(config)) await seed(trustFiles(config, gateway.caCertificate, systemRoots()), []);
     context.signal.throwIfAborted();
     const defaults = { PATH: software.path.join(":"), HOME: SANDBOX_HOME, USER: SANDBOX_USER, LANG: "C.UTF-8" };
-    const environment = (own: object) => withGatewayVariables({ ...defaults, ...own }, PLACEMENT.address, config);
+    const addresses = { gateway: PLACEMENT.address, own: [HOSTNAME] };
+    const environment = (own: object) => withGatewayVariables({ ...defaults, ...own }, addresses, config);
     return new BubblewrapSandbox({
       plan,
       starter,

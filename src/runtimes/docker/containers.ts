@@ -4,7 +4,7 @@ import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/async.js";
 import { obtainImage } from "../../images/obtain.js";
 import type { Program } from "../plan.js";
-import { hasShell, withHeadStart } from "./container/head-start.js";
+import { hasShell, withHeadStart, withUmask } from "./container/head-start.js";
 import { HelperShell } from "./container/helper-shell.js";
 import { confirmLimits, watchMemory } from "./container/limits.js";
 import { type Stage, startContainer } from "./container/run-program.js";
@@ -30,6 +30,9 @@ const IDLE: Program = {
 
 /** It idles as another user, so that no command of the session can kill it. */
 const IDLE_USER = "65534:65534";
+
+const WITHOUT_UMASK =
+  "The program has umask 022, not yours: that takes /bin/sh in the image, and variables that a shell passes on unchanged.";
 
 /** The networks and the gateway that a new container uses. */
 export interface Networking {
@@ -84,7 +87,7 @@ export class Containers {
   }
 
   async create(part: Part, { wiring, gateway }: Networking, image: SandboxImage): Promise<Stage> {
-    const { plan } = this.#run;
+    const { plan, umask, context } = this.#run;
     const program = plan[part] ?? IDLE;
     const settings = sandboxSettings(this.#run, wiring, image, program);
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
@@ -92,8 +95,11 @@ export class Containers {
     if (program === IDLE) settings.User = IDLE_USER;
 
     const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
-    const early = gatewayIsStarting && program !== IDLE ? await this.#createForHeadStart(part, settings) : undefined;
-    const container = early ?? (await this.#create(part, settings));
+    const masked = umask && program !== IDLE ? withUmask(umask, settings) : undefined;
+    const early = gatewayIsStarting && program !== IDLE ? withHeadStart(masked ?? settings) : undefined;
+    const inShell = await this.#createIfShell(part, early ?? masked);
+    const container = inShell ?? (await this.#create(part, settings));
+    if (umask && program === plan.main && !(masked && inShell)) context.notify(WITHOUT_UMASK);
     if (!wiring.relay) await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
     return {
@@ -102,7 +108,7 @@ export class Containers {
       env: settings.Env ?? [],
       shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`),
       ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
-      waiting: early && (await startContainer(this.#run, early, true)),
+      waiting: early && inShell && (await startContainer(this.#run, inShell, true)),
     };
   }
 
@@ -117,8 +123,8 @@ export class Containers {
     });
   }
 
-  async #createForHeadStart(part: Part, plain: Settings): Promise<Dockerode.Container | undefined> {
-    const settings = withHeadStart(plain);
+  /** For settings whose command starts in a shell, which the image may lack. */
+  async #createIfShell(part: Part, settings: Settings | undefined): Promise<Dockerode.Container | undefined> {
     const container = settings && (await this.#create(part, settings));
     if (!container || (await hasShell(container))) return container;
     await removeContainer(container);

@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import { once } from "../../host/async.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
+import { inheritedUmask } from "./container/inherited.js";
 import { limitSettings } from "./container/limits.js";
 import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
@@ -28,6 +29,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
     labels: runLabels(plan.runId),
     cleanup: new CleanupStack(),
     reaper: startReaper(engine, plan.runId),
+    umask: inheritedUmask(),
     gatewayImage: once(() => obtainGatewayImage(new EngineStore(engine, run.context), run.context)),
     sweep: once(() => prune(engine).catch(() => {})),
   };

@@ -15,6 +15,8 @@ export interface DockerRun {
   reaper: Reaper | undefined;
   /** Aborted soon after the sandbox begins to close. The engine cannot remove a container whose output is not read. */
   dropOutput: AbortController;
+  /** The user's, if the programs must be given it. */
+  umask: string | undefined;
   /** Builds it if need be, once for the gateway and the relay. */
   gatewayImage(): Promise<string>;
   /** Removes what dead runs left behind, on the first call only. It never rejects. */

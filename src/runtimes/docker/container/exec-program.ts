@@ -10,7 +10,7 @@ import type { ProgramIo, RunningProgram, TerminalSize } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
 import { DETACH_KEYS, tolerating } from "../engine/engine.js";
 import type { DockerRun } from "../run.js";
-import { END_OF_FILE, SPARE_SHELL, shellCanRun, spareShellLine, untilEndOfFile } from "./head-start.js";
+import { END_OF_FILE, SPARE_SHELL, shellCanRun, spareShellLine, underUmask, untilEndOfFile } from "./head-start.js";
 import { Job } from "./job.js";
 import { confirmOutputEnd } from "./output.js";
 import { pipeStreams } from "./program-streams.js";
@@ -56,7 +56,8 @@ export class Execs {
     this.#spare ??= start().catch(() => undefined);
   }
 
-  async start(request: ExecRequest, io: ProgramIo): Promise<RunningProgram> {
+  async start(asked: ExecRequest, io: ProgramIo): Promise<RunningProgram> {
+    const request = await this.#withUmask(asked);
     const { program } = request;
     const { exec, socket, mark } = (await this.#startInSpare(request)) ?? (await this.#startAfresh(request, io));
     const job = new Job(this.stage.shell, mark);
@@ -72,6 +73,12 @@ export class Execs {
       return code ?? exitCodeOf(exec);
     };
     return { exited: exitCode(), signal: (name) => this.#signal(exec, job, name) };
+  }
+
+  async #withUmask(request: ExecRequest): Promise<ExecRequest> {
+    const { umask } = this.run;
+    const command = umask && underUmask(umask, request.command, [...this.stage.env, ...request.env]);
+    return command && (await this.stage.shell.exists()) ? { ...request, command } : request;
   }
 
   async #startInSpare({ program, command, env }: ExecRequest): Promise<StartedExec | undefined> {

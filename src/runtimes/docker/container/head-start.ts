@@ -44,6 +44,17 @@ export function withHeadStart(settings: Settings): Settings | undefined {
   };
 }
 
+/** The engine has no setting for a umask, so a shell sets it. Undefined if the program could notice that shell. */
+export function underUmask(umask: string, command: string[], env: string[]): string[] | undefined {
+  return shellCanRun(command, env) ? [SHELL, "-c", `umask ${umask}\n${BECOME_PROGRAM}`, "sh", ...command] : undefined;
+}
+
+export function withUmask(umask: string, settings: Settings): Settings | undefined {
+  const { Env = [], Entrypoint = [], Cmd = [] } = settings;
+  const [shell, ...command] = underUmask(umask, [Entrypoint, Cmd].flat(), Env) ?? [];
+  return shell ? { ...settings, Entrypoint: [shell], Cmd: command } : undefined;
+}
+
 /** Ctrl-D, which a terminal does not echo. */
 export const END_OF_FILE = "\x04";
 

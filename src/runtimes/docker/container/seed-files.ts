@@ -22,10 +22,13 @@ import { type ArchiveEntry, packArchive, readContainerFile } from "../engine/arc
 import { tolerating } from "../engine/engine.js";
 import type { SandboxImage } from "../images/sandbox-image.js";
 import type { DockerRun } from "../run.js";
+import { inheritedGroups } from "./inherited.js";
 
 const PASSWD = "/etc/passwd";
 const GROUP = "/etc/group";
 const MAX_CACHED_PATHS = 200;
+/** A file's time comes from a clock that the kernel moves only at each tick. */
+const FILE_CLOCK_LAG_MS = 20;
 
 /** The image's own account files. */
 interface Accounts {
@@ -51,24 +54,42 @@ export async function putSeedFiles(
     for (const path of SYSTEM_ROOT_FILES) roots ??= await readContainerFile(container, path);
     files.push(...trustFiles(network.gateway, (await gateway)?.caCertificate, roots));
   }
-  await container.putArchive(await packArchive(seedFiles({ ...run.plan, links }, accounts, files)), {
-    path: "/",
-    copyUIDGID: false,
-  });
+  const workdir = run.plan.workdir && (await isNew(container, run.plan.workdir)) ? run.plan.workdir : undefined;
+  const group = withNames(accounts.group, inheritedGroups(run));
+  const entries = seedFiles({ ...run.plan, links, workdir }, { ...accounts, group }, files);
+  await container.putArchive(await packArchive(entries), { path: "/", copyUIDGID: false });
 }
 
-function seedFiles({ user, mounts, links = [] }: Plan, accounts: Accounts, files: SandboxFile[]): ArchiveEntry[] {
+/** Whether the image lacks a folder. The engine makes a missing working folder with the container, owned by root. */
+async function isNew(container: Dockerode.Container, path: string): Promise<boolean> {
+  const found = await tolerating([404], container.infoArchive({ path }));
+  if (!found) return true;
+  const { mtime } = JSON.parse(atob(found.resume().headers["x-docker-container-path-stat"]));
+  return Date.parse(mtime) > Date.parse((await container.inspect()).Created) - FILE_CLOCK_LAG_MS;
+}
+
+/** Shells and `id` complain of a group that has no name. */
+function withNames(file: string, groups: number[]): string {
+  const named = file.split("\n").map((line) => line.split(":")[2]);
+  const missing = groups.filter((gid) => !named.includes(String(gid)));
+  return [file, ...missing.map((gid) => `host-${gid}:x:${gid}:`)].join("\n");
+}
+
+function seedFiles(plan: Plan, accounts: Accounts, files: SandboxFile[]): ArchiveEntry[] {
+  const { user, mounts, links = [], workdir } = plan;
   const folders = [
     SANDBOX_HOME,
     SANDBOX_WORKSPACE,
     ...[...mounts.map(({ target }) => target), ...[...files, ...links].map(({ path }) => path)].flatMap(foldersAbove),
+    ...(workdir ? foldersAbove(workdir) : []),
   ];
+  const owned = new Set([...folders.filter(belongsToUser), ...(workdir ? [workdir] : [])]);
   const account = `x:${user.uid}:${user.gid}::${SANDBOX_HOME}:${shellIn(accounts.passwd)}`;
   const entries: ArchiveEntry[] = [
     { name: PASSWD, content: withEntry(accounts.passwd, account), mode: 0o644 },
     { name: GROUP, content: withEntry(accounts.group, `x:${user.gid}:`), mode: 0o644 },
     // Naming each folder also replaces any link that an earlier program left in its place.
-    ...[...new Set(folders.filter(belongsToUser))].sort().map((name) => ({ name, mode: 0o755, ...user })),
+    ...[...owned].sort().map((name) => ({ name, mode: 0o755, ...user })),
     ...files.map(({ path, content, mode = 0o644 }) => ({ name: path, content, mode, ...user })),
     ...links.map(({ path, target }) => ({ name: path, linkname: target, ...user })),
   ];

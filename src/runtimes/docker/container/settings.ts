@@ -13,6 +13,7 @@ import type { Origin, SandboxImage } from "../images/sandbox-image.js";
 import { LABEL } from "../labels.js";
 import { networkSettings, type Wiring } from "../network/wiring.js";
 import type { DockerRun, Settings } from "../run.js";
+import { inheritedGroups } from "./inherited.js";
 
 export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxImage, program: Program): Settings {
   const { engine, plan, context } = run;
@@ -39,6 +40,9 @@ export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxIm
       ...onNetwork,
       ...(wiring.ports && { CapAdd: ["NET_RAW"] }),
       ...(size && { ConsoleSize: [size.rows, size.columns] }),
+      GroupAdd: inheritedGroups(run).map(String),
+      // Half of the memory, as Linux gives by default. The engine's 64 MiB is too little for browsers and PyTorch.
+      ShmSize: Math.floor((engine.traits.memoryBytes ?? 0) / 2),
       Init: true,
     },
   };

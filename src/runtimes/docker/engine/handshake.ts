@@ -22,6 +22,9 @@ export interface EngineTraits extends RuntimeFacts {
   /** The N of API version 1.N that both sides speak. */
   api: number;
   cpuCount: number | undefined;
+  memoryBytes: number | undefined;
+  /** Whether it runs with `userns-remap`. */
+  remapsUsers: boolean;
   cgroups: CgroupSupport;
 }
 
@@ -37,6 +40,7 @@ interface CgroupSupport {
 
 interface EngineInfo extends CgroupSupport {
   NCPU?: number;
+  MemTotal?: number;
   Name?: string;
   KernelVersion?: string;
   ServerVersion?: string;
@@ -63,7 +67,9 @@ export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessag
   const bridgesToMachine = local && !rootless && !podman;
   const { NCPU: cpuCount, CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit } = info;
   const cgroups = { CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit };
-  return { name: "docker", description, rootless, bridgesToMachine, podman, local, api, cpuCount, cgroups };
+  const remapsUsers = info.SecurityOptions?.includes("name=userns") ?? false;
+  const machine = { cpuCount, memoryBytes: info.MemTotal, cgroups };
+  return { name: "docker", description, rootless, bridgesToMachine, podman, local, api, remapsUsers, ...machine };
 }
 
 function ask<Answer>(endpoint: Endpoint, path: string, timeoutMs: number, isStream = false): Promise<Answer> {

@@ -27,6 +27,8 @@ export interface Wiring {
   spares?: SpareNetworks;
   /** For the container that is on the network. */
   host: Dockerode.HostConfig;
+  /** The engine's own choice is not known in time for `NO_PROXY`. */
+  hostname?: string;
   /** The ports that the engine publishes. Present on every network that is not locked. */
   ports?: PublishedPort[];
   /** The container whose network the sandbox shares, if the run has one. See relay-container.ts. */
@@ -108,11 +110,14 @@ export async function wireGateway(run: DockerRun, plan: GatewayNetwork): Promise
   // Podman writes its own entry for the machine's name into /etc/hosts, which would hide the gateway's answer.
   const machine = spares.addressOf(MACHINE_HOST) ?? network.gateway;
   const ExtraHosts = run.engine.traits.podman ? [`${MACHINE_HOST}:${machine}`] : [];
+  const hostname = nameInRun(run.plan.runId);
+  const addresses = { gateway: network.gateway, own: [hostname, network.sandbox] };
   return {
     network,
     spares,
+    hostname,
     host: { ...locked(run, network.gateway), ExtraHosts, ...direct },
-    variables: (own) => withGatewayVariables(own, network.gateway, plan.gateway),
+    variables: (own) => withGatewayVariables(own, addresses, plan.gateway),
   };
 }
 
@@ -152,7 +157,7 @@ function unlocked({ engine }: DockerRun, ports: PublishedPort[], host: Dockerode
 }
 
 /** The settings that put a container on the run's network: the relay's if there is one, and otherwise the sandbox's. */
-export function networkSettings({ network, host, ports = [], relay }: Wiring): Settings {
+export function networkSettings({ network, host, hostname, ports = [], relay }: Wiring): Settings {
   if (relay) return { HostConfig: { NetworkMode: `container:${relay.id}` } };
   const PortBindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
   for (const { hostAddress = "", hostPort, sandboxPort, protocol } of ports) {
@@ -160,6 +165,7 @@ export function networkSettings({ network, host, ports = [], relay }: Wiring): S
     PortBindings[key] = [...(PortBindings[key] ?? []), { HostIp: hostAddress, HostPort: String(hostPort) }];
   }
   return {
+    Hostname: hostname,
     ExposedPorts: Object.fromEntries(Object.keys(PortBindings).map((port) => [port, {}])),
     HostConfig: { ...host, PortBindings, ...(network && { NetworkMode: network.name }) },
     NetworkingConfig: network && {

@@ -13,7 +13,7 @@ import {
 } from "../../gateway-access.js";
 import type { Repository } from "../../plan.js";
 import type { ClusterPlan } from "../supported.js";
-import { GATEWAY_UID, RULES, SANDBOX_UID } from "./network.js";
+import { GATEWAY_UID, HOSTNAME, RULES, SANDBOX_UID } from "./network.js";
 import * as scripts from "./scripts.js";
 import { ABANDONED, BUSYBOX, CARRIED, DATA, TOOLS } from "./scripts.js";
 import {
@@ -80,7 +80,7 @@ function resourcesOf({ resources = {} }: ClusterPlan): object | undefined {
 
 /** They win over a program's own variables. */
 export function accessVariables(plan: ClusterPlan): Record<string, string> {
-  return gatewayVariables(POD_ADDRESS, plan.network.gateway);
+  return gatewayVariables({ gateway: POD_ADDRESS, own: [HOSTNAME] }, plan.network.gateway);
 }
 
 /** A line of shell, because only the container knows the Java options that its image or a Secret sets. */
@@ -112,6 +112,7 @@ function mountsOf(workload: Workload): object[] {
   return [
     ...[...folders, ...apart].map((path) => ({ name: "data", mountPath: path, subPath: path.slice(1) })),
     ...(plan.links ?? []).map(({ path, target }) => ({ name: "data", mountPath: path, subPath: target.slice(1) })),
+    { name: "shm", mountPath: "/dev/shm" },
     { name: "tools", mountPath: TOOLS, readOnly: true },
     { name: "settings", mountPath: "/etc/resolv.conf", subPath: RESOLV_FILE, readOnly: true },
     ...(needsCaBundle(plan.network.gateway) ? [trust] : []),

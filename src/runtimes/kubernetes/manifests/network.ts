@@ -7,6 +7,9 @@ import { POD_ADDRESS } from "../../../../gateway/protocol/pod.js";
 export const GATEWAY_UID = 65532;
 export const SANDBOX_UID = 1000;
 
+/** A pod would take its own name, which is not known in time for `NO_PROXY`. */
+export const HOSTNAME = "sandbox";
+
 /** Replaces the pod's own file in the sandbox. It has no search list, which would turn one lookup into five. */
 export const RESOLV_CONF = `nameserver ${POD_ADDRESS}\n`;
 

@@ -10,7 +10,7 @@ import {
   sandboxContainer,
   sourceContainer,
 } from "./containers.js";
-import { RESOLV_CONF, SANDBOX_UID } from "./network.js";
+import { HOSTNAME, RESOLV_CONF, SANDBOX_UID } from "./network.js";
 import {
   CONTAINER,
   carriedFiles,
@@ -75,6 +75,7 @@ export function podTemplateOf(workload: Workload): { metadata: object; spec: obj
   const spec = {
     restartPolicy: plan.restart === "always" ? "Always" : "Never",
     terminationGracePeriodSeconds: attended ? 5 : undefined,
+    hostname: HOSTNAME,
     automountServiceAccountToken: false,
     enableServiceLinks: false,
     nodeSelector: { "kubernetes.io/os": "linux" },
@@ -107,6 +108,8 @@ function volumesOf(workload: Workload): object[] {
       ...(plan.restart === "always" ? { persistentVolumeClaim: { claimName: name } } : { emptyDir: {} }),
     },
     ...["tools", "own", "trust"].map((scratch) => ({ name: scratch, emptyDir: {} })),
+    // The container runtime's own /dev/shm holds only 64 MiB.
+    { name: "shm", emptyDir: { medium: "Memory" } },
     { name: "settings", configMap: { name } },
     ...(secret ? [{ name: "secrets", secret: { secretName: secret.name, items } }] : []),
   ];
