@@ -20,6 +20,7 @@ export const withoutUnusedTransports = {
 
 /** What the product takes from libraries that many runs never call: few lists have a pattern, and many runs no file. */
 const LATE_EXPORTS = {
+  diff: ["structuredPatch"],
   minimatch: ["Minimatch"],
   "@exodus/bytes/encoding-lite.js": ["legacyHookDecode", "getBOMEncoding", "TextDecoder"],
 };

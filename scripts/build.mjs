@@ -81,6 +81,8 @@ const HOT_PARTS = [
     "cli-commands-diff",
     "workspace-draft-use",
     "run-run",
+    "workflow-apply",
+    "lib-yaml",
   ],
   ...[
     "runtimes-docker-runtime",

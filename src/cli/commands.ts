@@ -120,6 +120,12 @@ export const COMMANDS: readonly CommandEntry[] = [
     load: () => import("./commands/init.js"),
   },
   {
+    name: "trust",
+    group: "Workflow files:",
+    summary: "let runs here take their settings from harness.yaml",
+    load: () => import("./commands/trust.js"),
+  },
+  {
     name: "plan",
     group: "Workflow files:",
     summary: "show what a workflow file would do, and change nothing",

@@ -4,7 +4,7 @@ import { describeCooldown } from "../egress/cooldown.js";
 import { shellWord } from "../host/quoting.js";
 import type { PublishedPort } from "../runtimes/plan.js";
 import type { MountView, NetworkView, PlanView } from "../workflow/preview.js";
-import { sections } from "./output.js";
+import { sections, table } from "./output.js";
 
 const NETWORKS: Record<NetworkView["kind"], string> = {
   open: "open: nothing is refused or logged",
@@ -50,8 +50,19 @@ export function formatPlan(view: PlanView): string {
     Proxy: network.upstreamProxy,
     Ports: network.ports.map(portLine),
     Forwarded: network.forwards?.map((port) => `localhost:${port} -> this machine`),
+    Settings: originLines(view),
     Notices: view.notices,
   });
+}
+
+function originLines({ origins }: PlanView): string[] {
+  const rows = origins.map(({ key, from }) => [key.replace(/^spec\./, ""), `from ${from.map(nearby).join(", ")}`]);
+  return rows.length > 0 ? table(rows).split("\n") : [];
+}
+
+/** Leaves out the current folder. */
+function nearby(place: string): string {
+  return place.startsWith(`${process.cwd()}/`) ? place.slice(process.cwd().length + 1) : place;
 }
 
 /** Names, as many to a line as fit. */

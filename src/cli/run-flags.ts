@@ -15,7 +15,11 @@ export function addAgentFlags(command: Command): Command {
 /** With `forWorkflow`, `-f` is left free to name the workflow file. */
 export function addRunFlags(command: Command, { forWorkflow = false } = {}): Command {
   const applies = (row: Row): boolean => row.forWorkflow !== !forWorkflow;
-  return addFlags(command, OPTIONS, applies, forWorkflow).option("-q, --quiet", "print no summary");
+  return addFlags(command, OPTIONS, applies, forWorkflow)
+    .option("-q, --quiet", "print no summary")
+    .optionsGroup("Defaults:")
+    .option("--no-draft", "work in the folder itself, though a file asks for a draft")
+    .option("--no-defaults", `use no settings from config.yaml${forWorkflow ? "" : " or harness.yaml"}`);
 }
 
 export function addGatewayFlags(command: Command): Command {

@@ -6,7 +6,7 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Folders {
   home: string;
-  /** Audit logs and the control sockets of live runs. Never visible in a sandbox. */
+  /** Audit logs, the control sockets of live runs, and what is trusted. Never visible in a sandbox. */
   state: string;
   /** What agents keep between runs. */
   data: string;
@@ -33,6 +33,11 @@ export function foldersOf(env: Environment): Folders {
     data: xdg(env.XDG_DATA_HOME, ".local/share"),
     cache: xdg(env.XDG_CACHE_HOME, ".cache"),
   };
+}
+
+/** What the user has trusted of each project's harness.yaml. */
+export function trustFolder({ state }: Folders): string {
+  return join(state, "trust");
 }
 
 export function userConfigFile(env: Environment): string {

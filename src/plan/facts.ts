@@ -22,6 +22,7 @@ import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { type LogFacts, readLogFacts } from "./input/log.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
+import { ownSettingsGuards, refuseMoved } from "./own-settings.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -62,7 +63,7 @@ export interface HostFacts extends Caller, GuardFacts {
 }
 
 /** Reads, and changes nothing. */
-export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFacts> {
+export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<HostFacts> {
   checkSpec(spec);
   const locate = locatorFor(caller);
   const folders = foldersOf(caller.env);
@@ -71,7 +72,9 @@ export async function gatherFacts(spec: RunSpec, caller: Caller): Promise<HostFa
   const volumes = (spec.volumes ?? []).map((volume) => readVolume(volume, locate, isFuture));
   const mounts = [workspace.mount, ...volumes];
   checkMountPoints(mounts);
-  const variables = { ...readEnvFiles((spec.envFiles ?? []).map(locate), caller.env), ...spec.env };
+  refuseMoved(spec, mounts);
+  const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locate), caller.env);
+  const variables = { ...(spec.trustedPaths ? {} : fromFiles), ...spec.env };
   const context: ListContext = { ...caller, variables };
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
@@ -152,7 +155,7 @@ function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>
   const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined;
   const lock = spec.auditLog && lockFileFor(facts.logFile);
   const always = [
-    guarded(folders.state, { guard: "hidden", kind: "unwatched", isFolder: true }),
+    ...ownSettingsGuards(facts.env),
     guarded(facts.logFile, { guard: "hidden", kind: "unwatched", named: spec.auditLog !== undefined }),
     ...(lock ? [guarded(lock, { guard: "hidden", kind: "unwatched", isFolder: false })] : []),
     ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden", kind: "secret" })),

@@ -1,7 +1,8 @@
+import { posix } from "node:path";
 import type { AgentPlan } from "../agents/plan.js";
 import { invalidInput } from "../errors.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE } from "../runtimes/plan.js";
-import type { RunSpec } from "../spec/spec.js";
+import type { LoadedSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
 
 const IDENTITY = { HOME: SANDBOX_HOME, USER: SANDBOX_USER, LOGNAME: SANDBOX_USER };
@@ -13,7 +14,7 @@ const MAX_TOTAL_BYTES = 2_000_000;
 const BYTES_BESIDE_WORD = 9;
 
 export function planMain(
-  spec: RunSpec,
+  spec: LoadedSpec,
   facts: HostFacts,
   variables: Record<string, string>,
   agent: AgentPlan | undefined,
@@ -26,7 +27,7 @@ export function planMain(
     argv: spec.entrypoint ? [spec.entrypoint, ...(spec.command ?? [])] : (agent?.program.argv ?? spec.command ?? []),
     replacesEntrypoint: spec.entrypoint !== undefined || agent !== undefined,
     env: { ...IDENTITY, ...display, ...variables, ...agent?.program.env },
-    cwd: spec.workdir ?? facts.draft?.workdir ?? SANDBOX_WORKSPACE,
+    cwd: spec.workdir ?? posix.join(facts.draft?.workdir ?? SANDBOX_WORKSPACE, spec.subfolder ?? ""),
     terminal,
     stdin,
   };

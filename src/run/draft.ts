@@ -1,3 +1,5 @@
+import { dirname } from "node:path";
+import { userConfigFile } from "../host/environment.js";
 import { locatorFor, realPath } from "../host/paths.js";
 import type { LoadedSpec } from "../spec/spec.js";
 import type { DraftInUse } from "../workspace/draft/use.js";
@@ -21,7 +23,13 @@ export async function prepareDraft(
     name: spec.name,
     conversation: facts.agent?.fork ?? facts.agent?.conversation,
     hidden: spec.resultFile ? [...hidden, realPath(locate(spec.resultFile))] : hidden,
-    settings: [...named, ...facts.egress.files, ...facts.setupList.files],
+    settings: [
+      dirname(userConfigFile(env)),
+      userConfigFile(env),
+      ...named,
+      ...facts.egress.files,
+      ...facts.setupList.files,
+    ],
     mounts: plan.mounts,
     ...{ env, signal, notify, progress },
   });

@@ -7,7 +7,8 @@ import type { LoadedSpec, RunSpec } from "./spec.js";
 export { checkTimeout, checkVariables } from "./values.js";
 
 /** Checks the keys, then each value, then how the options go together. */
-export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedSpec): void {
+export function checkSpec(loaded: LoadedSpec): void {
+  const { configFiles: _files, seed: _seed, trustedPaths: _paths, subfolder: _subfolder, ...spec } = loaded;
   checkKeys(spec);
   for (const [key, row] of rowsOf(OPTIONS)) if (spec[key] !== undefined) row.shape.check?.(spec[key], nameOf(row));
   if (spec.agent && spec.command?.length && !spec.entrypoint) {
@@ -27,7 +28,10 @@ export function checkSpec({ configFiles: _files, seed: _seed, ...spec }: LoadedS
     );
   }
   if ((spec.draft || spec.from !== undefined) && spec.file !== undefined) {
-    throw invalidInput("A draft is a copy of a folder, and -f mounts one file.", "Leave one of them out.");
+    throw invalidInput(
+      "A draft is a copy of a folder, and -f mounts one file.",
+      "Leave one of them out, or add --no-draft.",
+    );
   }
   if (spec.from !== undefined && (spec.draft === false || spec.keepAs !== undefined)) {
     const other = spec.draft === false ? "draft: false" : "a kept sandbox, which has a draft of its own";

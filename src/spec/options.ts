@@ -69,6 +69,9 @@ export const OPTIONS = {
   egress: option(is.allowlist, { heading: "Network:", locks: true, takenBy: ["sessions", "gateway"] })
     .flag("--egress <list>", "allow only these: hosts, @file, preset:NAME, auto, none; repeatable")
     .key("spec.egress.allow", "Allowlist entries, @files, preset:NAME, auto or none."),
+  allow: option(is.allowlist, { locks: true, takenBy: ["sessions", "gateway"], addsToFile: true })
+    .flag("--allow <entry>", "add to the list of the project or of --egress; repeatable")
+    .key("spec.egress.alsoAllow", "Entries that are added to the list, where allow replaces that of config.yaml."),
   egressMode: option(is.oneOf(["enforce", "learn", "ask"], "egress mode"), {
     locks: true,
     takenBy: ["sessions", "gateway"],
@@ -82,7 +85,11 @@ export const OPTIONS = {
   upstreamProxy: option(is.word, { takenBy: ["sessions", "gateway"], outrankedBy: ["HTTPS_PROXY", "https_proxy"] })
     .flag("--upstream-proxy <url>", "send allowed traffic through this proxy, none or env (default: $HTTPS_PROXY)")
     .key("spec.egress.upstreamProxy", "A parent proxy's URL, none, or env for HTTPS_PROXY."),
-  gatewayCa: option(is.hostPath, { once: "Put all the certificates in one file.", takenBy: ["sessions", "gateway"] })
+  gatewayCa: option(is.hostPath, {
+    trustsContent: true,
+    once: "Put all the certificates in one file.",
+    takenBy: ["sessions", "gateway"],
+  })
     .flag("--gateway-ca <file>", "also trust the certificate authorities in this PEM file")
     .key("spec.egress.gatewayCa", "A PEM file of certificate authorities to trust as well."),
   gatewayNetwork: option(is.word, { takenBy: ["sessions"], needs: "networks" })

@@ -31,6 +31,8 @@ interface Traits<Value, Who extends Taker = Taker> {
   addsToFile?: true;
   /** It describes one job, so a file of defaults does not supply it. */
   job?: true;
+  /** It names a file whose content `harness trust` covers. */
+  trustsContent?: true;
   /** Variables of the environment that beat the file. */
   outrankedBy?: string[];
 }

@@ -79,6 +79,13 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
 export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
   configFiles?: string[];
+  /**
+   * Present if a trusted file was used: where each path that it names led when that was checked. `env` then holds the
+   * variables of the env files too, as they were read for the check.
+   */
+  trustedPaths?: Record<string, string>;
+  /** Where in the workspace the main program starts, unless `workdir` says otherwise. */
+  subfolder?: string;
   /** What a workflow filled the mounted folders from. A pod may have to fill its own. */
   seed?: Seed;
 }
@@ -87,6 +94,8 @@ export interface LoadedSpec extends RunSpec {
 export interface EgressSpec {
   /** Allowlist entries, `@file`s and presets. An empty array allows nothing. */
   egress?: string[];
+  /** More of the same, added to `egress`. Over a workflow file, they add to its list where `egress` replaces it. */
+  allow?: string[];
   egressMode?: "enforce" | "learn" | "ask";
   /** Rules such as `GET,HEAD api.github.com/repos/acme/**`. */
   allowRequests?: string[];

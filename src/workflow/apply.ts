@@ -7,22 +7,44 @@ import { checkKeys } from "../spec/check-spec.js";
 import { VariableMask } from "../spec/file/variables.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
+import { withLine } from "./entries.js";
 import type { LoadOptions, Workflow } from "./load.js";
 import type { Overrides } from "./overrides.js";
 import { layOutSource } from "./source/layout.js";
 import { type PreparedSource, prepareSource } from "./source/prepare.js";
+import type { TrustRecord } from "./trust/store.js";
 
 /** What the background process of a detached run needs of a workflow, so that the file is read only once. */
 interface LoadedWorkflow extends Workflow {
   labels: VariableMask["labels"];
 }
 
+interface Loader {
+  load(): Workflow;
+  /** Where to write the outcome if `load` fails. */
+  resultFile(): string | undefined;
+}
+
 export function startRunFromFile(file: string, given: RunOptions & Partial<LoadOptions>): Run {
-  const options = withDefaults(given);
-  const [id, mask] = [newRunId(), new VariableMask()];
+  const [options, mask] = [withDefaults(given), new VariableMask()];
   // Programs that read no workflow files do not pay for loading the parsers.
-  const starting = import("./load.js").then(({ WorkflowLoader }) => {
-    const loader = new WorkflowLoader(file, options, mask);
+  const loading = import("./load.js").then(({ WorkflowLoader }) => new WorkflowLoader(file, options, mask));
+  return startLoaded(loading, mask, options);
+}
+
+/** Runs the job that `flags` describe, with the settings of the user's config.yaml and of the trusted file. */
+export function startRunOverDefaults(flags: RunSpec, trusted: TrustRecord | undefined, given: RunOptions): Run {
+  const [options, mask] = [withDefaults(given), new VariableMask()];
+  const loading = import("./defaults.js").then(({ loadDefaults }) => ({
+    load: () => loadDefaults(flags, trusted, options, mask),
+    resultFile: () => flags.resultFile,
+  }));
+  return startLoaded(loading, mask, options);
+}
+
+function startLoaded(loading: Promise<Loader>, mask: VariableMask, options: SettledOptions): Run {
+  const id = newRunId();
+  const starting = loading.then((loader) => {
     let workflow: Workflow;
     try {
       workflow = loader.load();
@@ -54,13 +76,13 @@ function runWorkflow(
 ): Run {
   const options = { ...settled, onNotice: (message: string) => settled.onNotice(mask.text(message)) };
   let prepared: PreparedSource | undefined;
-  let quiet = false;
+  let workflow: Workflow | undefined;
 
   async function load(progress: Progress, signal: AbortSignal): Promise<RunSpec> {
-    const workflow = await loadWorkflow();
+    workflow = await loadWorkflow();
     const { spec, source } = workflow;
-    quiet = workflow.quiet;
     progress.enter("plan");
+    if (workflow.isJobOfFlags) return spec;
     checkAttendance(spec, options);
     const layout = layOutSource(source, spec, progress.runId, options.env);
     if (!layout) return spec;
@@ -77,7 +99,7 @@ function runWorkflow(
       return await result;
     } catch (error) {
       failed = true;
-      throw mask.error(error);
+      throw mask.error(await withLine(error, workflow?.entries ?? [], options.env));
     } finally {
       prepared?.release({ failed });
     }
@@ -95,7 +117,7 @@ function runWorkflow(
     cancel: () => run.cancel(),
     allow: (...entries) => run.allow(...entries),
     revoke: (...entries) => run.revoke(...entries),
-    summary: () => (quiet ? "" : run.summary()),
+    summary: () => (workflow?.quiet ? "" : run.summary()),
   };
 }
 

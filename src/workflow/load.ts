@@ -3,30 +3,41 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { refuseUnsupported, requestedRuntime } from "../plan/choose-runtime.js";
 import { can } from "../runtimes/catalog.js";
-import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import { YamlDocument } from "../spec/file/document.js";
+import { readUserConfig } from "../spec/file/user-config.js";
 import { fillVariables, VariableMask } from "../spec/file/variables.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
-import { readWorkflow } from "./format.js";
-import { type Overrides, withOverrides } from "./overrides.js";
-import { readPayloads } from "./payloads.js";
+import { entriesOf, type WrittenEntries } from "./entries.js";
+import { type Origin, originsOf } from "./layers.js";
+import { agentOver, type Overrides, overDefaults, withOverrides } from "./overrides.js";
+import { type ReadFile, readFile } from "./read.js";
 import { usesDraft } from "./source/layout.js";
-import { readSource, type Source } from "./source/source.js";
+import type { Source } from "./source/source.js";
+import { readCovered } from "./trust/reading.js";
+import type { TrustRecord } from "./trust/store.js";
 
 export interface LoadOptions extends Overrides {
   cwd: string;
   env: Environment;
   /** The workflow itself, when it came on standard input. */
   text?: string;
+  /** Lay the file over the user's config.yaml. */
+  userDefaults?: boolean;
+  /** The file was found, not named, so it must still be what the user trusted. */
+  trusted?: TrustRecord;
 }
 
 export interface Workflow {
   /** The source's clone is not yet among its mounts. */
   spec: LoadedSpec;
   /** The file's own `env`. That of `spec` also holds what flags add. */
-  writtenEnv: RunSpec["env"];
+  writtenEnv?: RunSpec["env"];
   source?: Source;
   quiet: boolean;
+  entries: WrittenEntries[];
+  origins?: Origin[];
+  /** The files gave only defaults. */
+  isJobOfFlags?: true;
 }
 
 /** Reads a workflow file, once, so that it may be a pipe. It changes nothing. */
@@ -50,6 +61,8 @@ export class WorkflowLoader {
   /** Known even when the rest of the file is wrong, so that the failure can be written there. */
   resultFile(): string | undefined {
     if (this.#options.overrides?.resultFile !== undefined) return this.#options.overrides.resultFile;
+    // A file that has changed must not choose where to write.
+    if (this.#options.trusted) return undefined;
     try {
       const written = this.#fill(this.#document().textAt(["spec", "output", "resultFile"]) ?? "").trim();
       return written ? this.#locate(written) : undefined;
@@ -60,19 +73,34 @@ export class WorkflowLoader {
   }
 
   load(): Workflow {
-    const document = this.#document();
-    const file = readWorkflow(document.values(this.#fill), document, this.#locate);
-    const { spec: written, payloads = [], quiet = false } = file;
-    const source = file.source && readSource(file.source, this.#locate);
-    const workdir = written.workdir ?? source?.path;
-    const payloadFiles = payloads.flatMap((payload) => payload.file ?? []);
-    const spec: LoadedSpec = {
-      ...written,
-      workdir,
-      payloads: readPayloads(payloads, workdir ?? SANDBOX_WORKSPACE),
-      configFiles: this.#isStream ? payloadFiles : [this.#path, ...payloadFiles],
+    const { env, userDefaults, overrides = {} } = this.#options;
+    const file = this.#readFile();
+    const { document, source } = file;
+    const user = userDefaults ? readUserConfig(env, this.mask) : undefined;
+    const { agent, command, image, entrypoint } = file.spec;
+    // The user's agent does not take the place of the file's program.
+    const runsAgent = agent || (overrides.agent?.name ?? overrides.agent?.prompt) || !(command ?? image ?? entrypoint);
+    const usersAgent = runsAgent ? user?.spec.agent : undefined;
+    const defaults = { ...user?.spec, agent: usersAgent && agentOver(usersAgent, { name: overrides.agent?.name }) };
+    const spec = this.#settle(overDefaults(defaults, file, env), source);
+    const layers = [user ?? [], { document, spec: file.written ?? file.spec }].flat();
+    return {
+      spec,
+      writtenEnv: file.spec.env,
+      source,
+      quiet: file.quiet ?? user?.quiet ?? false,
+      entries: entriesOf(layers),
+      origins: originsOf(spec, layers, overrides, env),
     };
-    return { spec: this.#settle(spec, source), writtenEnv: written.env, source, quiet };
+  }
+
+  #readFile(): ReadFile {
+    const { env, trusted } = this.#options;
+    const options = { env, mask: this.mask, withJob: true };
+    if (trusted) return readCovered(this.#path, { ...options, trusted });
+    const read = readFile(this.#document(), { ...options, locate: this.#locate });
+    const configFiles = [...(this.#isStream ? [] : [this.#path]), ...read.payloadFiles.keys()];
+    return { ...read, spec: { ...read.spec, configFiles } };
   }
 
   /** Lays the flags over the file, and fills in the defaults that depend on where it runs. */

@@ -1,5 +1,6 @@
-/** A flag beats the environment, which beats the file. */
+/** A flag beats the environment, which beats the file, which beats the user's defaults. */
 
+import { DEFAULT_AGENT } from "../agents/catalog.js";
 import type { AgentRequest } from "../agents/request.js";
 import { invalidInput } from "../errors.js";
 import { readEnvFiles } from "../host/env-file.js";
@@ -7,7 +8,7 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { AGENT_OPTIONS, isLocked, OPTIONS } from "../spec/options.js";
 import { nameOf, rowsOf } from "../spec/row.js";
-import type { RunSpec } from "../spec/spec.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 
 export interface Overrides {
   /** What flags say. A key that is `undefined` says nothing. Relative paths start at the caller's folder. */
@@ -25,9 +26,9 @@ interface Caller extends Overrides {
 
 export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
   const flags = given(caller.overrides);
-  const spec = { ...file, ...flags };
-  for (const [key, { addsToFile, outrankedBy }] of rowsOf(OPTIONS)) {
-    if (addsToFile && file[key] && flags[key]) Object.assign(spec, { [key]: [file[key], flags[key]].flat() });
+  // --egress is the whole list, so what the files add to theirs goes too.
+  const spec = overlaid(flags.egress ? { ...file, allow: undefined } : file, flags);
+  for (const [key, { outrankedBy }] of rowsOf(OPTIONS)) {
     // The run reads the variable itself when the spec leaves the option out.
     if (outrankedBy?.some((name) => caller.env[name]?.trim())) Object.assign(spec, { [key]: flags[key] });
   }
@@ -37,6 +38,34 @@ export function withOverrides(file: RunSpec, caller: Caller): RunSpec {
     spec.env = { ...file.env, ...fromFlags, ...flags.env };
   }
   return given({ ...spec, ...programOf(file, flags, caller) });
+}
+
+/** `variables` are those of a trusted file's env files, which must not be read again. */
+export function overDefaults(
+  user: RunSpec,
+  { spec: file, variables }: { spec: LoadedSpec; variables?: Record<string, string> },
+  env: Environment,
+): LoadedSpec {
+  const fromFiles = variables && { ...readEnvFiles(user.envFiles ?? [], env), ...variables };
+  return {
+    ...overlaid(user, given(file)),
+    env: (fromFiles ?? user.env ?? file.env) && { ...fromFiles, ...user.env, ...file.env },
+    agent: (user.agent ?? file.agent) && agentOver(user.agent, file.agent),
+  };
+}
+
+/** A model and arguments were chosen for one agent, so another does not inherit them. */
+export function agentOver(lower: AgentRequest = {}, upper: AgentRequest = {}): AgentRequest {
+  const isOther = upper.name !== undefined && upper.name.trim().toLowerCase() !== (lower.name ?? DEFAULT_AGENT);
+  return { ...given(isOther ? { ...lower, model: undefined, args: undefined } : lower), ...given(upper) };
+}
+
+function overlaid(lower: RunSpec, upper: RunSpec): RunSpec {
+  const spec = { ...lower, ...upper };
+  for (const [key, { addsToFile }] of rowsOf(OPTIONS)) {
+    if (addsToFile && lower[key] && upper[key]) Object.assign(spec, { [key]: [lower[key], upper[key]].flat() });
+  }
+  return spec;
 }
 
 function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): Pick<RunSpec, "agent" | "command"> {

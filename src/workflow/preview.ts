@@ -14,11 +14,13 @@ import type { Mount, NetworkPlan, PublishedPort, ResourceLimits, RuntimeName } f
 import type { RuntimeFacts } from "../runtimes/runtime.js";
 import type { VariableMask } from "../spec/file/variables.js";
 import type { RunSpec } from "../spec/spec.js";
+import { withLine } from "./entries.js";
+import type { Origin } from "./layers.js";
 import { type LoadOptions, type Workflow, WorkflowLoader } from "./load.js";
 import { layOutSource, type SourceLayout } from "./source/layout.js";
 
 /** What `apply` would do. It holds real secrets: see `viewOf` for what may be shown. */
-export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv"> {
+export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv" | "origins"> {
   spec: RunSpec;
   facts: HostFacts;
   layout?: SourceLayout;
@@ -29,8 +31,10 @@ export interface Preview extends PlannedRun, Pick<Workflow, "writtenEnv"> {
 export async function previewWorkflow(file: string, options: LoadOptions): Promise<Preview> {
   const loader = new WorkflowLoader(file, options);
   const { cwd, env, attach = false } = options;
+  let workflow: Workflow | undefined;
   try {
-    const { spec: loaded, writtenEnv, source } = loader.load();
+    workflow = loader.load();
+    const { spec: loaded, writtenEnv, origins, source } = workflow;
     const runId = newRunId();
     const layout = layOutSource(source, loaded, runId, env);
     const spec = layout?.spec ?? loaded;
@@ -39,9 +43,9 @@ export async function previewWorkflow(file: string, options: LoadOptions): Promi
     const { runtime, notice } = await findRuntime(spec, options);
     const planned = plan(spec, facts, runtime);
     const notices = notice ? [notice, ...planned.notices] : planned.notices;
-    return { ...planned, notices, spec, writtenEnv, facts, layout, mask: loader.mask };
+    return { ...planned, notices, spec, writtenEnv, origins, facts, layout, mask: loader.mask };
   } catch (error) {
-    throw loader.mask.error(error);
+    throw loader.mask.error(await withLine(error, workflow?.entries ?? [], env));
   }
 }
 
@@ -80,6 +84,8 @@ export interface PlanView
   mounts: MountView[];
   payloads: { path: string; bytes: number }[];
   network: NetworkView;
+  /** Where each setting came from. */
+  origins: Origin[];
   notices: string[];
 }
 
@@ -133,6 +139,7 @@ export function viewOf(preview: Preview): PlanView {
       bytes: Buffer.byteLength(content),
     })),
     network: networkView(preview),
+    origins: preview.origins ?? [],
     notices,
   });
   if (!agent) return view;

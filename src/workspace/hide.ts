@@ -56,7 +56,7 @@ function leadsInto(glob: { pattern: string; matcher: Minimatch }, path: string):
   return glob.matcher.match(path, true) || glob.pattern.startsWith(`${path}/`);
 }
 
-function patternOf(glob: string, workspace: string): string {
+export function patternOf(glob: string, workspace: string): string {
   const isOwnPath = glob.startsWith("/") && isWithin(workspace, realPath(glob));
   const path = isOwnPath ? `/${relative(workspace, realPath(glob))}` : glob;
   const steps = path.split("/").filter((step) => step !== "" && step !== ".");

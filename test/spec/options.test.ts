@@ -101,6 +101,7 @@ describe("the table of options", () => {
     ]);
     expect(keysTakenBy("gateway")).toEqual([
       "egress",
+      "allow",
       "egressMode",
       "maxUpload",
       "upstreamProxy",

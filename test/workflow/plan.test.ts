@@ -166,9 +166,13 @@ describe("harness plan", () => {
     expect([code, stderr]).toEqual([125, expect.stringContaining("--budget needs a gateway")]);
   });
 
-  it("reads a file only when -f names it, and lets flags beat it", async () => {
+  it("finds the nearest file without -f, and lets flags beat it", async () => {
     const machine = machineWith({ command: ["a"], egress: { allow: "a.example.com" } });
-    expect((await machine.harness(["plan"])).stderr).toContain("No workflow file is named");
+    expect(await machine.harness(["plan"])).toMatchObject({
+      stdout: expect.stringMatching(/egress.allow +from harness.yaml:\d/),
+      stderr: expect.stringContaining("not trusted yet"),
+    });
+    expect((await machine.harness(["plan"], { cwd: machine.home })).stderr).toContain("No workflow file is named");
     expect((await machine.harness([...PLAN, "stray"])).stderr).toContain("belongs to no flag");
     const { stdout } = await machine.harness(["plan", "-f", "-", "--json", "--egress", "b.example.com", "--", "b"], {
       input: machine.read("harness.yaml"),

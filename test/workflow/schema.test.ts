@@ -53,6 +53,7 @@ agent:
 command: [make, test]
 egress:
   allow: [a.example.com, "@lists/team.txt"]
+  alsoAllow: c.example.com
   mode: ask
   requests: [GET b.example.com/**]
   git: [github.com/acme/app:agent/*]
@@ -84,11 +85,12 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ args: ["--depth", "3"], ephemeral: true, skills: false, contextFiles: false, json: true },
     ...{ maxTokens: 5000, budgetUsd: 2.5, fork: true, effort: "high", attachments: [`${folder}/notes.md`] },
   };
-  const expected: Required<Omit<LoadedSpec, "seed">> = {
+  const expected: Required<Omit<LoadedSpec, "seed" | "trustedPaths" | "subfolder">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
     ...{ otlp: "http://otel.example.com", signKey: `${folder}/sign.pem` },
     hide: ["*.pem"],
+    allow: ["c.example.com"],
     ...{ maxTokens: 9000, budgetUsd: 4, prices: ["m=1,2"], meter: ["llm.example.com"] },
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
@@ -115,11 +117,11 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
   expect(Object.keys(agent).sort()).toEqual([...Object.keys(agentRequestOf({}, [])), "maxTokens", "budgetUsd"].sort());
 });
 
-it("has no flag that says something outside those keys, but --quiet", () => {
+it("has no flag that says something outside those keys, but --quiet and --no-defaults", () => {
   const { options } = addRunFlags(addAgentFlags(new Command()));
   const saidBy = (flags: object) => JSON.stringify([runSpecOf(flags), agentRequestOf(flags, [])]);
   const silent = options.filter((option) => saidBy({ [option.attributeName()]: !option.negate }) === saidBy({}));
-  expect(silent.map(({ long }) => long)).toEqual(["--quiet"]);
+  expect(silent.map(({ long }) => long)).toEqual(["--quiet", "--no-defaults"]);
 });
 
 it("ships the current JSON Schema (to renew it, run this test with -u)", async () => {

@@ -1,9 +1,9 @@
-import { createInterface } from "node:readline/promises";
 import type { Command } from "commander";
 import { plural } from "../../audit/wording.js";
 import { printable } from "../../host/quoting.js";
 import type { AcceptResult, MarkedFile } from "../../workspace/review/accept.js";
 import { chooseDraft, DRAFT_ARGUMENT, refuseAmbiguous } from "../choose-draft.js";
+import { canConfirm, confirm } from "../confirm.js";
 import { notify, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness accept", "harness accept k7w src/ .envrc", "harness accept k7w --branch fix/login"];
@@ -18,8 +18,7 @@ export function configure(command: Command): void {
     .action(async (first: string | undefined, rest: string[], flags: { branch?: string; yes?: true; json?: true }) => {
       if (first !== undefined) await refuseAmbiguous(first);
       const { draft, paths } = chooseDraft(first, rest, "only");
-      const canAsk = process.stdin.isTTY && process.stderr.isTTY;
-      const result = await draft.accept({ paths, branch: flags.branch, confirm: flags.yes ?? (canAsk && ask) });
+      const result = await draft.accept({ paths, branch: flags.branch, confirm: flags.yes ?? (canConfirm() && ask) });
       process.exitCode = result.status === "accepted" ? 0 : 1;
       if (flags.json) printJson(result);
       else notify(inWords(result, draft.kind).join("\n"));
@@ -28,11 +27,7 @@ export function configure(command: Command): void {
 
 async function ask(files: MarkedFile[]): Promise<boolean> {
   notify(["These would run by themselves on this machine:", ...listed(files)].join("\n"));
-  const terminal = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-  const closed = new Promise<string>((resolve) => terminal.on("close", () => resolve("")));
-  const answer = await Promise.race([terminal.question("Take them too? [y/N] "), closed]);
-  terminal.close();
-  return /^y(es)?$/i.test(answer.trim());
+  return confirm("Take them too?");
 }
 
 function listed(files: MarkedFile[]): string[] {

@@ -4,7 +4,7 @@ import { attend, processOptions } from "../attend.js";
 import { addWorkflowFlags, workflowOf } from "../workflow-flags.js";
 
 export const EXAMPLES = [
-  "harness apply -f harness.yaml",
+  "harness apply",
   'harness apply -f harness.yaml -p "review src/" --result-file result.json',
   "harness apply -f harness.yaml --attach --entrypoint bash",
 ];

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { closest, distance } from "fastest-levenshtein";
 import { digestLog } from "../../audit/digest.js";
 import { renderReport, saveReport } from "../../audit/report/page.js";
 import { readPublicKey } from "../../audit/signature.js";
@@ -8,6 +9,7 @@ import { type SuggestOptions, suggest } from "../../audit/suggest.js";
 import { formatSuggestion } from "../../audit/suggestion-text.js";
 import { verifyLog } from "../../audit/verify.js";
 import { formatTime, plural } from "../../audit/wording.js";
+import { HarnessError } from "../../errors.js";
 import { type Folders, foldersOf } from "../../host/environment.js";
 import { printable } from "../../host/quoting.js";
 import { notify, print, printJson, table } from "../output.js";
@@ -23,7 +25,7 @@ export const EXAMPLES = [
   "harness audit report -o report.html",
 ];
 
-export function configure(command: Command): void {
+export function configure(command: Command, args: string[]): void {
   const folders = foldersOf(process.env);
   const find = (run?: string): LogSource => findLog(folders, run, ".");
   command.helpCommand("help [command]", "print a command's help");
@@ -68,6 +70,23 @@ export function configure(command: Command): void {
     .argument("[run]", RUN)
     .option("-o, --output <file>", "where to write it (default: stdout, or a new file if that is a terminal)")
     .action((run, options) => report(folders, find(run), options));
+  command.hook("preSubcommand", () => refuseMistyped(args[1] ?? "", command, find));
+}
+
+/** `show` is the default, so it would take a mistyped command for a run. */
+function refuseMistyped(word: string, { commands }: Command, find: (run: string) => LogSource): void {
+  const nearest = closest(
+    word,
+    commands.map((one) => one.name()),
+  );
+  if (word === nearest || !/^\w+$/.test(word) || distance(word, nearest) > 2) return;
+  try {
+    find(word);
+  } catch {
+    throw new HarnessError("not-found", `No command of audit, and no run, is called "${word}".`, {
+      fix: `Did you mean ${nearest}?`,
+    });
+  }
 }
 
 function list(folders: Folders, { json }: { json?: boolean }): void {

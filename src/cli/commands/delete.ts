@@ -1,9 +1,9 @@
-import { createInterface } from "node:readline";
 import type { Command, OptionValues } from "commander";
 import { checkoutOf, chooseToDelete, deleteItem } from "../../workflow/delete.js";
 import { type Inventory, type Item, takeInventory } from "../../workflow/inventory.js";
 import { unsavedWork } from "../../workspace/clone/unsaved-work.js";
 import { addInventoryFlags } from "../arguments.js";
+import { canConfirm, confirm } from "../confirm.js";
 import { notify, printJson } from "../output.js";
 
 export const EXAMPLES = ["harness delete reviewer"];
@@ -16,7 +16,7 @@ export function configure(command: Command): void {
       const inventory = await takeInventory(process.env, runtime);
       // Every name is checked, and the question is asked, before anything is removed.
       const items = new Set(references.flatMap((reference) => chooseToDelete(inventory, reference, force)));
-      if (!force && process.stdin.isTTY && process.stderr.isTTY && !(await confirm(inventory, items))) {
+      if (!force && canConfirm() && !(await mayDelete(inventory, items))) {
         notify("Nothing was removed.");
         process.exitCode = 1;
         return;
@@ -39,19 +39,14 @@ async function workIn(inventory: Inventory, item: Item): Promise<string | undefi
 }
 
 /** Asks only if work would be lost. The end of input is a no. */
-async function confirm(inventory: Inventory, items: Set<Item>): Promise<boolean> {
+async function mayDelete(inventory: Inventory, items: Set<Item>): Promise<boolean> {
   let losesWork = false;
   for (const item of items) {
     const work = await workIn(inventory, item);
     if (work) notify(`${item.source?.folder ?? item.workspace ?? item.id} holds ${work}.`);
     losesWork ||= work !== undefined;
   }
-  if (!losesWork) return true;
-  process.stderr.write("Delete anyway? [y/N] ");
-  const lines = createInterface({ input: process.stdin });
-  const { value: answer = "" } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  return /^y(es)?$/i.test(answer.trim());
+  return !losesWork || confirm("Delete anyway?");
 }
 
 function outcomeOf({ kind, id, source }: Item): string {

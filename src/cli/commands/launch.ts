@@ -5,6 +5,7 @@ import { invalidInput } from "../../errors.js";
 
 import { attend, processOptions } from "../attend.js";
 import { COMMANDS } from "../commands.js";
+import { startWithDefaults } from "../defaults.js";
 import { table } from "../output.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../run-flags.js";
 import { agentInput } from "../stdin.js";
@@ -26,8 +27,8 @@ export function configure(program: Command, args: string[]): void {
       const [first] = agentArgs;
       if (first !== undefined && args.at(-agentArgs.length - 1) !== "--") throw strayWord(first);
       const { request, stdin } = await agentInput(agentRequestOf(flags, agentArgs), flags.detach);
-      const { startRun } = await import("../../run/run.js");
-      await attend(startRun({ ...runSpecOf(flags), agent: request }, processOptions(stdin)), flags);
+      const spec = { ...runSpecOf(flags), agent: request };
+      await attend(await startWithDefaults(spec, processOptions(stdin), flags.defaults), flags);
     });
 }
 

@@ -8,7 +8,7 @@ import { formatPlan } from "../plan-text.js";
 import { printableYaml } from "../printable-yaml.js";
 import { addWorkflowFlags, workflowOf } from "../workflow-flags.js";
 
-export const EXAMPLES = ["harness plan -f harness.yaml", "harness plan -f harness.yaml -o kubernetes > manifests.yaml"];
+export const EXAMPLES = ["harness plan", "harness plan -f harness.yaml -o kubernetes > manifests.yaml"];
 
 export function configure(command: Command): void {
   const formats = ["text", "yaml", "json", ...RUNTIME_NAMES.filter((name) => can(name, "cluster"))];
@@ -19,7 +19,7 @@ export function configure(command: Command): void {
 export async function showPlan(args: string[], given: OptionValues): Promise<void> {
   // As on every command that prints facts, --json is about this command's own output.
   const flags = given.json && !given.output ? { ...given, json: undefined, output: "json" } : given;
-  const { file, options } = await workflowOf(args, flags);
+  const { file, options } = await workflowOf(args, flags, true);
   if (can(flags.output, "cluster")) return showManifests(file, options, flags.output);
   const view = viewOf(await previewWorkflow(file, options));
   if (flags.output === "json") printJson(view);

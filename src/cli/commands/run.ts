@@ -1,6 +1,7 @@
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../../errors.js";
 import { attend, processOptions } from "../attend.js";
+import { startWithDefaults } from "../defaults.js";
 import { addRunFlags, runSpecOf } from "../run-flags.js";
 
 export const EXAMPLES = [
@@ -25,7 +26,7 @@ export function configure(command: Command, args: string[]): void {
           "Put all of the command after --. Separate the entries of a list with commas.",
         );
       }
-      const { startRun } = await import("../../run/run.js");
-      await attend(startRun({ ...runSpecOf(flags), command: argv }, processOptions(process.stdin)), flags);
+      const spec = { ...runSpecOf(flags), command: argv };
+      await attend(await startWithDefaults(spec, processOptions(process.stdin), flags.defaults), flags);
     });
 }

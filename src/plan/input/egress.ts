@@ -38,7 +38,7 @@ export async function readEgressFacts(
   context: ListContext,
   gatewayEnv = context.env,
 ): Promise<EgressFacts> {
-  const list = await readEgress(spec.egress ?? [], context);
+  const list = await readEgress([...(spec.egress ?? []), ...(spec.allow ?? [])], context);
   const secrets = await readSecrets(spec, context);
   const git = readGitRules(spec.git ?? [], list);
   const { config: cooldown, files: registryFiles } = readCooldown(

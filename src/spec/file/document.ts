@@ -3,7 +3,7 @@
 import { Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, visit } from "yaml";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { readTextFile } from "../../host/text-file.js";
-import type { KeyPath } from "../shapes.js";
+import { isMapping, type KeyPath } from "../shapes.js";
 
 export const MAX_BYTES = 1_000_000;
 const QUOTE = `Put a value in quotes if it starts with ! * @ or &, holds ": ", or has \${NAME} inside [ ] or { }.`;
@@ -51,27 +51,52 @@ export class YamlDocument {
     return isScalar(node) && node.value !== null ? node.source : undefined;
   }
 
-  /** Plain data in which each scalar is the text that was written, passed through `fill`, or null where there is none. */
-  values(fill = (text: string): string => text): unknown {
+  /**
+   * Plain data in which each scalar is the text that was written, passed through `fill`, or null where there is none.
+   * The dotted keys in `omitted` are left out, and a fault in filling them does not count.
+   */
+  values(fill = (text: string): string => text, omitted: readonly string[] = []): unknown {
     const document = this.#document.clone();
+    const unused = new Set(omitted.map((key) => document.getIn(key.split("."), true)));
     visit(document, {
       Alias: (_, node) => {
         if (!node.resolve(document)) throw this.#errorAt(node.range?.[0], "YAML reads a leading * as an alias.", QUOTE);
       },
-      Value: (role, node) => {
+      Value: (role, node, above) => {
         // Unquoted, the refusal `!example.com` is a tag, and dropping it would allow more than was meant.
         if (node.tag && node.tag !== "tag:yaml.org,2002:str") {
           throw this.#errorAt(node.range?.[0], "YAML reads a leading ! as a tag.", QUOTE);
         }
         if (role === "key" && !isScalar(node)) throw this.#errorAt(node.range?.[0], "a key must be a name.", QUOTE);
-        if (role !== "key" && isScalar(node) && node.value !== null) this.#fill(node, fill);
+        if (role !== "key" && isScalar(node) && node.value !== null) {
+          this.#fill(
+            node,
+            fill,
+            [node, ...above].some((one) => unused.has(one)),
+          );
+        }
       },
     });
     try {
-      return document.toJS();
+      const values = document.toJS();
+      for (const key of omitted) remove(values, key.split("."));
+      return values;
     } catch {
       throw this.#errorAt(0, "its aliases or merge keys cannot be expanded.", "Write the values out.");
     }
+  }
+
+  /** The line of the key at `path`, if it is written there. */
+  lineOf(path: readonly string[]): number | undefined {
+    const range = this.#rangeOf(path);
+    return range && this.#lines.linePos(range[0]).line;
+  }
+
+  /** The text of a dotted key with its value, and the line on which that starts. For a merged key, its section's. */
+  linesOf(key: string): { line: number; text: string } {
+    const path = key.split(".");
+    const [start, end] = this.#rangeOf(path) ?? this.#rangeOf(path.slice(0, -1)) ?? [0, 0];
+    return { line: this.#lines.linePos(start).line || 1, text: this.#text.slice(start, end) };
   }
 
   /** An error that names the line of the key at `path`, or of the nearest one above it. */
@@ -87,10 +112,18 @@ export class YamlDocument {
     return this.#errorAt(offset, cause, fix);
   }
 
-  #fill(node: Scalar, fill: (text: string) => string): void {
+  #rangeOf(path: readonly string[]): [start: number, end: number] | undefined {
+    const section = this.#document.getIn(path.slice(0, -1), true);
+    const { key, value } = (isMap(section) && section.items.find((pair) => String(pair.key) === path.at(-1))) || {};
+    if (!isNode(key) || !key.range) return undefined;
+    return [key.range[0], (isNode(value) && value.range?.[1]) || key.range[1]];
+  }
+
+  #fill(node: Scalar, fill: (text: string) => string, isUnused: boolean): void {
     try {
       node.value = fill(node.source ?? "");
     } catch (error) {
+      if (isUnused) return;
       throw error instanceof HarnessError ? this.#errorAt(node.range?.[0], error.message, error.fix) : error;
     }
   }
@@ -101,4 +134,10 @@ export class YamlDocument {
     const [, hint = fix] = PASTED.find(([mark]) => mark.test(written)) ?? [];
     return invalidInput(`${this.path}:${line}: ${cause}`, hint);
   }
+}
+
+function remove(data: unknown, [key = "", ...below]: string[]): void {
+  if (!isMapping(data)) return;
+  if (below.length > 0) remove(data[key], below);
+  else delete data[key];
 }

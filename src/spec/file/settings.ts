@@ -34,6 +34,6 @@ export function specIn(file: unknown): RunSpec {
   const spec: RunSpec = pick(OPTIONS);
   spec.agent &&= pick(AGENT_OPTIONS) as AgentRequest;
   // The section locks the run even if it allows nothing.
-  if (valueAt(file, "spec.egress")) spec.egress ??= [];
+  if (valueAt(file, "spec.egress") && !spec.allow) spec.egress ??= [];
   return spec;
 }

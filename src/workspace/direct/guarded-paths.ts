@@ -18,6 +18,10 @@ export interface GuardedPath {
   links: string[];
   /** Whether the user chose the path, and so can name it without its links. */
   named: boolean;
+  /** How to do that, if not by naming the real path. */
+  linkFix?: string;
+  /** If it is missing and would lie in a writable mount, it is made first. */
+  isCreated?: true;
 }
 
 const MAX_LINKS = 40;
@@ -27,7 +31,7 @@ export function guarded(path: string, how: Pick<GuardedPath, "guard"> & Partial<
   const real = realPath(path);
   const isDirect = real === resolve(path) && entryAt(real)?.isSymbolicLink() === false;
   const isFolder = how.isFolder ?? statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
-  return { path: real, guard, kind, isFolder, links: isDirect ? [] : linksOnTheWay(path), named };
+  return { ...how, path: real, guard, kind, isFolder, links: isDirect ? [] : linksOnTheWay(path), named };
 }
 
 function linksOnTheWay(path: string, found: string[] = []): string[] {

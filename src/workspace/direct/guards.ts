@@ -98,8 +98,8 @@ export class Guards {
 /** What is not there cannot be made read-only, and the sandbox could then create it. Returns the new files. */
 function createMountPoints({ guardedPaths, git, mounts }: GuardedRun): string[] {
   const sources = new Set(mounts.map((mount) => mount.kind === "bind" && mount.readOnly && mount.source));
-  const missing = git.guards.filter(
-    (one) => sources.has(one.path) && guardedPaths.includes(one) && !existsSync(one.path),
+  const missing = guardedPaths.filter(
+    (one) => sources.has(one.path) && (one.isCreated || git.guards.includes(one)) && !existsSync(one.path),
   );
   for (const { path, isFolder } of missing) {
     if (isFolder) createFolder(path);

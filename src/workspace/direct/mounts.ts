@@ -65,12 +65,13 @@ function foldersAbove(path: string, mount: BindMount): BindMount[] {
   return [...foldersAbove(source, mount), { ...mount, source, target: targetOf(source, mount) }];
 }
 
-function checkLinks({ path, links, named }: GuardedPath, mounts: Mount[]): string[] {
+function checkLinks({ path, links, named, linkFix }: GuardedPath, mounts: Mount[]): string[] {
   const isWritable = (place: string): boolean => writable(mounts).some(({ source }) => isWithin(source, place));
   const link = links.find(isWritable);
   if (link === undefined) return [];
   const danger = `${link} is a link that the sandbox could point elsewhere.`;
-  if (named) throw invalidInput(danger, `If this is the one that you mean, name it by its real path: ${path}`);
+  if (named)
+    throw invalidInput(danger, linkFix ?? `If this is the one that you mean, name it by its real path: ${path}`);
   return [danger];
 }
 

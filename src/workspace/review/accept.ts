@@ -3,11 +3,12 @@
  * all, with both sides in the draft's store. So an `accept` that is killed has lost nothing, and the next one finishes it.
  */
 import { existsSync, rmSync } from "node:fs";
-import { isAbsolute, join } from "node:path";
-import { HarnessError } from "../../errors.js";
-import type { Environment } from "../../host/environment.js";
-import { realPath } from "../../host/paths.js";
-import { type Bytes, bytesOf, Folder, foldersAbove, textOf, withFolder } from "../folder.js";
+import { isAbsolute, join, relative } from "node:path";
+import { HarnessError, invalidInput } from "../../errors.js";
+import { type Environment, foldersOf, trustFolder } from "../../host/environment.js";
+import { isWithin, realPath } from "../../host/paths.js";
+import { printable } from "../../host/quoting.js";
+import { type Bytes, bytesOf, Folder, foldersAbove, liesIn, textOf, withFolder } from "../folder.js";
 import { Git } from "../git.js";
 import type { StoredDraft } from "../stored.js";
 import { makeBranch } from "./branch.js";
@@ -87,7 +88,7 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
       if (result.conflicts.length > 0) return { ...result, status: "conflict" };
       result.accepted = journal.accepted.map(([path]) => textOf(path));
     }
-    const isDone = await inReview((review, folder) => take(review, folder, options, result));
+    const isDone = await inReview((review, folder) => take(review, folder, options, result, caller.env));
     if (isDone && wasLeftAlone() && !draft.record.pinned && holdsOnlyTree(draft)) {
       draft.lock("run");
       draft.remove();
@@ -99,8 +100,29 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
   }
 }
 
+/** A draft of a folder that holds the state folder has no copy of it, but the sandbox could make one up. */
+function refuseTrustRecords(project: string, taken: Change[], env: Environment): void {
+  const stores = [env, { HOME: env.HOME }].map((one) => trustFolder(foldersOf(one)));
+  const inside = [...stores, ...stores.map(realPath)].filter((store) => isWithin(project, store));
+  for (const store of inside.map((path) => relative(project, path).toLowerCase())) {
+    const overlaps = (path: string): boolean => liesIn(store, path) || liesIn(path, store);
+    const forged = taken.map(({ path }) => textOf(path)).find((path) => overlaps(path.toLowerCase()));
+    if (forged === undefined) continue;
+    throw invalidInput(
+      `The sandbox wrote ${printable(forged)}, where harness keeps what you trust.`,
+      "Nothing was taken. Name the other files alone, or discard the draft.",
+    );
+  }
+}
+
 /** Fills in `result`, and resolves to whether the draft holds nothing more. */
-async function take(review: Review, project: Folder, options: AcceptOptions, result: AcceptResult): Promise<boolean> {
+async function take(
+  review: Review,
+  project: Folder,
+  options: AcceptOptions,
+  result: AcceptResult,
+  env: Environment,
+): Promise<boolean> {
   const { paths = [], branch, confirm = false } = options;
   const earlier = readAccepted(review.draft);
   const selection = new Selection(paths);
@@ -123,6 +145,7 @@ async function take(review: Review, project: Folder, options: AcceptOptions, res
   const isConfirmed = marked.length === 0 || (typeof confirm === "function" ? await confirm(marked) : confirm) === true;
   if (!isConfirmed) result.withheld = marked;
   const taken = offered.filter((change) => isConfirmed || !unnamed.has(change));
+  refuseTrustRecords(textOf(project.path), taken, env);
   const swapped = taken.filter((change) => !readWhole(review, change));
   if (swapped.length > 0) return stop(swapped.map(({ path }) => textOf(path)));
 

@@ -1,0 +1,129 @@
+/**
+ * Reads a project's file and all that it names, once. A run then uses what was read here, so a sandbox that is still
+ * running gains nothing by swapping a list, an env file or a payload after the check.
+ */
+import { createHash } from "node:crypto";
+import { existsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { splitEntries } from "../../egress/entries.js";
+import { invalidInput } from "../../errors.js";
+import { readEnvFiles } from "../../host/env-file.js";
+import type { Environment } from "../../host/environment.js";
+import { locatorFor, realPath } from "../../host/paths.js";
+import { readTextFile } from "../../host/text-file.js";
+import { YamlDocument } from "../../spec/file/document.js";
+import type { VariableMask } from "../../spec/file/variables.js";
+import { OPTIONS } from "../../spec/options.js";
+import { rowsOf } from "../../spec/row.js";
+import type { LoadedSpec } from "../../spec/spec.js";
+import { allowlist } from "../../spec/values.js";
+import { type ReadFile, readFile } from "../read.js";
+import { describeChange } from "./difference.js";
+import type { Covered, TrustRecord } from "./store.js";
+
+/** Stands for the value of a bare name in an env file. No text file holds a NUL. */
+const COPIED = "\0";
+
+export interface ReadingOptions {
+  env: Environment;
+  mask: VariableMask;
+  withJob: boolean;
+  /** Stops at the first thing that differs from this, before anything that it names is read. */
+  trusted?: TrustRecord;
+}
+
+export function readCovered(file: string, options: ReadingOptions): ReadFile & { covered: Covered } {
+  return new Reading(file, options).read();
+}
+
+class Reading {
+  readonly #file: string;
+  readonly #options: ReadingOptions;
+  readonly #covered: Covered = { contents: {}, links: {} };
+  readonly #realPaths: Record<string, string> = {};
+  readonly #lists = new Map<string, string>();
+
+  constructor(file: string, options: ReadingOptions) {
+    this.#file = file;
+    this.#options = options;
+  }
+
+  read(): ReadFile & { covered: Covered } {
+    const { env, mask, withJob } = this.#options;
+    const document = new YamlDocument(this.#file, "workflow file", this.#text(this.#file, "workflow file"));
+    const locate = locatorFor({ cwd: dirname(this.#file), env });
+    const read = readFile(document, { env, mask, withJob, locate: (path) => this.#place(locate(path)) });
+    const spec: LoadedSpec = { ...read.spec };
+    for (const [key, { shape, trustsContent }] of rowsOf(OPTIONS)) {
+      if (spec[key] === undefined) continue;
+      if (shape === allowlist) Object.assign(spec, { [key]: this.#expand(spec[key] as string[]) });
+      if (trustsContent) this.#text(spec[key] as string, "file");
+    }
+    for (const [path, content] of read.payloadFiles) {
+      this.#cover(path, `a payload with the hash ${createHash("sha256").update(content).digest("hex")}\n`);
+    }
+    const variables = Object.assign({}, ...(spec.envFiles ?? []).map((path) => this.#variables(path)));
+    const configFiles = [realPath(this.#file), ...read.payloadFiles.keys(), ...this.#lists.keys()];
+    const checked = { ...spec, configFiles, trustedPaths: this.#realPaths };
+    return { ...read, spec: checked, written: read.spec, variables, covered: this.#covered };
+  }
+
+  /** Puts the entries of each `@file` in its place. */
+  #expand(entries: string[], seen = new Set<string>()): string[] {
+    return entries.flatMap((entry) => {
+      if (!/^@./.test(entry)) return entry;
+      const path = this.#place(entry.slice(1));
+      if (seen.has(path)) return [];
+      seen.add(path);
+      const text = this.#lists.get(path) ?? this.#text(path, "allowlist");
+      this.#lists.set(path, text);
+      const locate = locatorFor({ cwd: dirname(path), env: this.#options.env });
+      const inner = splitEntries(text, path).map(({ text }) => (/^@./.test(text) ? `@${locate(text.slice(1))}` : text));
+      return this.#expand(inner, seen);
+    });
+  }
+
+  /** Values change and are secret, so only the names are covered. A new name could copy a key, or widen `auto`. */
+  #variables(path: string): Record<string, string> {
+    const written = Object.entries(readEnvFiles([path], new Proxy({}, { get: () => COPIED })));
+    const outline = written.map(([name, value]) => (value === COPIED ? name : `${name}=${value && "..."}`));
+    this.#cover(path, `${outline.sort().join("\n")}\n`);
+    const entries = written.map(([name, value]) => [name, value === COPIED ? this.#options.env[name] : value]);
+    return Object.fromEntries(entries.filter(([, value]) => typeof value === "string"));
+  }
+
+  #text(path: string, kind: string): string {
+    this.#place(path);
+    if (this.#options.trusted && !existsSync(path)) this.#stop(`${path} is gone.`);
+    // A pipe in its place would never end.
+    if (existsSync(path) && !statSync(path).isFile()) {
+      throw invalidInput(`The ${kind} ${path} is not a regular file.`, "Put a file in its place.");
+    }
+    const text = readTextFile(path, kind);
+    this.#cover(path, text);
+    return text;
+  }
+
+  #cover(path: string, content: string): void {
+    const { trusted } = this.#options;
+    if (trusted && trusted.contents[path] !== content)
+      this.#stop(describeChange(path, trusted.contents[path], content));
+    this.#covered.contents[path] = content;
+  }
+
+  #place(path: string): string {
+    const real = this.#realPaths[path] ?? realPath(path);
+    const { trusted } = this.#options;
+    if (trusted && real !== (trusted.links[path] ?? path)) this.#stop(`${path} now leads to ${real}.`);
+    if (real !== path) this.#covered.links[path] = real;
+    this.#realPaths[path] = real;
+    return path;
+  }
+
+  #stop(difference: string): never {
+    const fix = existsSync(this.#file)
+      ? "If you want this change, run `harness trust`."
+      : "Bring the file back, or run `harness trust --revoke` to go on without its settings.";
+    throw invalidInput(`The project's settings have changed since you trusted them.\n${difference}`, fix);
+  }
+}

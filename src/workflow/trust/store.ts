@@ -1,0 +1,111 @@
+/**
+ * Which `harness.yaml` applies in a folder, and what the user trusted of it. The records lie in the state folder, which
+ * every sandbox finds empty. Each run asks this, so it loads no parser.
+ */
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { errnoOf, invalidInput } from "../../errors.js";
+import { type Environment, foldersOf, trustFolder } from "../../host/environment.js";
+import { entriesIn, entryAt, realPath } from "../../host/paths.js";
+import { pathIn, pointerIn } from "../../workspace/direct/git-controls.js";
+import { repositoryAbove } from "../../workspace/direct/outer-repository.js";
+
+export const PROJECT_FILE = "harness.yaml";
+
+/** All that trust in a file covers. */
+export interface Covered {
+  /** The text of the file and of those that it names, by path. Where that may be secret, an outline or a hash. */
+  contents: Record<string, string>;
+  /** Where each named path that passes through a link leads. */
+  links: Record<string, string>;
+}
+
+export interface TrustRecord extends Covered {
+  v: 1;
+  /** In its real folder. */
+  file: string;
+  /** The same for this file in every worktree of its repository. */
+  placeInRepository?: string;
+}
+
+export interface Project {
+  /** The nearest trusted file. It may have changed since, or be gone. */
+  trusted?: TrustRecord;
+  /** The nearest file that was never trusted, if it is nearer. */
+  untrusted?: string;
+}
+
+/** A sandbox can plant or remove a file, so neither must switch off the settings that the user trusted. */
+export function findProject(cwd: string, env: Environment): Project {
+  const hasStore = existsSync(trustFolder(foldersOf(env)));
+  let untrusted: string | undefined;
+  for (let folder = realPath(cwd); ; folder = dirname(folder)) {
+    const file = join(folder, PROJECT_FILE);
+    const trusted = hasStore && existsSync(recordFile(file, env));
+    if (trusted) return { trusted: readRecord(file, env), untrusted };
+    if (entryAt(file)) untrusted ??= file;
+    if (folder === dirname(folder)) return { untrusted };
+  }
+}
+
+/** The same file in another worktree of its repository, if the user trusts it there. */
+export function trustedInOtherWorktree(file: string, env: Environment): string | undefined {
+  const store = trustFolder(foldersOf(env));
+  const records = entriesIn(store);
+  const place = records.length > 0 ? placeInRepository(file) : undefined;
+  if (place === undefined) return undefined;
+  return records.map(({ name }) => parsed(join(store, name))).find((one) => one?.placeInRepository === place)?.file;
+}
+
+export function saveTrust(file: string, covered: Covered, env: Environment): void {
+  const record: TrustRecord = { v: 1, file, placeInRepository: placeInRepository(file), ...covered };
+  const path = recordFile(file, env);
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  writeFileSync(`${path}.${process.pid}`, JSON.stringify(record), { mode: 0o600 });
+  renameSync(`${path}.${process.pid}`, path);
+}
+
+/** Removes the nearest record, even a damaged one, and returns the file that it was for. */
+export function revokeTrust(cwd: string, env: Environment): string | undefined {
+  for (let folder = realPath(cwd); ; folder = dirname(folder)) {
+    const file = join(folder, PROJECT_FILE);
+    try {
+      rmSync(recordFile(file, env));
+      return file;
+    } catch (error) {
+      if (errnoOf(error) !== "ENOENT") throw error;
+    }
+    if (folder === dirname(folder)) return undefined;
+  }
+}
+
+function recordFile(file: string, env: Environment): string {
+  return join(trustFolder(foldersOf(env)), `${createHash("sha256").update(file).digest("hex")}.json`);
+}
+
+function readRecord(file: string, env: Environment): TrustRecord {
+  const record = parsed(recordFile(file, env));
+  if (record?.v === 1 && record.file === file && typeof record.contents?.[file] === "string" && record.links) {
+    return record;
+  }
+  throw invalidInput(
+    `Cannot read what you trusted of ${file}: ${recordFile(file, env)} is damaged, or from a later release.`,
+    "Run `harness trust --revoke`, and then `harness trust`.",
+  );
+}
+
+function parsed(path: string): TrustRecord | undefined {
+  try {
+    return JSON.parse(readFileSync(path, "utf8"));
+  } catch {
+    return undefined;
+  }
+}
+
+function placeInRepository(file: string): string | undefined {
+  const top = repositoryAbove(file);
+  if (top === undefined) return undefined;
+  const own = resolve(top, pointerIn(join(top, ".git")) ?? ".git");
+  return join(realPath(pathIn(join(own, "commondir")) ?? own), relative(top, file));
+}
