@@ -1,6 +1,7 @@
 /** What harness knows about an agent. Each file in kinds/ gives one agent's command line and reads its events. */
 import type { SandboxFile } from "../runtimes/plan.js";
 import type { Reader, ReaderContext } from "./events.js";
+import type { LoginMethod } from "./login.js";
 import type { ModelChoice, Variables } from "./model.js";
 
 /** Generated files are put outside the home, so that they never collide with the user's own files. */
@@ -15,6 +16,10 @@ export interface Agent {
   description: string;
   /** The providers whose keys it can use. An empty list means that it uses no model. */
   providers: "any" | readonly string[];
+  /** Which of the providers' login tokens it reads. By default that is all those of the providers that it lists. */
+  tokens?: readonly string[];
+  /** How `harness login` signs it in to a subscription. */
+  login?: LoginMethod;
   /** A variable that names its cloud model when the request does not. */
   modelVariable?: string;
   /** What interactive runs keep: a folder under the sandbox's home, and its place in the agent's state folder. */
@@ -44,6 +49,8 @@ export interface LaunchOptions {
   pipedStdin: boolean;
   model: ModelChoice;
   variables: Variables;
+  /** Whether the user's subscription login is mounted. */
+  hasLogin?: boolean;
   /** Whether it is to print its JSON events in place of the answer. */
   events: boolean;
   /** Whether the sandbox's network is restricted by an allowlist. */
@@ -69,10 +76,17 @@ export interface Launch {
   /** Variables that the user's env files override. */
   defaults?: Record<string, string>;
   files?: SandboxFile[];
+  /** Keys to set in a JSON file that the agent itself writes, directly in a folder of its state. */
+  settings?: StateSettings;
   /** Text for its standard input, ahead of anything that the user pipes in. */
   input?: string;
   /** Where cloud model calls go, when the user has pointed the agent away from its provider. */
   baseUrl?: string;
+}
+
+export interface StateSettings {
+  path: string;
+  values: Record<string, unknown>;
 }
 
 /** A flag with its value, or nothing when there is no value. */

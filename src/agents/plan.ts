@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
-import { PROVIDERS, type Provider, providersWithCredentials, providersWithKeys } from "../egress/providers.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
 import type { Agent, Launch, Limit } from "./agent.js";
 import { attachmentNote } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
+import { keyNotices, lacksKey, usableProviders } from "./keys.js";
+import type { Login } from "./login.js";
 import {
   cloudModel,
   endpointOf,
@@ -17,7 +18,7 @@ import {
 } from "./model.js";
 import type { Conversation } from "./project.js";
 import { type AgentRequest, checkRequest } from "./request.js";
-import { type KeptState, planHome } from "./state.js";
+import { type KeptState, planHome, planSettings } from "./state.js";
 
 /** Linux allows 128 KiB for one argument. A runtime may quote it or pass it on, so this leaves room. */
 const MAX_ARGUMENT_BYTES = 32_000;
@@ -31,6 +32,8 @@ export interface AgentInput {
   variables: Variables;
   /** Whether the user gave an env file, or named a provider's key some other way. */
   offersKeys: boolean;
+  /** The providers' keys that are set in the user's own environment, by name. */
+  exported?: readonly string[];
   /** Whether the user has a terminal. */
   terminal: boolean;
   pipedStdin: boolean;
@@ -52,6 +55,7 @@ export interface AgentPlan {
   model?: { host: string; port: number; local: boolean };
   /** Whether it is to use a cloud model, and has no key for one. */
   lacksKey: boolean;
+  login?: Login;
   notices: string[];
   oneShot: boolean;
   /** A prompt that travels on standard input, and whether the user's own input follows it. */
@@ -71,7 +75,8 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const { request, variables, pipedStdin, locked } = input;
   const { effort, args = [] } = request;
   const agent = findAgent(request.name);
-  const model = chooseModel(agent, input);
+  const { login } = facts;
+  const model = chooseModel(agent, { ...input, offersKeys: input.offersKeys || login !== undefined });
   const { metered } = input;
   const isMetered = metered !== undefined;
   const isUnpriced = model.local && !priceFor(model.name, metered?.prices ?? []);
@@ -84,7 +89,8 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const events = output !== "direct";
   const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, isMetered, args };
   const ids = { conversationId: home.conversation?.id, forkOf: home.origin?.id };
-  const launch = agent.launch({ ...options, ...ids, effort, instructions });
+  const launch = agent.launch({ ...options, ...ids, effort, instructions, hasLogin: login !== undefined });
+  const settings = planSettings(launch.settings, home);
   return {
     agent: agent.name,
     program: {
@@ -94,10 +100,16 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
       stdin: !prompt || pipedStdin || launch.input !== undefined,
     },
     ...home,
-    files: [...(launch.files ?? []), ...facts.attachments],
+    state: settings.state,
+    files: [...(launch.files ?? []), ...settings.files, ...facts.attachments],
     model: usableProviders(agent).length > 0 ? destinationOf(model, launch) : undefined,
-    lacksKey: lacksKey(agent, model, variables),
-    notices: [...keyNotices(agent, model, variables), ...oldStateNotices(agent, facts), ...forkNotices(request, facts)],
+    lacksKey: !login && lacksKey(agent, model, variables),
+    login,
+    notices: [
+      ...keyNotices(agent, model, { ...input, login }),
+      ...oldStateNotices(agent, facts),
+      ...forkNotices(request, facts),
+    ],
     oneShot: prompt !== undefined,
     input: launch.input === undefined ? undefined : { text: launch.input, thenStdin: pipedStdin },
     output,
@@ -167,30 +179,4 @@ function oldStateNotices(agent: Agent, { hasOldState, project }: AgentFacts): st
   return [
     `.harness/ in the workspace is deprecated and is not read. To keep using it, move .harness/${agent.name} to ${place}.`,
   ];
-}
-
-function usableProviders({ providers }: Agent): Provider[] {
-  return PROVIDERS.filter(({ name }) => providers === "any" || providers.includes(name));
-}
-
-function lacksKey(agent: Agent, model: ModelChoice, variables: Variables): boolean {
-  const usable = usableProviders(agent);
-  // Login tokens work only with the provider's own agent.
-  const present = agent.providers === "any" ? providersWithKeys(variables) : providersWithCredentials(variables);
-  return !model.local && usable.length > 0 && !present.some((provider) => usable.includes(provider));
-}
-
-function keyNotices(agent: Agent, model: ModelChoice, variables: Variables): string[] {
-  if (model.local) return [];
-  const usable = usableProviders(agent);
-  if (lacksKey(agent, model, variables)) {
-    const named = usable.find(({ keys }) => keys.some((key) => variables[key] === ""));
-    const key = (model.provider ?? named ?? usable[0])?.keys[0];
-    return [`${agent.name} has no key. Set one, such as ${key}, or use the local model with --local.`];
-  }
-  const names = providersWithKeys(variables)
-    .filter((provider) => usable.includes(provider))
-    .map(({ name }) => name);
-  if (names.length < 2 || model.name) return [];
-  return [`There are keys for ${names.join(", ")}. Name a model with -m, or ${agent.name} will pick one.`];
 }

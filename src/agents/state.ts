@@ -1,14 +1,15 @@
 /**
  * Plans what an agent's home holds. An interactive run gets the project's state. A one-shot run gets at most a folder
- * for its own conversation, so that an unattended agent can neither read the user's logins nor plant files for a later
- * run.
+ * for its own conversation, so that an unattended agent can neither read that state nor plant files for a later
+ * run. Either gets the subscription login that it is to use.
  */
 import { basename, dirname, join, posix, relative } from "node:path";
 import { HarnessError, invalidInput } from "../errors.js";
 import { isWithin } from "../host/paths.js";
-import { type BindMount, type Mount, SANDBOX_HOME } from "../runtimes/plan.js";
-import type { Agent, LaunchOptions } from "./agent.js";
+import { type BindMount, type Mount, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
+import type { Agent, LaunchOptions, StateSettings } from "./agent.js";
 import type { AgentFacts } from "./facts.js";
+import { LOGIN_IN_HOME } from "./login.js";
 import type { Conversation, Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
 
@@ -26,6 +27,8 @@ export interface KeptState {
   project: Project;
   /** A folder comes before what lies in it. */
   entries: StateEntry[];
+  /** With the path on the user's machine. */
+  settings?: StateSettings;
 }
 
 export interface StateEntry {
@@ -39,9 +42,28 @@ export function planHome(agent: Agent, request: AgentRequest, facts: AgentFacts)
   const { kept, ...conversation } = planKept(agent, request, facts);
   const skills = request.skills === false ? [] : facts.skills.map(({ source, path }) => bind(source, path, true));
   const context = request.contextFiles === false ? [] : contextMounts(agent, facts);
-  const mounts = [...kept, ...skills, ...context].sort((one, other) => one.target.length - other.target.length);
+  const login = facts.login ? [bind(facts.login.folder, LOGIN_IN_HOME, false)] : [];
+  const mounts = [...kept, ...skills, ...context, ...login].sort(
+    (one, other) => one.target.length - other.target.length,
+  );
   if (!facts.project || kept.length === 0) return { mounts, ...conversation };
-  return { mounts, ...conversation, state: { project: facts.project, entries: entriesFor(kept, skills, context) } };
+  return {
+    mounts,
+    ...conversation,
+    state: { project: facts.project, entries: entriesFor(kept, skills, context) },
+  };
+}
+
+/** Settings are merged into a file that is kept, and are otherwise the whole file. */
+export function planSettings(
+  settings: StateSettings | undefined,
+  { mounts, state }: Pick<HomePlan, "mounts" | "state">,
+): { state?: KeptState; files: SandboxFile[] } {
+  if (!settings) return { state, files: [] };
+  const { path, values } = settings;
+  const folder = mounts.find(({ target }) => target === posix.dirname(path));
+  if (!state || folder?.kind !== "bind") return { state, files: [{ path, content: JSON.stringify(values) }] };
+  return { state: { ...state, settings: { path: join(folder.source, posix.basename(path)), values } }, files: [] };
 }
 
 function planKept(

@@ -168,6 +168,12 @@ export const COMMANDS: readonly CommandEntry[] = [
     load: () => import("./commands/agents.js"),
   },
   {
+    name: "login",
+    group: "This machine:",
+    summary: "sign claude or codex in to your subscription",
+    load: () => import("./commands/login.js"),
+  },
+  {
     name: "prune",
     group: "This machine:",
     summary: "remove what killed runs left behind, and old logs",

@@ -26,6 +26,11 @@ export function addGatewayFlags(command: Command): Command {
   return addFlags(command, OPTIONS, forGateway).option("-q, --quiet", "print no summary");
 }
 
+export function addFlagsNamed(command: Command, keys: (keyof RunSpec)[]): Command {
+  const rows = keys.map((key) => [key, { ...OPTIONS[key], heading: undefined }]);
+  return addFlags(command, Object.fromEntries(rows), () => true);
+}
+
 export function agentRequestOf(flags: OptionValues, args: string[]): AgentRequest {
   return { ...valuesOf(flags, rowsOf(AGENT_OPTIONS)), args: args.length > 0 ? args : undefined };
 }

@@ -32,6 +32,8 @@ export interface ListContext {
   env: Environment;
   /** The variables of the env files, for `auto`. */
   variables: Environment;
+  /** For `auto`: the preset that the agent's subscription login needs. */
+  loginPreset?: string;
 }
 
 export async function readEgress(values: string[], context: ListContext): Promise<EgressList> {
@@ -139,9 +141,11 @@ class ListReader {
   }
 
   #addProviders(): void {
-    const hosts = providersWithCredentials(this.#context.variables).flatMap((provider) => provider.apiHosts);
+    const { variables, loginPreset } = this.#context;
+    const hosts = providersWithCredentials(variables).flatMap((provider) => provider.apiHosts);
     for (const host of hosts) this.#add(host);
-    if (hosts.length === 0) this.#warnings.add(EMPTY_AUTO);
+    if (loginPreset) this.#addPreset(loginPreset);
+    else if (hosts.length === 0) this.#warnings.add(EMPTY_AUTO);
   }
 
   #addPreset(name: string): void {

@@ -5,7 +5,7 @@ export interface Provider {
   name: string;
   /** The variables that may hold its key. */
   keys: readonly string[];
-  /** Further variables with which its own agent logs in. */
+  /** Further variables with which some agents log in. */
   tokens?: readonly string[];
   /** The hosts that take the key. The first is where model calls go by default. */
   apiHosts: readonly [string, ...string[]];
@@ -16,7 +16,7 @@ export const PROVIDERS: readonly Provider[] = [
   {
     name: "anthropic",
     keys: ["ANTHROPIC_API_KEY"],
-    tokens: ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+    tokens: ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN"],
     apiHosts: ["api.anthropic.com"],
   },
   { name: "openai", keys: ["OPENAI_API_KEY"], tokens: ["CODEX_API_KEY"], apiHosts: ["api.openai.com"] },

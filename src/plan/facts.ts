@@ -54,6 +54,7 @@ export interface HostFacts extends Caller, GuardFacts {
   ports: PublishedPort[];
   /** From the env files and the spec, with the real values of secrets. */
   variables: Record<string, string>;
+  loginPreset?: string;
   egress: EgressFacts;
   setupList: EgressList;
   userGit: UserGit;
@@ -75,10 +76,11 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
   refuseMoved(spec, mounts);
   const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locate), caller.env);
   const variables = { ...(spec.trustedPaths ? {} : fromFiles), ...spec.env };
-  const context: ListContext = { ...caller, variables };
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
-  const agent = await agentFacts(spec, { folders, workspace: place.workspace, locate });
+  const given = runsInCluster(spec, caller.env) ? undefined : givenNames(spec, variables);
+  const agent = await agentFacts(spec, { folders, workspace: place.workspace, locate, given });
+  const context: ListContext = { ...caller, variables, loginPreset: agent?.login?.method.preset };
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
@@ -97,6 +99,7 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
     workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, present, isFuture),
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
+    loginPreset: context.loginPreset,
     egress,
     setupList: await readEgress(spec.setupEgress ?? [], context),
     userGit: await userGit,
@@ -115,6 +118,12 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
     home: folders.home,
   });
   return { ...facts, ...guards };
+}
+
+/** The variables that have a value in the sandbox. A secret may take its value from the user's environment. */
+function givenNames({ secrets = [] }: RunSpec, variables: Record<string, string>): string[] {
+  const named = secrets.map((secret) => secret.replace(/@.*/s, "").trim());
+  return [...Object.keys(variables).filter((name) => variables[name]), ...named];
 }
 
 async function agentFacts(spec: RunSpec, location: Omit<AgentLocation, "singleFile">): Promise<AgentFacts | undefined> {

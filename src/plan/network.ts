@@ -167,7 +167,9 @@ function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: Ga
   if (policy.mode === "learn") notices.push(LEARN_NOTICE);
   // The agent has already asked for a key, and with one the notices below would not apply.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
-  if (spec.hideKeys && secrets.length === 0)
+  if (spec.hideKeys && facts.agent?.login)
+    notices.push("--hide-keys does not cover your subscription's login: the sandbox can read it.");
+  else if (spec.hideKeys && secrets.length === 0)
     notices.push("No key is hidden: the sandbox's variables hold no known one.");
   const target = model && parseTarget(model.host, model.port);
   if (target && policy.mode === "enforce" && !decide(compilePolicy(policy), target).allowed) {

@@ -77,7 +77,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       runtime: runtime.name,
       software: spec.image
         ? { kind: "image", image: spec.image }
-        : { kind: "agent", agent: agent?.agent ?? "shell", verify: spec.verify ?? true },
+        : { kind: "agent", agent: agent?.agent ?? spec.softwareOf ?? "shell", verify: spec.verify ?? true },
       user: userOf(facts, runtime),
       mounts,
       files,
@@ -117,7 +117,8 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const input = { request, metered, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
   const { git, cooldown } = facts.egress.config.filters ?? {};
   const instructions = [gitInstructions(git), cooldownInstructions(cooldown)].filter(Boolean).join("\n\n");
-  return planAgent({ ...input, instructions: instructions || undefined }, facts.agent);
+  const exported = PROVIDERS.flatMap(credentialsOf).filter((name) => facts.env[name]);
+  return planAgent({ ...input, exported, instructions: instructions || undefined }, facts.agent);
 }
 
 function resourcesOf({ memory, cpus, maxProcesses }: RunSpec): Plan["resources"] {

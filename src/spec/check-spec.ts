@@ -8,7 +8,14 @@ export { checkTimeout, checkVariables } from "./values.js";
 
 /** Checks the keys, then each value, then how the options go together. */
 export function checkSpec(loaded: LoadedSpec): void {
-  const { configFiles: _files, seed: _seed, trustedPaths: _paths, subfolder: _subfolder, ...spec } = loaded;
+  const {
+    configFiles: _files,
+    seed: _seed,
+    trustedPaths: _paths,
+    subfolder: _subfolder,
+    softwareOf: _of,
+    ...spec
+  } = loaded;
   checkKeys(spec);
   for (const [key, row] of rowsOf(OPTIONS)) if (spec[key] !== undefined) row.shape.check?.(spec[key], nameOf(row));
   if (spec.agent && spec.command?.length && !spec.entrypoint) {

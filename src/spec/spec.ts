@@ -75,7 +75,7 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
   resultFile?: string;
 }
 
-/** A spec with what only a workflow file's loader may add. The library's callers cannot give these keys. */
+/** A spec with what only harness's own front ends may add. The library's callers cannot give these keys. */
 export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
   configFiles?: string[];
@@ -88,6 +88,8 @@ export interface LoadedSpec extends RunSpec {
   subfolder?: string;
   /** What a workflow filled the mounted folders from. A pod may have to fill its own. */
   seed?: Seed;
+  /** The agent whose program a command needs. The command gets none of its settings or state. */
+  softwareOf?: string;
 }
 
 /** What the gateway lets out. Any key before `maxUpload` locks the run, even as an empty list. */

@@ -35,8 +35,55 @@ describe("an agent's keys", () => {
     expect(await preview(spec, { [name]: "token-1" })).toMatchObject({ agent: { model: { local } }, notices: [] });
   });
 
+  it("include pi's own token of a subscription, which --hide-keys keeps outside", async () => {
+    const token = `sk-ant-oat01-${"x".repeat(40)}`;
+    const { plan, notices } = await preview({ agent: {}, env: { ANTHROPIC_OAUTH_TOKEN: token }, hideKeys: true });
+    expect(plan.main.env.ANTHROPIC_OAUTH_TOKEN).toMatch(/^sk-ant-oat01-(?!x{40})/);
+    expect(notices).toEqual([]);
+  });
+
+  it.each([
+    [{}, {}, /exported ANTHROPIC_API_KEY.*uses the local model.*--env ANTHROPIC_API_KEY/],
+    [{ model: "anthropic/claude" }, { OPENAI_API_KEY: "k" }, /exported ANTHROPIC_API_KEY/],
+    [{ type: "codex" }, {}, /^$/],
+    [{ local: true }, {}, /^$/],
+    [{}, { ANTHROPIC_API_KEY: "another" }, /^$/],
+  ])("are not passed over in silence when exported: %j %j", async (agent, env, notice) => {
+    const { notices } = await preview({ agent: { ...agent, prompt: "go" }, env }, { ANTHROPIC_API_KEY: "secret-1" });
+    expect(notices.join()).toMatch(notice);
+    expect(notices.join()).not.toContain("secret-1");
+  });
+
   it("are asked for once, by the name that the file left empty", async () => {
     const spec = { agent: { prompt: "go" }, env: { GROQ_API_KEY: "" }, egress: { allow: "auto" }, hideKeys: true };
     expect((await preview(spec)).notices).toEqual([expect.stringMatching(/^pi has no key.*GROQ_API_KEY/)]);
+  });
+});
+
+describe("a subscription's login", () => {
+  const HOME = scratchFolder({ ".local/share/harness/logins-v1/claude/.credentials.json": "{}" });
+  const claude = (spec: object, agent = {}, env = {}) =>
+    preview({ agent: { type: "claude", prompt: "go", ...agent }, ...spec }, { HOME, ...env });
+  const mountsLogin = ({ plan }) => JSON.stringify(plan.mounts).includes("logins-v1");
+
+  it("is mounted in a one-shot run, whose auto allows its hosts, and which says what it does not hide", async () => {
+    const planned = await claude({ egress: { allow: "auto" }, hideKeys: true }, {}, { ANTHROPIC_API_KEY: "k" });
+    expect(mountsLogin(planned)).toBe(true);
+    expect(planned).toMatchObject({
+      agent: { model: { host: "api.anthropic.com", local: false } },
+      plan: { network: { gateway: { policy: { rules: ["api.anthropic.com", "platform.claude.com"] } } } },
+      notices: [expect.stringContaining("the sandbox can read it"), expect.stringContaining("uses your subscription")],
+    });
+  });
+
+  it.each([
+    [{ env: { ANTHROPIC_API_KEY: "k" } }, {}],
+    [{ secrets: "ANTHROPIC_API_KEY@api.anthropic.com" }, {}],
+    [{ env: { ANTHROPIC_BASE_URL: "https://llm.example.com" } }, {}],
+    [{}, { local: true }],
+    [{}, { type: "pi" }],
+    [{}, { type: "codex" }],
+  ])("stays outside with %j %j", async (spec, agent) => {
+    expect(mountsLogin(await claude(spec, agent, { ANTHROPIC_API_KEY: "k" }))).toBe(false);
   });
 });

@@ -28,11 +28,19 @@ function chat({ model }, { text, tool, json }) {
   ];
 }
 
-function responses({ model }, { text, tool, json }) {
+function responses({ model }, { text, tool, namespace, json }) {
   const response = { id: id("resp"), object: "response", created_at: Math.floor(Date.now() / 1000), model };
   const part = { type: "output_text", text, annotations: [] };
   const item = tool
-    ? { type: "function_call", id: id("fc"), call_id: id("call"), name: tool, arguments: json, status: "completed" }
+    ? {
+        type: "function_call",
+        id: id("fc"),
+        call_id: id("call"),
+        name: tool,
+        namespace,
+        arguments: json,
+        status: "completed",
+      }
     : { type: "message", id: id("msg"), role: "assistant", content: [part], status: "completed" };
   const at = { item_id: item.id, output_index: 0 };
   const usage = {

@@ -1,24 +1,8 @@
-import { chmodSync } from "node:fs";
-import { join } from "node:path";
 import { expect, it } from "vitest";
 import { pinOf } from "../../src/images/pins.js";
-import { outsideLab } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";
-import { outputOf } from "../support/process.js";
-import { scratchFolder } from "../support/scratch.js";
-
-/** A PATH with no agent, whose npm is the real one, run where it can reach its registry. */
-async function pathWithRealNpm() {
-  const settings = ["LAB_CALLER", "HOME", "PATH", "NODE_EXTRA_CA_CERTS"].map(
-    (name) => `${name}=${process.env[name] ?? ""}`,
-  );
-  const npm = await outputOf(["sh", "-c", "command -v npm"]);
-  const words = ["/usr/bin/env", ...settings, ...outsideLab([npm])].map((word) => `'${word}'`);
-  const bin = scratchFolder({ npm: `#!/bin/sh\nexec ${words.join(" ")} "$@"\n` });
-  chmodSync(join(bin, "npm"), 0o755);
-  return `${bin}:/usr/bin:/bin`;
-}
+import { pathWithRealNpm } from "./machines.js";
 
 describeUnless(lacksLab() ?? lacksBubblewrap(), "on bubblewrap, an agent that the host lacks", () => {
   it("is installed on first use, and works", { timeout: 600_000 }, async () => {

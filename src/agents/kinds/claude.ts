@@ -3,6 +3,7 @@ import { NO_USAGE, type Usage } from "../../../gateway/protocol/usage.js";
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
 import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Outcome, type Reader, type ReaderContext } from "../events.js";
+import { LOGIN_FOLDER } from "../login.js";
 import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from "../model.js";
 
 /**
@@ -11,10 +12,29 @@ import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from ".
  */
 const KEY_HELPER = JSON.stringify({ apiKeyHelper: `printenv ${MODEL_KEY_VARIABLE}` });
 
+/** It keeps the login there, with the lock that lets one process refresh at a time, and nothing else. */
+const LOGIN_PLACE = { CLAUDE_SECURESTORAGE_CONFIG_DIR: LOGIN_FOLDER };
+
+const QUIET = {
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1",
+};
+
+/** Until this is set, interactive Claude Code asks for a sign-in, even though it has a login or a token. */
+const ONBOARDED = { path: `${SANDBOX_HOME}/.claude/.claude.json`, values: { hasCompletedOnboarding: true } };
+
 export const claude: Agent = {
   name: "claude",
   description: "Anthropic's Claude Code",
   providers: ["anthropic"],
+  tokens: ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+  login: {
+    argv: ["claude", "auth", "login"],
+    env: { ...LOGIN_PLACE, ...QUIET },
+    file: ".credentials.json",
+    preset: "claude",
+    outrankedBy: ["ANTHROPIC_BASE_URL", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"],
+  },
   state: { ".claude": "." },
   conversations: ".claude/projects",
   context: { folder: ".claude", reads: "CLAUDE.md" },
@@ -23,8 +43,9 @@ export const claude: Agent = {
   forks: true,
   reader: claudeReader,
   launch(options) {
-    const { prompt, model, variables, events, effort, budgetUsd, instructions, args } = options;
+    const { prompt, model, variables, hasLogin, events, effort, budgetUsd, instructions, args } = options;
     const helperKey = prompt || model.local ? undefined : variables.ANTHROPIC_API_KEY;
+    const subscribes = hasLogin || (!model.local && variables.CLAUDE_CODE_OAUTH_TOKEN);
     return {
       ...withPrompt(
         [
@@ -48,13 +69,16 @@ export const claude: Agent = {
         // This moves ~/.claude.json into the folder that is kept.
         CLAUDE_CONFIG_DIR: `${SANDBOX_HOME}/.claude`,
         ...(model.local ? localServer(model, variables) : {}),
+        ...(hasLogin ? LOGIN_PLACE : {}),
         ...(helperKey ? { ANTHROPIC_API_KEY: "", [MODEL_KEY_VARIABLE]: helperKey } : {}),
       },
       defaults: {
-        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
-        CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1",
+        ...QUIET,
+        // Otherwise the connectors of the user's account, such as their mail, would be tools in the sandbox.
+        ...(subscribes ? { ENABLE_CLAUDEAI_MCP_SERVERS: "false" } : {}),
         ...(prompt ? { CLAUDE_CODE_MAX_RETRIES: "2" } : {}),
       },
+      settings: subscribes && !prompt ? ONBOARDED : undefined,
       baseUrl: variables.ANTHROPIC_BASE_URL,
     };
   },

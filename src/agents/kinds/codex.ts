@@ -2,6 +2,7 @@ import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.
 import type { Usage } from "../../../gateway/protocol/usage.js";
 import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Reader, type ReaderContext, usageSince, type WorkEvent } from "../events.js";
+import { LOGIN_FOLDER, LOGIN_IN_HOME } from "../login.js";
 import { MODEL_KEY_VARIABLE } from "../model.js";
 
 /** The layer of configuration under the user's own `~/.codex/config.toml`. */
@@ -9,11 +10,36 @@ const SYSTEM_CONFIG = "/etc/codex/config.toml";
 
 const KEYS = ["CODEX_API_KEY", "OPENAI_API_KEY"];
 
+const SUBSCRIPTION_URL = "https://chatgpt.com/backend-api/codex";
+
+/** The built-in provider would first try a WebSocket several times, which the gateway cannot meter. */
+const METERED_SUBSCRIPTION = {
+  model_provider: "harness",
+  "model_providers.harness.name": "ChatGPT",
+  "model_providers.harness.base_url": SUBSCRIPTION_URL,
+  "model_providers.harness.requires_openai_auth": true,
+};
+
+/**
+ * Its home also holds settings, which must not pass between projects. So only the login is shared, through a link,
+ * which Codex follows when it locks and replaces the file. A login that the project already has stays in place.
+ */
+const LINK_LOGIN = `mkdir -p ~/.codex && ln -sn ${LOGIN_FOLDER}/auth.json ~/.codex/auth.json 2>/dev/null; exec "$@"`;
+
 export const codex: Agent = {
   name: "codex",
   description: "OpenAI's Codex",
   providers: ["openai"],
-  state: { ".codex": "." },
+  login: {
+    argv: ["codex", "login"],
+    env: { CODEX_HOME: LOGIN_FOLDER },
+    file: "auth.json",
+    preset: "chatgpt",
+    callback: { port: 1455, unless: "--device-auth" },
+    outrankedBy: ["OPENAI_BASE_URL"],
+  },
+  // In a run without the user's login, a link that an earlier run has left leads to a folder of the project's own.
+  state: { ".codex": ".", [LOGIN_IN_HOME]: "login" },
   conversations: ".codex/sessions",
   context: { folder: ".codex", reads: "AGENTS.md" },
   limits: [],
@@ -23,6 +49,7 @@ export const codex: Agent = {
   launch(options) {
     const { prompt, model, variables, events, effort, resume, args } = options;
     const argv = [
+      ...(options.hasLogin ? ["sh", "-c", LINK_LOGIN, "sh"] : []),
       "codex",
       // Its own sandbox needs namespaces, which it cannot make inside ours.
       ...(prompt
@@ -38,12 +65,12 @@ export const codex: Agent = {
     return {
       ...withPrompt(argv, prompt),
       files: [{ path: SYSTEM_CONFIG, content: configFor(options) }],
-      baseUrl: variables.OPENAI_BASE_URL,
+      baseUrl: options.hasLogin ? SUBSCRIPTION_URL : variables.OPENAI_BASE_URL,
     };
   },
 };
 
-function configFor({ prompt, model, variables, instructions, isMetered }: LaunchOptions): string {
+function configFor({ prompt, model, variables, instructions, isMetered, hasLogin }: LaunchOptions): string {
   const key = model.local ? MODEL_KEY_VARIABLE : KEYS.find((name) => variables[name]);
   const url = model.local ? model.url : variables.OPENAI_BASE_URL || "https://api.openai.com/v1";
   // The built-in provider calls chatgpt.com and is slowed by WebSockets, so it is used only when there is no key.
@@ -65,8 +92,11 @@ function configFor({ prompt, model, variables, instructions, isMetered }: Launch
     "features.plugins": false,
     "features.unbounded_connection_retries": false,
     ...(instructions && { developer_instructions: instructions }),
+    // Otherwise the connectors of the user's ChatGPT account, such as their mail, would be tools in the sandbox.
+    ...(hasLogin && { "features.apps": false }),
     // With a ChatGPT login it would send zstd, which the gateway cannot read.
     ...(isMetered && { "features.enable_request_compression": false }),
+    ...(isMetered && hasLogin && METERED_SUBSCRIPTION),
     ...provider,
   };
   return Object.entries(settings)

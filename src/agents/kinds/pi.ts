@@ -11,6 +11,7 @@ export const pi: Agent = {
   name: "pi",
   description: "A small, fast agent that suits local models",
   providers: "any",
+  tokens: ["ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"],
   state: { ".pi/agent": ".", ".local/share/npm": "npm" },
   conversations: ".pi/agent/sessions",
   context: { folder: ".pi/agent" },
