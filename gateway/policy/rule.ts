@@ -5,6 +5,12 @@ import { formatTarget, parsePort, TLS_PORT } from "./target.js";
 /** File extensions of allowlists. None is a public top-level domain, but a private domain may use one. */
 export const FILE_ENDING = /\.(txt|list|lst|conf|cfg)$/i;
 
+/**
+ * Words by which other tools' lists and people refuse a host. Read as a host, each would leave the host beside it allowed.
+ */
+export const REFUSING_WORD =
+  /^(?:acl|dstdomain|http_access|deny|denied|denylist|block|blocked|blocklist|blacklist|blackhole|reject|rejected|reject-drop|refuse|refused|drop|forbid|forbidden|disallow|disallowed|ban|banned|exclude|excluded|except|disabled|no|not|never|false|off|rem)$/i;
+
 /** One allowlist entry. */
 export interface Rule extends HostPattern {
   /** The canonical spelling: two entries mean the same exactly when their texts are equal. */
@@ -51,9 +57,15 @@ export function entryFor(host: string, port: number = TLS_PORT): string {
   return port === TLS_PORT && !needsPort(host) ? entry.slice(0, entry.lastIndexOf(":")) : entry;
 }
 
-/** Without a port, these names would mean the whole machine, a keyword or a file. */
+/** Without a port, these names would mean the whole machine, a keyword, a file or another tool's syntax. */
 function needsPort(host: string): boolean {
-  return host === MACHINE_HOST || WORDS.includes(host) || FILE_ENDING.test(host);
+  return (
+    host === MACHINE_HOST ||
+    WORDS.includes(host) ||
+    FILE_ENDING.test(host) ||
+    REFUSING_WORD.test(host) ||
+    host.startsWith("-")
+  );
 }
 
 function formatPattern({ kind, host }: HostPattern): string {

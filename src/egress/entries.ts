@@ -1,6 +1,6 @@
 /** Splits an allowlist into entries, and reports an invalid entry with its file and line. */
 import { EntryError, type Rule } from "../../gateway/policy/index.js";
-import { FILE_ENDING } from "../../gateway/policy/rule.js";
+import { FILE_ENDING, REFUSING_WORD } from "../../gateway/policy/rule.js";
 import { invalidInput } from "../errors.js";
 import { printable } from "../host/quoting.js";
 
@@ -9,6 +9,8 @@ export interface Entry {
   /** Absent for an entry given inline. */
   file?: string;
   line: number;
+  /** Its line is written as in a hosts file, where a null or loopback address blocks the names after it. */
+  blocksNames?: boolean;
 }
 
 const SHOWN_LENGTH = 80;
@@ -16,14 +18,44 @@ const PATH_START = /^(\.{0,2}|~)\/\w/;
 /** A name, or a path whose first part is no host. */
 const RELATIVE_PATH = /^([\w-]+\/.*|\w[\w.-]*)$/;
 
-/** Splits at commas and white space. Drops `#` comments, and the zero-width characters that pasted text may hold. */
+const HOSTS_FILE_LINE = /^\s*(?:0\.0\.0\.0|127\.0\.0\.1|::1?)\s+[\w.-]*[a-z][\w.-]*(?:\s|$)/i;
+const REFUSAL_SYNTAX = "List only the hosts to allow, and write !HOST to refuse one.";
+
+/** Splits at commas and white space. Drops `#` comments, and the bullets and zero-width characters of pasted text. */
 export function splitEntries(text: string, file?: string): Entry[] {
   const entries: Entry[] = [];
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
-    const [content = ""] = line.replace(/[\u200b\u200e\u200f\u2060]/g, "").split("#", 1);
-    for (const word of content.split(/[\s,]+/)) if (word) entries.push({ text: word, file, line: index + 1 });
+    const [content = ""] = line.replace(/[\u200b\u200e\u200f\u2060]|^\s*-\s/g, "").split("#", 1);
+    const blocksNames = file !== undefined && HOSTS_FILE_LINE.test(content);
+    for (const word of content.split(/[\s,]+/))
+      if (word) entries.push({ text: word, file, line: index + 1, blocksNames });
   }
   return entries;
+}
+
+/** Each word of `http_access deny bad` or `0.0.0.0 ads.example.com` would pass for a host to allow. */
+export function refuseForeignSyntax({ text, blocksNames }: Entry): void {
+  if (blocksNames) {
+    throw new EntryError(
+      "this line is written as in a hosts file, and would allow the name that it blocks",
+      `${REFUSAL_SYNTAX} To allow both, put a comma between them.`,
+    );
+  }
+  if (!REFUSING_WORD.test(text) && !/^-[^:]*$/.test(text)) return;
+  throw new EntryError(
+    "it reads as a refusal in another syntax, while every host here is allowed",
+    `${REFUSAL_SYNTAX} For a host of this name, write ${shown(text)}:443.`,
+  );
+}
+
+/** A title, a column's heading and a keyword all pass for a host without a domain. */
+export function plainWordsWarning(entries: Entry[]): string | undefined {
+  const [first, ...more] = entries.filter(({ text }) => /^(?!(?:none|auto|localhost)$)[\w-]+$/i.test(text));
+  if (!first) return undefined;
+  const others =
+    more.length > 0 ? `, and so ${more.length > 1 ? `are ${more.length} more words` : "is 1 more word"}` : "";
+  const fix = `Start a comment with #. If it is a host, write ${shown(first.text)}:443.`;
+  return `${placeOf(first)}"${shown(first.text)}" is read as a host to allow${others}. ${fix}`;
 }
 
 /** Without its @, `allowlist.txt` would pass for a host. */
@@ -38,10 +70,13 @@ export function isWildcardAllow({ effect, kind }: Rule): boolean {
 }
 
 /** Turns an `EntryError` into one that names the entry and its place. Any other error is returned as it is. */
-export function asInputError(error: unknown, { text, file, line }: Entry, kind = "allowlist entry"): unknown {
+export function asInputError(error: unknown, entry: Entry, kind = "allowlist entry"): unknown {
   if (!(error instanceof EntryError)) return error;
-  const place = file === undefined ? "" : `${printable(file)}:${line}: `;
-  return invalidInput(`${place}The ${kind} "${shown(text)}" is not valid: ${error.message}.`, error.fix);
+  return invalidInput(`${placeOf(entry)}The ${kind} "${shown(entry.text)}" is not valid: ${error.message}.`, error.fix);
+}
+
+function placeOf({ file, line }: Entry): string {
+  return file === undefined ? "" : `${printable(file)}:${line}: `;
 }
 
 /** A pasted URL may hold a password or a token, and so may an env file that was passed as a list by mistake. */

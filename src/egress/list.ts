@@ -7,7 +7,15 @@ import type { Environment } from "../host/environment.js";
 import { locatorFor, realPath } from "../host/paths.js";
 import { printable } from "../host/quoting.js";
 import { readTextFile } from "../host/text-file.js";
-import { asInputError, type Entry, isWildcardAllow, refuseFileName, splitEntries } from "./entries.js";
+import {
+  asInputError,
+  type Entry,
+  isWildcardAllow,
+  plainWordsWarning,
+  refuseFileName,
+  refuseForeignSyntax,
+  splitEntries,
+} from "./entries.js";
 import { refuseUnenforceable } from "./machine.js";
 import { npmRegistries } from "./npm-config.js";
 import { findPreset, presetNames } from "./presets.js";
@@ -104,7 +112,7 @@ class ListReader {
         else if (word === "auto") this.#addProviders();
         else if (word.startsWith("preset:")) this.#addPreset(word.slice("preset:".length));
         else if (word.startsWith("@")) await this.#readFile(entry);
-        else await this.#addWritten(entry.text);
+        else await this.#addWritten(entry);
       } catch (error) {
         throw asInputError(error, entry);
       }
@@ -118,6 +126,8 @@ class ListReader {
     this.#listFiles.set(realPath(path), path);
     const entries = splitEntries(readTextFile(path, "allowlist"), path);
     if (entries.length === 0) this.#warnings.add(`${printable(path)} has no entries, so it allows nothing.`);
+    const plainWords = plainWordsWarning(entries);
+    if (plainWords) this.#warnings.add(plainWords);
     await this.#readEntries(entries);
   }
 
@@ -132,9 +142,10 @@ class ListReader {
     return rule;
   }
 
-  async #addWritten(text: string): Promise<void> {
-    refuseFileName(text);
-    const rule = this.#add(text);
+  async #addWritten(entry: Entry): Promise<void> {
+    refuseFileName(entry.text);
+    refuseForeignSyntax(entry);
+    const rule = this.#add(entry.text);
     if (!isWildcardAllow(rule)) return;
     this.#suffixes ??= await import("./public-suffix.js");
     this.#suffixes.refusePublicSuffix(rule);

@@ -34,8 +34,10 @@ export function providersWithKeys(variables: Environment): Provider[] {
   return PROVIDERS.filter((provider) => provider.keys.some((key) => variables[key]));
 }
 
+/** A blank, a comment or a reference to a variable is no credential, so it must not open the provider's hosts. */
 export function providersWithCredentials(variables: Environment): Provider[] {
-  return PROVIDERS.filter((provider) => credentialsOf(provider).some((name) => variables[name]));
+  const isSet = (name: string): boolean => /^\s*[^\s#$]/.test(variables[name] ?? "");
+  return PROVIDERS.filter((provider) => credentialsOf(provider).some(isSet));
 }
 
 /** Every variable that may hold something which the provider's hosts take. */

@@ -20,6 +20,8 @@ describe("a list file", () => {
     ["big-endian UTF-16", Buffer.from(utf16).swap16()],
     ["comments and stray spaces", "# a, b\n\n\t api.example.com # c\n\u00a0.example.org#d\n!up.example.org\u200b "],
     ["commas, capitals and repeats", "API.EXAMPLE.COM, *.Example.org.,api.example.com:443,\n!up.example.org"],
+    ["bullets", "- api.example.com\n  - .example.org\n- !up.example.org"],
+    ["a Latin-1 comment", Buffer.from(`# café\n${clean}`, "latin1")],
     ["pasted URLs", "https://api.example.com/\nhttps://*.example.org\n!https://up.example.org/"],
   ])("with %s reads as a clean one", async (_, content) => {
     const { rules } = await read(["@list"], { list: content }).list;
@@ -59,6 +61,46 @@ describe("a list file", () => {
       message: expect.stringMatching(/list:3: The allowlist entry "127\.1"/),
       fix: expect.stringContaining("four decimal numbers"),
     });
+  });
+
+  it.each([
+    ["Squid", "acl bad dstdomain .denied.test\nhttp_access deny bad"],
+    ["a hosts file", "0.0.0.0 denied.test"],
+    ["a hosts file", "127.0.0.1\tdenied.test www.denied.test # ads"],
+    ["a hosts file", ":: denied.test"],
+    ["Apache", "Deny from denied.test"],
+    ["nginx", "deny 203.0.113.9;"],
+    ["Postfix", "denied.test REJECT"],
+    ["Clash", "DOMAIN-SUFFIX,denied.test,REJECT"],
+    ["iptables", "-A OUTPUT -d denied.test -j DROP"],
+    ["ufw", "ufw deny out to 203.0.113.9"],
+    ["dnsmasq", "address=/denied.test/"],
+    ["Unbound", 'local-zone: "denied.test" always_nxdomain'],
+    ["a response policy zone", "denied.test CNAME ."],
+    ["Adblock", "||denied.test^"],
+    ["Privoxy", "{+block}\ndenied.test"],
+    ["an INI file", "[deny]\ndenied.test"],
+    ["YAML", "deny:\n  - denied.test"],
+    ["a spreadsheet", "denied.test,FALSE"],
+    ["a heading", "Blocked\ndenied.test"],
+    ["prose", ".example.org except denied.example.org"],
+    ["a minus", ".example.org -denied.example.org"],
+    ...["//", ";", "--", "REM"].map((mark) => ["a comment", `${mark} denied.test`]),
+  ])("in the syntax of %s is refused at its line: %j", async (_, text) => {
+    await expect(read(["@list"], { list: `a.test b.test\n${text}\n` }).list).rejects.toThrow(/list:2: /);
+  });
+
+  it("may still name such a host, with a port or a comma", async () => {
+    const list = `${entryFor("deny")} ${entryFor("-x.test")}\n127.0.0.1, a.test\n10.0.0.1 b.test db:443`;
+    expect(await read(["@list"], { list }).list).toMatchObject({
+      rules: ["deny:443", "-x.test:443", "127.0.0.1", "a.test", "10.0.0.1", "b.test", "db"],
+      warnings: [],
+    });
+  });
+
+  it("says that the words of a title are read as hosts", async () => {
+    const { warnings } = await read(["@list"], { list: "\nOur usual hosts\na.test" }).list;
+    expect(warnings).toEqual([expect.stringContaining('list:2: "Our" is read as a host to allow, and so are 2 more')]);
   });
 
   it("is refused past 16 MB", async () => {
@@ -106,7 +148,13 @@ describe("a list", () => {
 
   it("expands auto from the env files, not from the host's environment", async () => {
     const env = { OPENAI_API_KEY: "k" };
-    const variables = { ANTHROPIC_API_KEY: "k", GROQ_API_KEY: "" };
+    const variables = {
+      ANTHROPIC_API_KEY: "k",
+      GROQ_API_KEY: "",
+      XAI_API_KEY: "#todo",
+      HF_TOKEN: "$HF",
+      ZAI_API_KEY: " ",
+    };
     expect((await read(["auto"], {}, { env, variables }).list).rules).toEqual(["api.anthropic.com"]);
     expect(await read(["auto"], {}, { env }).list).toMatchObject({ rules: [], warnings: [expect.any(String)] });
   });
