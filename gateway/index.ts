@@ -39,7 +39,8 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
   const placement = { ...options.placement };
   const { config, supervisor, sockets = ownSockets(placement) } = options;
   const limits = { ...LIMITS, ...options.limits };
-  const resolver = options.resolver ?? systemResolver(options.onMachine ?? false);
+  const lookups = new AbortController();
+  const resolver = options.resolver ?? systemResolver(options.onMachine ?? false, lookups.signal);
   let fail: (cause: Error) => void = () => {};
   const failed = new Promise<Error>((resolve) => {
     fail = resolve;
@@ -57,6 +58,7 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
     listeners.close();
     context.gate.shut(new Error(why));
     fast.destroyAll();
+    lookups.abort();
   }
 
   const [proxyPort] = await Promise.all([

@@ -1,6 +1,8 @@
 /** Name lookups. None applies a search domain: the name that was checked is the name that is asked for. */
+import { execFile } from "node:child_process";
 import { Resolver as DnsClient, lookup } from "node:dns/promises";
-import { readFileSync } from "node:fs";
+import { setMaxListeners } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -9,13 +11,16 @@ export type Resolver = (host: string) => Promise<string[]>;
 
 /** How long an IPv4 answer waits for the IPv6 one, which some networks never give. */
 const SECOND_FAMILY_MS = 50;
+/** Not looked up on PATH, which may lead into the workspace. */
+const GETENT = "/usr/bin/getent";
+const LOOKUP_MS = 30_000;
 
 /**
  * On the user's machine, only the system's resolver knows about split DNS and VPNs. In a container, querying DNS
- * directly is equivalent and keeps slow names off the thread pool.
+ * directly is equivalent and cheaper. `stopped` abandons the lookups that are under way.
  */
-export function systemResolver(onMachine: boolean): Resolver {
-  const query = onMachine ? askSystem : askDns(new DnsClient({ timeout: 2000, tries: 3 }));
+export function systemResolver(onMachine: boolean, stopped?: AbortSignal): Resolver {
+  const query = onMachine ? askSystem(stopped) : askDns(new DnsClient({ timeout: 2000, tries: 3 }));
   return async (host) => {
     const listed = inHostsFile(host);
     return listed.length > 0 ? listed : query(host);
@@ -28,8 +33,20 @@ export function searchDomains(): string[] {
   return (line ?? []).slice(1).map((domain) => domain.replace(/\.$/, ""));
 }
 
-async function askSystem(host: string): Promise<string[]> {
-  return (await lookup(`${host}.`, { all: true })).map(({ address }) => address);
+/**
+ * Node's own `lookup` runs two names at a time and cannot be cancelled, so a few that get no answer would hold up every
+ * other name, and the process's exit. `getent` makes the same call in a process of its own.
+ */
+function askSystem(signal: AbortSignal | undefined): Resolver {
+  if (!existsSync(GETENT))
+    return async (host) => (await lookup(`${host}.`, { all: true })).map(({ address }) => address);
+  if (signal) setMaxListeners(0, signal);
+  return (host) =>
+    new Promise((resolve) => {
+      execFile(GETENT, ["ahosts", "--", `${host}.`], { signal, timeout: LOOKUP_MS, cwd: "/" }, (_error, output) => {
+        resolve([...new Set(output.match(/^\S+/gm))].filter((address) => isIP(address)));
+      });
+    });
 }
 
 function askDns(client: DnsClient): Resolver {
