@@ -3,6 +3,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:h
 import { Duplex } from "node:stream";
 import { startGateway } from "./index.js";
 import { type Channel, channelOver } from "./protocol/channel.js";
+import { splice } from "./protocol/reset.js";
 import type { GatewayControl, Supervisor } from "./protocol/roles.js";
 import {
   CALLS_PATH,
@@ -12,7 +13,6 @@ import {
   SANDBOX_PATH,
   SESSION_OPTIONS,
   type SupervisorCalls,
-  splice,
   widenWindow,
 } from "./protocol/session.js";
 

@@ -29,9 +29,9 @@ export async function openTunnel(context: Context, client: Wire, attempt: Attemp
   if (via === "connect") client.write(ESTABLISHED);
 
   let protocol: ClientProtocol = "raw";
-  admitted.whenCut((cause) => (protocol === "raw" ? client.destroy() : rejectClient(client, protocol, cause)));
+  admitted.whenCut((cause) => (protocol === "raw" ? client.reset() : rejectClient(client, protocol, cause)));
   if (upstream) {
-    closeTogether(client, upstream, (error) => admitted.close(error));
+    closeTogether(client, upstream, (error, isBrokenOff) => admitted.close(error, isBrokenOff));
     // Some servers speak first, so this direction does not wait for the check.
     relay(upstream, client);
   } else {

@@ -9,6 +9,8 @@ import type { Recorder } from "./recorder.js";
 import { Refusal, type RefusalFacts } from "./refusal.js";
 
 const MAX_LOGGED_PATH = 1024;
+/** How long the last bytes under an upload limit have to leave, before the server gets a reset. */
+const LAST_BYTES_MS = 500;
 
 /** What the sandbox asks for. */
 export interface Attempt {
@@ -132,7 +134,7 @@ export class AdmittedConnection implements TrafficMeter {
 
   exhausted(): void {
     // The bytes up to the limit are still delivered.
-    this.#upstream?.close();
+    this.#upstream?.breakOff(LAST_BYTES_MS);
     this.#upstream = undefined;
     this.overturn(this.refusal("upload-limit"));
   }
@@ -156,15 +158,15 @@ export class AdmittedConnection implements TrafficMeter {
     this.cut(refusal);
   }
 
-  cut(cause: Error): void {
+  cut(cause: Error, isBrokenOff = false): void {
     if (this.#cutBy) return;
     this.#cutBy = cause;
-    this.close(cause);
-    this.#upstream?.destroy();
+    this.close(cause, isBrokenOff);
+    this.#upstream?.reset();
     this.#onCut?.(cause);
   }
 
-  close(error?: unknown): void {
+  close(error?: unknown, isBrokenOff = false): void {
     if (!this.#leave) return;
     this.#leave();
     this.#leave = undefined;
@@ -174,6 +176,7 @@ export class AdmittedConnection implements TrafficMeter {
       bytesDown: this.#bytesDown,
       ms: Math.round(performance.now() - this.#startedAt),
       ...(error ? { error: describeFault(error) } : {}),
+      ...(isBrokenOff ? { brokenOff: true } : {}),
       ...(this.status ? { status: this.status } : {}),
     });
   }

@@ -25,7 +25,7 @@ export class Forwarding {
   readonly #chain: FilterChain;
   #admitted: AdmittedConnection | undefined;
   #connection: UpstreamConnection | undefined;
-  #status: number | undefined;
+  #reply: Reply | undefined;
   #wasSent = false;
   #hasEnded = false;
   #cutBy: Error | undefined;
@@ -53,7 +53,7 @@ export class Forwarding {
       request.framing = [["Content-Length", String(replacement.length)]];
     }
     const reply = replyFrom(await this.#forward(request, tunnel));
-    this.#status = reply.status;
+    this.#reply = reply;
     if (this.#admitted && this.#checked.attempt.request) this.#admitted.status = reply.status;
     const refusal = await this.#chain.response(reply);
     if (refusal) this.cut(refusal);
@@ -70,7 +70,7 @@ export class Forwarding {
     if (this.#hasEnded) return;
     if (cause instanceof Refusal) this.#admitted?.overturn(cause);
     this.#cutBy ??= cause;
-    this.#admitted?.cut(cause);
+    this.#admitted?.cut(cause, this.#isServersFault(cause));
   }
 
   /** `listener` must end the sandbox's side. */
@@ -82,10 +82,14 @@ export class Forwarding {
   async end(error?: unknown): Promise<void> {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
-    this.#admitted?.close(error);
+    this.#admitted?.close(error, this.#isServersFault(error));
     if (error) this.#connection?.link.destroy();
     else if (this.#connection) this.#upstream.release(this.#connection);
-    await this.#chain.end({ wasSent: this.#wasSent, status: this.#status, error });
+    await this.#chain.end({ wasSent: this.#wasSent, status: this.#reply?.status, error });
+  }
+
+  #isServersFault(error: unknown): boolean {
+    return error !== undefined && error === this.#reply?.body.fault;
   }
 
   async #forward(request: OutgoingRequest, tunnel: Clearance | undefined): Promise<ServerReply> {

@@ -44,14 +44,16 @@ export class Http1Request implements ClientRequest {
     response.sendDate = false;
     response.writeHead(status, phrase, headers.list.flat()).flushHeaders();
     const source = body.stream()?.once("end", () => response.addTrailers(trailers()));
+    // An HTTP/1.0 body may have no stated length, so a plain close would pass for its end.
+    source?.once("error", () => this.#connection.stream.breakOff());
     await pipeline(source ?? [], response);
   }
 
   fail(cause: unknown): void {
     if (this.#upgraded) {
-      this.#upgraded.destroy();
+      this.#upgraded.breakOff();
     } else if (this.#response.headersSent) {
-      this.#connection.stream.destroy();
+      this.#connection.stream.breakOff();
     } else {
       const { status, phrase, headers, body } = httpAnswer(cause);
       this.#response.writeHead(status, phrase, headers.flat()).end(body);

@@ -48,7 +48,7 @@ export class Inspection {
     });
     // Passing the error on puts it in the log, for example when the client does not trust the CA.
     socket.on("error", (error) => client.destroy(error));
-    const wire = new DuplexWire(socket);
+    const wire = new DuplexWire(socket, client);
     if ((await wire.peek(() => true, timeoutMs)) === "timeout") return "timeout";
     return { wire, isHttp2: socket.alpnProtocol === "h2" };
   }

@@ -27,7 +27,7 @@ export function verifiedTls(extraCa: string | undefined, timeoutMs: number): Sta
       // Spelled out, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
       rejectUnauthorized: true,
     });
-    const secured = new DuplexWire(socket);
+    const secured = new DuplexWire(socket, wire);
     try {
       await withDeadline(once(socket, "secureConnect"), timeoutMs);
       return { wire: secured, isHttp2: socket.alpnProtocol === "h2" };

@@ -67,6 +67,8 @@ export interface CloseEntry {
   bytesDown: number;
   ms: number;
   error?: string;
+  /** Present if the server failed before the end of its stream, while the sandbox still waited for it. */
+  brokenOff?: true;
   /** The HTTP status, for a request inside TLS that the gateway opened. */
   status?: number;
 }

@@ -3,6 +3,7 @@ import { createServer, type ServerHttp2Session, type ServerHttp2Stream } from "n
 import type { Duplex } from "node:stream";
 import { type Channel, channelOver } from "./channel.js";
 import type { GatewayConfig, Placement } from "./config.js";
+import { splice } from "./reset.js";
 import type { GatewayControl, Supervisor } from "./roles.js";
 import {
   CALLS_PATH,
@@ -12,7 +13,6 @@ import {
   SANDBOX_PATH,
   SESSION_OPTIONS,
   type SupervisorCalls,
-  splice,
   widenWindow,
 } from "./session.js";
 

@@ -3,7 +3,6 @@
  * One long-lived stream carries calls both ways. Each relayed connection is a stream of its own.
  */
 import type { Http2Session } from "node:http2";
-import { type Duplex, pipeline } from "node:stream";
 import type { GatewayConfig, Placement } from "./config.js";
 import type { GatewayEntry } from "./records.js";
 import type { RuleChange } from "./roles.js";
@@ -41,10 +40,4 @@ export const SESSION_OPTIONS = {
 
 export function widenWindow(session: Http2Session): void {
   session.setLocalWindowSize(4 * 1024 * 1024);
-}
-
-/** Joins a connection to its stream. An end passes through as a half-close; a fault ends both. */
-export function splice(connection: Duplex, stream: Duplex): void {
-  pipeline(connection, stream, () => {});
-  pipeline(stream, connection, () => {});
 }

@@ -1,20 +1,28 @@
 import { Duplex } from "node:stream";
+import { descriptorOf, hiddenReset, resetStream } from "../protocol/reset.js";
 import { Wire } from "./wire.js";
 
 /** A wire over an ordinary stream: TLS, a connection that the supervisor carries, or a socket. */
 export class DuplexWire extends Wire {
   readonly #stream: Duplex;
+  readonly #transport: Wire | undefined;
+  readonly #onWritten = this.#written.bind(this);
 
-  constructor(stream: Duplex) {
+  /** `transport` is the wire beneath a TLS stream. */
+  constructor(stream: Duplex, transport?: Wire) {
     super();
+    this.#transport = transport;
     this.#stream = stream;
     let fault: Error | undefined;
     stream.on("error", (error) => {
       fault ??= error;
     });
     stream.on("data", (chunk: Buffer) => this.received(chunk));
-    stream.on("drain", () => this.drained());
-    stream.on("end", () => this.ended());
+    stream.on("end", () => {
+      const reset = hiddenReset(descriptorOf(stream));
+      if (reset) stream.destroy(reset);
+      else this.ended();
+    });
     stream.on("finish", () => this.flushed());
     stream.on("close", () => this.closed(fault));
     stream.resume();
@@ -22,6 +30,11 @@ export class DuplexWire extends Wire {
 
   destroy(error?: Error): void {
     this.#stream.destroy(error);
+  }
+
+  reset(): void {
+    this.#transport?.breakOff();
+    resetStream(this.#stream);
   }
 
   end(): void {
@@ -36,13 +49,22 @@ export class DuplexWire extends Wire {
     return this.#stream.writable;
   }
 
+  protected get isBackedUp(): boolean {
+    return this.#stream.writableLength > 0;
+  }
+
   protected send(chunk: Buffer): boolean {
-    return this.#stream.write(Buffer.from(chunk));
+    return this.#stream.write(Buffer.from(chunk), this.#onWritten);
   }
 
   protected setReading(isWanted: boolean): void {
     if (isWanted) this.#stream.resume();
     else this.#stream.pause();
+  }
+
+  /** Takes the place of "drain", which a stream emits only after it has been full. */
+  #written(): void {
+    if (!this.isBackedUp) this.drained();
   }
 }
 
@@ -76,6 +98,12 @@ export class WireStream extends Duplex {
     const chunks = [unused];
     for (let chunk = this.read(); chunk !== null; chunk = this.read()) chunks.push(chunk);
     wire?.reclaim(Buffer.concat(chunks));
+    this.destroy();
+  }
+
+  /** Ends this stream with a reset. */
+  breakOff(): void {
+    this.#wire?.breakOff();
     this.destroy();
   }
 

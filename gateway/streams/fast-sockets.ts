@@ -67,7 +67,7 @@ export class FastSockets {
   }
 
   destroyAll(): void {
-    for (const wire of this.#open.members) wire.destroy();
+    for (const wire of this.#open.members) wire.reset();
   }
 
   #startConnecting(host: string, port: number, connected: () => void): Wire {

@@ -1,10 +1,11 @@
 /**
  * A wire straight on one of Node's TCP handles, since two `net.Socket`s cost more than all the rest of a tunnel.
- * This is the only file that touches Node's internals. Where they are not as expected, the gateway uses sockets.
+ * Where Node's internals are not as expected, the gateway uses sockets.
  */
 import { writeSync } from "node:fs";
 import type { Server } from "node:net";
 import { getSystemErrorName } from "node:util";
+import { hiddenReset } from "../protocol/reset.js";
 import { Wire } from "./wire.js";
 
 interface Request {
@@ -27,6 +28,7 @@ interface Handle {
   writeBuffer(request: Request, buffer: Buffer): number;
   shutdown(request: Request): number;
   close(closed: () => void): void;
+  reset(closed: () => void): number;
   getpeername(into: { address?: string }): number;
   setNoDelay(isOn: boolean): number;
   setKeepAlive(isOn: boolean, seconds: number): number;
@@ -62,7 +64,14 @@ export function loadBindings(): Bindings | undefined {
     const found = { ...binding("stream_wrap"), ...binding("tcp_wrap") } as Bindings;
     const { TCP, TCPConnectWrap, WriteWrap, ShutdownWrap, streamBaseState: state } = found;
     const results = [state[found.kReadBytesOrError], state[found.kLastWriteWasAsync]];
-    const needed = [TCP.prototype.useUserBuffer, TCPConnectWrap, WriteWrap, ShutdownWrap, ...results];
+    const needed = [
+      TCP.prototype.useUserBuffer,
+      TCP.prototype.reset,
+      TCPConnectWrap,
+      WriteWrap,
+      ShutdownWrap,
+      ...results,
+    ];
     return needed.includes(undefined) ? undefined : found;
   } catch {
     return undefined;
@@ -121,6 +130,14 @@ export class HandleWire extends Wire {
     this.#handle.close(() => this.closed(error));
   }
 
+  reset(): void {
+    // libuv refuses to reset after a half-close, and by then the peer has been sent the whole stream.
+    if (this.#isEnding) this.destroy();
+    if (this.#isDestroyed) return;
+    this.#isDestroyed = true;
+    this.#handle.reset(() => this.closed(undefined));
+  }
+
   end(): void {
     if (!this.isWritable) return;
     this.#isEnding = true;
@@ -139,6 +156,10 @@ export class HandleWire extends Wire {
 
   protected get isWritable(): boolean {
     return !this.#isEnding && !this.#isDestroyed;
+  }
+
+  protected get isBackedUp(): boolean {
+    return this.#queuedWrites > 0;
   }
 
   protected send(chunk: Buffer): boolean {
@@ -164,8 +185,9 @@ export class HandleWire extends Wire {
     const { streamBaseState, kReadBytesOrError } = this.#services.bindings;
     const bytes = streamBaseState[kReadBytesOrError] as number;
     if (bytes === END_OF_FILE) {
-      this.ended();
-      if (this.isFlushed) this.destroy();
+      const reset = hiddenReset(this.#handle.fd);
+      if (!reset) this.ended();
+      if (reset || this.isFlushed) this.destroy(reset);
     } else if (this.#survives(bytes) && bytes > 0) {
       this.received(this.#buffer.subarray(0, bytes));
       const next = this.#services.readBuffer(this.isFlowing);

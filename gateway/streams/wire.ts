@@ -42,8 +42,12 @@ export abstract class Wire {
   abstract destroy(error?: Error): void;
   /** Half-closes, once all that was written is sent. */
   abstract end(): void;
+  /** As `destroy`, but the peer gets a reset, so that it cannot take what it has received for the whole stream. */
+  abstract reset(): void;
   protected abstract get isDestroyed(): boolean;
   protected abstract get isWritable(): boolean;
+  /** Whether written bytes wait for the kernel to take them. */
+  protected abstract get isBackedUp(): boolean;
   /** As `write`, on a wire that is writable. */
   protected abstract send(chunk: Buffer): boolean;
   protected abstract setReading(isWanted: boolean): void;
@@ -104,7 +108,7 @@ export abstract class Wire {
 
   /** Keeps no reference to `chunk`. After `false`, wait for `whenDrained`. */
   write(chunk: Buffer): boolean {
-    if (!this.isWritable) return true;
+    if (this.#closing || !this.isWritable) return true;
     const permitted = this.meter ? this.meter.sending(chunk.length) : chunk.length;
     if (permitted === chunk.length) return this.send(chunk);
     this.send(chunk.subarray(0, permitted));
@@ -114,7 +118,7 @@ export abstract class Wire {
 
   /** There is one listener at a time. */
   whenDrained(listener: (() => void) | undefined): void {
-    this.#onDrain = listener;
+    if (!this.#closing) this.#onDrain = listener;
   }
 
   pause(): void {
@@ -128,16 +132,19 @@ export abstract class Wire {
   /** Closes without losing what was written. It reads on briefly, since closing with unread bytes causes a reset. */
   close(): void {
     if (!this.isOpen) return;
-    let discarded = 0;
-    const discard = (chunk: Buffer): void => {
-      discarded += chunk.length;
-      if (discarded > LINGER_BYTES) this.setReading(false);
-    };
-    this.meter = undefined;
-    this.flow({ data: discard, end: () => {} });
-    this.#closing = true;
+    this.#discardInput();
     this.end();
-    this.#destroyAfter(this.#flushed ? LINGER_MS : FLUSH_MS);
+    this.#after(this.#flushed ? LINGER_MS : FLUSH_MS, () => this.destroy());
+  }
+
+  /** Passes on what was written, and then resets. A reset drops what the kernel has not sent, which `graceMs` is for. */
+  breakOff(graceMs = 0): void {
+    if (!this.isOpen) return;
+    const finish = (): void => (graceMs > 0 ? this.#after(graceMs, () => this.reset()) : this.reset());
+    this.whenDrained(finish);
+    this.#discardInput();
+    if (this.isBackedUp) this.#after(FLUSH_MS, () => this.reset());
+    else finish();
   }
 
   /** Calls back at once if the wire is closed already. */
@@ -178,7 +185,7 @@ export abstract class Wire {
   /** The half-close has been sent. */
   protected flushed(): void {
     this.#flushed = true;
-    if (this.#closing) this.#destroyAfter(LINGER_MS);
+    if (this.#closing) this.#after(LINGER_MS, () => this.destroy());
   }
 
   protected closed(error: Error | undefined): void {
@@ -188,8 +195,19 @@ export abstract class Wire {
     for (const listener of this.#closeListeners) listener(error);
   }
 
-  #destroyAfter(ms: number): void {
-    const timer = setTimeout(() => this.destroy(), ms).unref();
+  #discardInput(): void {
+    let discarded = 0;
+    const discard = (chunk: Buffer): void => {
+      discarded += chunk.length;
+      if (discarded > LINGER_BYTES) this.setReading(false);
+    };
+    this.meter = undefined;
+    this.flow({ data: discard, end: () => {} });
+    this.#closing = true;
+  }
+
+  #after(ms: number, action: () => void): void {
+    const timer = setTimeout(action, ms).unref();
     this.onClose(() => clearTimeout(timer));
   }
 }
@@ -205,12 +223,21 @@ export function relay(from: Wire, to: Wire): void {
   });
 }
 
-/** When either wire closes, the other is flushed and closed too. */
-export function closeTogether(one: Wire, other: Wire, closed: (error?: Error) => void): void {
-  const closing = (survivor: Wire) => (error?: Error) => {
-    survivor.close();
-    closed(error);
+/**
+ * When either wire closes, the other is flushed and closed too, or reset if the first failed before the end of its
+ * stream. `closed` is called for each wire. `isBrokenOff` says that the server failed while the client still waited.
+ */
+export function closeTogether(
+  client: Wire,
+  server: Wire,
+  closed: (error?: Error, isBrokenOff?: boolean) => void,
+): void {
+  const closing = (gone: Wire, survivor: Wire) => (error?: Error) => {
+    const isCutShort = error !== undefined && !gone.hasEnded;
+    closed(error, isCutShort && gone === server && !client.hasEnded);
+    if (isCutShort) survivor.breakOff();
+    else survivor.close();
   };
-  one.onClose(closing(other));
-  other.onClose(closing(one));
+  client.onClose(closing(client, server));
+  server.onClose(closing(server, client));
 }

@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import type { Duplex } from "node:stream";
 
 /** Connects to a port of this machine, whichever of the two loopback addresses its server chose. */
 export async function dialLoopback(port: number): Promise<Socket> {
@@ -11,16 +10,4 @@ export async function dial(host: string, port: number): Promise<Socket> {
   const socket = connect({ host, port, allowHalfOpen: true, noDelay: true });
   await once(socket, "connect");
   return socket;
-}
-
-/** Joins two streams. An end passes through as a half-close; a fault on one side ends both. */
-export function join(one: Duplex, other: Duplex): void {
-  for (const [from, to] of [
-    [one, other],
-    [other, one],
-  ] as const) {
-    from.pipe(to);
-    from.on("error", () => to.destroy());
-    from.on("close", () => from.readableEnded || to.destroy());
-  }
 }

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { splice } from "../../gateway/protocol/reset.js";
 import { HarnessError, messageOf } from "../errors.js";
-import { join } from "../host/loopback.js";
 import type { PublishedPort } from "../runtimes/plan.js";
 
 const LINGER_MS = 2000;
@@ -17,7 +17,7 @@ export async function publishPort(port: PublishedPort, dial: (port: number) => P
     clients.add(client);
     client.on("close", () => clients.delete(client)).on("error", () => {});
     dial(port.sandboxPort).then(
-      (inner) => (client.destroyed ? inner.destroy() : join(client, inner)),
+      (inner) => (client.destroyed ? inner.destroy() : splice(client, inner)),
       () => client.destroy(),
     );
   });

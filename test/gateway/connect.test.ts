@@ -7,6 +7,7 @@ import {
   ACCESS_DENIED,
   clientHello,
   describeGateway,
+  endOf,
   exchange,
   fetchOver,
   listen,
@@ -239,11 +240,67 @@ function tunnelTests() {
     expect(await Promise.all(Array.from({ length: count }, roundTrip))).not.toContain(false);
   });
 
-  it("closes the server's side when the client resets", async () => {
-    const rig = await startRig({ rules });
-    const server = await rig.tcpOrigin(2222);
-    (await rig.tunnel("allowed.test:2222")).socket.resetAndDestroy();
-    await expect.poll(() => server.closed).toBe(1);
-    await expect.poll(rig.closes).toHaveLength(1);
+  /** A tunnel that has carried bytes each way, with both of its ends. */
+  async function inUse(settings = {}) {
+    const rig = await startRig({ rules, ...settings });
+    const accepted = new Promise((resolve) => rig.tcpOrigin(2222, resolve));
+    const { socket: client } = await rig.tunnel("allowed.test:2222");
+    const server = await accepted;
+    await Promise.all([once(server, "data"), once(client, "data"), client.write("up"), server.write("down")]);
+    return { rig, client, server };
+  }
+
+  it("passes on a reset from either side, and records which broke off", async () => {
+    const down = await inUse();
+    down.server.resetAndDestroy();
+    expect(await endOf(down.client)).toBe("ECONNRESET");
+    await expect.poll(down.rig.closes).toMatchObject([{ error: "ECONNRESET", bytesDown: 4, brokenOff: true }]);
+    const up = await inUse();
+    up.client.resetAndDestroy();
+    expect(await endOf(up.server)).toBe("ECONNRESET");
+    await expect.poll(up.rig.closes).toMatchObject([{ error: "ECONNRESET" }]);
+    expect(up.rig.closes()[0].brokenOff).toBeUndefined();
+  });
+
+  it("sees a reset that arrives together with the last bytes", async () => {
+    const { rig, server } = await inUse();
+    server.write("half");
+    server.resetAndDestroy();
+    await expect.poll(rig.closes).toMatchObject([{ error: "ECONNRESET", bytesDown: 8, brokenOff: true }]);
+  });
+
+  it("resets a client that has half-closed, and lets go of one that reads late", async () => {
+    const { client, server } = await inUse();
+    await Promise.all([once(server, "end"), client.end()]);
+    server.resetAndDestroy();
+    expect(await endOf(client)).toBe("ECONNRESET");
+
+    const slow = await inUse();
+    slow.client.pause();
+    slow.server.write(Buffer.alloc(32 << 20));
+    await sleep(100);
+    slow.server.resetAndDestroy();
+    await endOf(slow.client);
+    await expect.poll(slow.rig.closes).toMatchObject([{ error: "ECONNRESET", brokenOff: true }]);
+  });
+
+  it("ends cleanly when the server resets only after its whole stream", async () => {
+    const { rig, client, server } = await inUse();
+    server.end();
+    expect(await endOf(client)).toBe("end");
+    server.destroy();
+    await expect.poll(() => client.write("more") && rig.closes()).toMatchObject([{ bytesDown: 4 }]);
+    expect(rig.closes()[0].brokenOff).toBeUndefined();
+  });
+
+  it.each([
+    ["a revoked entry", ({ rig }) => rig.gateway.changeRules({ add: [], remove: rules })],
+    ["the gateway's stop", ({ rig }) => rig.gateway.stop()],
+    ["an upload limit", ({ client }) => client.write("too much")],
+  ])("resets both sides when it is cut by %s", async (_, cut) => {
+    const tunnel = await inUse({ uploadLimits: { total: 5, perHost: {} } });
+    const ends = Promise.all([endOf(tunnel.client), endOf(tunnel.server)]);
+    await cut(tunnel);
+    expect(await ends).toEqual(["ECONNRESET", "ECONNRESET"]);
   });
 }

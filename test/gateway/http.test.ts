@@ -3,7 +3,7 @@ import { once } from "node:events";
 import http from "node:http";
 import { expect, it } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
-import { describeGateway, dial, exchange, get, listen, readToEnd, startRig } from "./rig.js";
+import { describeGateway, dial, endOf, exchange, get, listen, readToEnd, startRig } from "./rig.js";
 
 const rules = ["allowed.test:80", "other.test:80", "allowed.test"];
 const statuses = (text) => [...text.matchAll(/HTTP\/1\.1 (\d+)/g)].map(([, status]) => Number(status));
@@ -112,6 +112,19 @@ describeGateway("plain HTTP", () => {
     await rig.tcpOrigin(80, (socket) => socket.end("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"));
     expect(await rig.proxy(get("http://allowed.test/", "allowed.test"))).not.toContain("\r\n0\r\n\r\n");
     await expect.poll(rig.closes).toMatchObject([{ error: expect.any(String) }]);
+  });
+
+  it.each(["1.0", "1.1"])("resets an HTTP/%s client when a body of no stated length breaks off", async (version) => {
+    const rig = await startRig({ rules });
+    const accepted = new Promise((resolve) => rig.tcpOrigin(80, resolve));
+    const client = dial(rig.address, 3128).setEncoding("latin1");
+    client.write(`GET http://allowed.test/ HTTP/${version}\r\nHost: allowed.test\r\n\r\n`);
+    const server = await accepted;
+    server.write("HTTP/1.0 200 OK\r\n\r\nhalf");
+    await new Promise((resolve) => client.on("data", (text) => text.includes("half") && resolve()));
+    server.resetAndDestroy();
+    expect(await endOf(client)).toBe("ECONNRESET");
+    await expect.poll(rig.closes).toMatchObject([{ error: "ECONNRESET", brokenOff: true }]);
   });
 
   it("repeats a GET when the server drops the kept connection", async () => {

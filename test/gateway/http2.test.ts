@@ -263,6 +263,7 @@ describeGateway("HTTP/2 in opened TLS", () => {
     const [streams, ends] = [[], []];
     await rig.origin((stream) => {
       streams.push(stream.on("end", () => ends.push(stream.closed ? "reset" : "whole")).resume());
+      stream.on("close", () => stream.readableEnded || ends.push("reset"));
       stream.respond({}, { waitForTrailers: true });
       stream.write("half");
     });

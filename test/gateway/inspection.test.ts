@@ -12,8 +12,10 @@ import { run } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
 import {
   CLOSE,
+  certificate,
   describeGateway,
   dial,
+  endOf,
   exchange,
   fetchOver,
   get,
@@ -38,6 +40,23 @@ async function startInspecting(settings = { secrets }) {
     fetch: async (path, headers = "") => fetchOver(await open(), path, HOST, headers && `${headers}\r\n`),
   };
 }
+
+describeGateway("opened TLS", () => {
+  it("resets the client when a body of no stated length breaks off", async () => {
+    const rig = await startInspecting();
+    const server = tls.createServer(certificate, (socket) =>
+      socket.on("error", () => {}).write("HTTP/1.0 200 OK\r\n\r\nhalf"),
+    );
+    const accepted = once(server, "connection");
+    await listen(server, rig.origin, 443);
+    const client = await rig.open();
+    client.write(`GET / HTTP/1.0\r\nHost: ${HOST}\r\n\r\n`);
+    await new Promise((resolve) => client.on("data", (chunk) => chunk.includes("half") && resolve()));
+    (await accepted)[0].resetAndDestroy();
+    expect(await endOf(client)).toBe("ECONNRESET");
+    await expect.poll(rig.closes).toContainEqual(expect.objectContaining({ error: "ECONNRESET", brokenOff: true }));
+  });
+});
 
 describeGateway("a secret", () => {
   it.each([

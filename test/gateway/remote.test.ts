@@ -6,7 +6,7 @@ import { Duplex } from "node:stream";
 import { expect, it, onTestFinished } from "vitest";
 import { superviseGateway } from "../../gateway/protocol/remote.js";
 import { dialLoopback } from "../../src/host/loopback.js";
-import { configOf, describeGateway, dial, exchange, listen, newAddress, readToEnd, tunnel } from "./rig.js";
+import { configOf, describeGateway, dial, endOf, exchange, listen, newAddress, readToEnd, tunnel } from "./rig.js";
 
 const echoServer = () => net.createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket));
 
@@ -57,6 +57,22 @@ describeGateway("the bundled gateway, over its stdin and stdout", () => {
     expect(String(await readToEnd(socket))).toBe("done");
     socket.end("late");
     expect(String(await readToEnd(accepted))).toBe("late");
+  });
+
+  it("passes on a reset between the sandbox and the machine, even one that comes with the last bytes", async () => {
+    const server = net.createServer({ allowHalfOpen: true });
+    const { authority, tunnel, records } = await withMachineServer(server);
+    const open = async () => {
+      const [[machine], { socket }] = await Promise.all([once(server, "connection"), tunnel(authority)]);
+      await Promise.all([once(machine, "data"), socket.write("hello")]);
+      return { machine, socket };
+    };
+    const [up, down] = [await open(), await open()];
+    up.socket.resetAndDestroy();
+    expect(await endOf(up.machine)).toBe("ECONNRESET");
+    down.machine.write("half");
+    down.machine.resetAndDestroy();
+    await expect.poll(() => records).toContainEqual(expect.objectContaining({ error: "ECONNRESET", brokenOff: true }));
   });
 
   it("answers 502 when the machine's port is closed", async () => {

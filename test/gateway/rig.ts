@@ -154,6 +154,15 @@ export function readToEnd(stream) {
   });
 }
 
+/** Resolves to "end", or to the code of the error. */
+export const endOf = (socket) =>
+  new Promise((resolve) =>
+    socket
+      .on("error", ({ code }) => resolve(code))
+      .on("end", () => resolve("end"))
+      .resume(),
+  );
+
 /** Sends everything, half-closes, and returns all that comes back. */
 export async function exchange(stream, text) {
   stream.end(text);

@@ -1,8 +1,9 @@
 /** A server that listens only on loopback cannot be reached through a bridge, so harness relays to it. */
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
+import { splice } from "../../../../gateway/protocol/reset.js";
 import { errnoOf, messageOf } from "../../../errors.js";
-import { dialLoopback, join } from "../../../host/loopback.js";
+import { dialLoopback } from "../../../host/loopback.js";
 import type { Subnet } from "./subnets.js";
 
 /** Relays `port` from the bridge's address, for the sandbox alone. Resolves to the function that ends the relay. */
@@ -17,7 +18,7 @@ export async function relayToMachine(
     clients.add(client);
     client.on("error", () => {}).on("close", () => clients.delete(client));
     dialLoopback(port).then(
-      (target) => (client.destroyed ? target.destroy() : join(client, target)),
+      (target) => (client.destroyed ? target.destroy() : splice(client, target)),
       () => client.resetAndDestroy(),
     );
   });
