@@ -88,7 +88,7 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     file: source.file,
     ...last,
     unlocked,
-    totals,
+    totals: tally.snapshot(),
     destinations,
     reached,
     failed,

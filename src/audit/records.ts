@@ -62,6 +62,8 @@ export interface Totals {
   refused: number;
   bytesUp: number;
   bytesDown: number;
+  /** Present if a connection has no `close` record, so that its bytes are missing: it is open, or the gateway died. */
+  incomplete?: true;
 }
 
 export interface EndEntry {

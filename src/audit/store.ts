@@ -68,12 +68,16 @@ export function forgetRun(folders: Folders, id: string): void {
   rmSync(runFolder(folders, id), { recursive: true, force: true });
 }
 
-/** Newest first. */
-export function listRuns(folders: Folders): StoredRun[] {
+/** Newest first. `onDamaged` is given each description that cannot be read, whose run is left out. */
+export function listRuns(folders: Folders, onDamaged?: (file: string) => void): StoredRun[] {
   const root = runFolder(folders, "");
-  return (existsSync(root) ? readdirSync(root) : [])
-    .flatMap((id) => readRun(folders, id) ?? [])
-    .sort((one, other) => other.startedAt.localeCompare(one.startedAt));
+  const runs: StoredRun[] = [];
+  for (const id of existsSync(root) ? readdirSync(root) : []) {
+    const [run, file] = [readRun(folders, id), join(root, id, "run.json")];
+    if (run) runs.push(run);
+    else if (onDamaged && existsSync(file)) onDamaged(file);
+  }
+  return runs.sort((one, other) => other.startedAt.localeCompare(one.startedAt));
 }
 
 /** The run with this id, the newest with this name, or the only one with this prefix. By default, the last run. */
@@ -128,11 +132,16 @@ export function readRun(folders: Folders, id: string): StoredRun | undefined {
   const folder = runFolder(folders, id);
   try {
     const { v, ...info } = JSON.parse(readFileSync(join(folder, "run.json"), "utf8")) as RunInfo & { v: number };
-    if (v !== 1 || info.id !== id || Number.isNaN(Date.parse(info.startedAt))) return undefined;
+    if (v !== 1 || info.id !== id || !isSound(info)) return undefined;
     // A program that uses the library outlives its runs, so a living owner is not enough.
     const open = info.detached || existsSync(join(folder, CONTROL_SOCKET)) || writerOf(info.logFile) === id;
     return { ...info, live: open && !isGone(info.owner) };
   } catch {
     return undefined;
   }
+}
+
+function isSound({ startedAt, runtime, logFile, name = "", workspace = "", program = "" }: RunInfo): boolean {
+  const texts = [startedAt, runtime, logFile, name, workspace, program];
+  return texts.every((text) => typeof text === "string") && !Number.isNaN(Date.parse(startedAt));
 }

@@ -1,6 +1,6 @@
 import { printable } from "../host/quoting.js";
 import { adviseOn, formatAdvice } from "./advice.js";
-import { reachedOf, refusalsOf, type Tally } from "./tally.js";
+import { type Failure, reachedOf, refusalsOf, type Tally } from "./tally.js";
 import { formatModelUsage, formatUsage } from "./usage.js";
 import { formatCount, formatDestination, formatTotals } from "./wording.js";
 
@@ -12,13 +12,14 @@ const MAX_PADDING = 40;
 export function formatSummary(tally: Tally, log: { runId: string; file: string; head: string }): string {
   const lines = [
     ...refusedLines(tally, log.runId),
-    ...failedLines(tally),
+    ...failedLines("failed", tally.failures),
+    ...failedLines("broken", tally.brokenOff),
     ...learnedLines(tally, log.runId),
     ...usageLines(tally),
     `log      ${log.file}`,
     `hash     ${log.head}`,
   ];
-  return [`Run ${log.runId}: ${formatTotals(tally.totals)}`, ...lines.map(printable)].join("\n");
+  return [`Run ${log.runId}: ${formatTotals(tally.snapshot())}`, ...lines.map(printable)].join("\n");
 }
 
 function refusedLines({ destinations, totals }: Tally, runId: string): string[] {
@@ -31,12 +32,12 @@ function refusedLines({ destinations, totals }: Tally, runId: string): string[] 
   return lines.map((line) => `refused  ${line}`);
 }
 
-function failedLines({ failures }: Tally): string[] {
+function failedLines(label: string, failures: Failure[]): string[] {
   const lines = failures
     .slice(0, MAX_LISTED)
     .map((failure) => `${formatDestination(failure)} (${formatCount(failure.count)}×)  ${failure.error}`);
   if (failures.length > MAX_LISTED) lines.push(`and ${formatCount(failures.length - MAX_LISTED)} more`);
-  return lines.map((line) => `failed   ${line}`);
+  return lines.map((line) => `${label}   ${line}`);
 }
 
 function usageLines({ usage: { byModel, total, isMetered } }: Tally): string[] {

@@ -24,7 +24,7 @@ export interface Destination extends Totals {
   refusals: Refusal[];
 }
 
-/** An allowed destination that no connection reached. `error` is that of the last. */
+/** The connections to an allowed destination that failed. `error` is that of the last. */
 export interface Failure extends Pick<Destination, "host" | "port"> {
   count: number;
   error: string;
@@ -52,6 +52,8 @@ export class Tally {
   readonly #failures = new Map<Totals, Pick<Failure, "count" | "error">>();
   readonly #lists: (host: string) => boolean;
   readonly #room = { allow: MAX_DESTINATIONS, deny: MAX_DESTINATIONS };
+  readonly #breaks = new Map<Totals, Pick<Failure, "count" | "error">>();
+  #unclosed = 0;
   #open = new OpenConnections<Connection>();
 
   /** Hosts that `lists` rejects are counted among `others`. */
@@ -64,12 +66,26 @@ export class Tally {
     return [...this.#destinations.values()];
   }
 
+  /** Destinations that no connection reached. */
   get failures(): Failure[] {
     return this.destinations.flatMap((destination) => {
       const failure = this.#failures.get(destination);
       const { host, port, allowed } = destination;
       return failure?.count === allowed ? [{ host, port, ...failure }] : [];
     });
+  }
+
+  /** Destinations whose server failed after it had begun to answer. */
+  get brokenOff(): Failure[] {
+    return this.destinations.flatMap((destination) => {
+      const broken = this.#breaks.get(destination);
+      return broken ? [{ host: destination.host, port: destination.port, ...broken }] : [];
+    });
+  }
+
+  /** A copy of the totals so far, which says whether bytes are missing from them. */
+  snapshot(): Totals {
+    return { ...this.totals, ...(this.#unclosed > 0 && { incomplete: true }) };
   }
 
   add(entry: AuditEntry): void {
@@ -91,6 +107,7 @@ export class Tally {
     }
     const share = destination ?? this.others;
     this.#open.set(entry.id, { share, overturned: false });
+    this.#unclosed += 1;
     this.#count(share, "allowed", 1);
   }
 
@@ -121,15 +138,18 @@ export class Tally {
 
   #close(entry: CloseEntry): void {
     const { id, bytesUp, bytesDown, error } = entry;
-    const { share = this.others, overturned } = this.#open.take(id) ?? {};
-    if (error && !overturned && neverArrived(entry)) {
-      this.#failures.set(share, { count: (this.#failures.get(share)?.count ?? 0) + 1, error });
+    const connection = this.#open.take(id);
+    const { share = this.others, overturned } = connection ?? {};
+    if (connection) this.#unclosed -= 1;
+    if (error && !overturned) {
+      const faults = neverArrived(entry) ? this.#failures : entry.brokenOff && this.#breaks;
+      if (faults) faults.set(share, { count: (faults.get(share)?.count ?? 0) + 1, error });
     }
     this.#count(share, "bytesUp", bytesUp);
     this.#count(share, "bytesDown", bytesDown);
   }
 
-  #count(share: Totals, field: keyof Totals, amount: number): void {
+  #count(share: Totals, field: Exclude<keyof Totals, "incomplete">, amount: number): void {
     share[field] += amount;
     this.totals[field] += amount;
   }

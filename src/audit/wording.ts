@@ -3,6 +3,7 @@ import { formatTarget } from "../../gateway/policy/target.js";
 import type { Totals } from "./records.js";
 
 const UNITS = ["B", "kB", "MB", "GB", "TB"];
+export const INCOMPLETE = "incomplete: a connection's bytes are logged at its end, and not every end is in the log";
 
 export function formatBytes(bytes: number): string {
   let [value, unit] = [bytes, 0];
@@ -19,9 +20,9 @@ export function plural(count: number, noun: string, nouns = `${noun}s`): string 
   return `${formatCount(count)} ${count === 1 ? noun : nouns}`;
 }
 
-export function formatTotals({ allowed, refused, bytesUp, bytesDown }: Totals): string {
+export function formatTotals({ allowed, refused, bytesUp, bytesDown, incomplete }: Totals): string {
   const verdicts = `${formatCount(allowed)} allowed, ${formatCount(refused)} refused`;
-  return `${verdicts}, ${formatBytes(bytesUp)} sent, ${formatBytes(bytesDown)} received`;
+  return `${verdicts}, ${formatBytes(bytesUp)} sent, ${formatBytes(bytesDown)} received${incomplete ? ` (${INCOMPLETE})` : ""}`;
 }
 
 /** The result is text from the sandbox: pass it through `printable` before showing it. */

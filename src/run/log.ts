@@ -73,7 +73,7 @@ export class RunLog {
   }
 
   get totals(): Totals {
-    return { ...this.#log.tally.totals };
+    return this.#log.tally.snapshot();
   }
 
   /** Absent unless the gateway meters the run. */

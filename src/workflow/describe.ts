@@ -34,6 +34,6 @@ export async function describeItem({ folders }: Inventory, item: Item): Promise<
   return {
     ...item,
     image,
-    network: { kind, mode, rules: [...rules], requestRules, git, cooldown, totals: tally.totals },
+    network: { kind, mode, rules: [...rules], requestRules, git, cooldown, totals: tally.snapshot() },
   };
 }

@@ -38,10 +38,14 @@ describe.concurrent("harness audit", () => {
   });
 
   it("lists runs newest first, past a damaged folder", async () => {
-    const { machine, json } = machineWith();
+    const { machine, audit, json } = machineWith();
     const live = AuditLog.open({ file: storeRun(machine.env, "live3"), runId: "live3" });
     storeRun(machine.env, "damaged");
     truncateSync(join(machine.runsFolder, "damaged/run.json"), 9);
+    storeRun(machine.env, "mistyped", { name: 5 });
+    const { code, stdout, stderr } = await audit("list");
+    expect([code, stderr.match(/\w+(?=\/run.json is damaged)/g)]).toEqual([0, ["damaged", "mistyped"]]);
+    expect(stdout).toContain("nightly");
     expect((await json("list")).map((run) => `${run.id} ${run.state}`)).toEqual([
       "live3 running",
       "kc2 ended",

@@ -26,6 +26,13 @@ describe("the tally", () => {
     expect(Object.values(tallyOf(entries).totals)).toEqual(totals);
   });
 
+  it("names a server that broke off, but not a client that did", () => {
+    const reset = (id: number, more = {}) => ({ ...close(id), error: "ECONNRESET", ...more });
+    const entries = [allow(1, "a.test"), reset(1, { brokenOff: true }), allow(2, "b.test"), reset(2)];
+    expect(summaryOf(entries).match(/^(broken|failed).*/gm)).toEqual(["broken   a.test:443 (1×)  ECONNRESET"]);
+    expect(summaryOf(entries)).not.toContain("incomplete");
+  });
+
   it("lists a bounded number of names, keeps exact totals, and still has room for what was reached", () => {
     const flood = many(MAX_DESTINATIONS + 7, (id) => deny(id, `h${id}.test`));
     const tally = tallyOf([...flood, allow(-1, "a.test"), close(-1)]);

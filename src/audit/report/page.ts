@@ -3,7 +3,7 @@ import { lstatSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { causeOf, HarnessError } from "../../errors.js";
 import { type Conclusion, conclusionOf, type Digest, factsOf } from "../digest.js";
-import { formatBytes, formatCount, formatOthers, plural } from "../wording.js";
+import { formatBytes, formatCount, formatOthers, INCOMPLETE, plural } from "../wording.js";
 import { SCRIPT, STYLE } from "./assets.js";
 import { changesSection, type ReportedChanges } from "./changes.js";
 import { timelineSection } from "./chart.js";
@@ -67,7 +67,7 @@ function figures({ totals }: Digest): Markup {
     <div><dt>Allowed</dt><dd>${formatCount(totals.allowed)}</dd></div>
     <div${totals.refused > 0 && html` class="bad"`}><dt>Refused</dt><dd>${formatCount(totals.refused)}</dd></div>
     <div><dt>Sent</dt><dd>${formatBytes(totals.bytesUp)}</dd></div>
-    <div><dt>Received</dt><dd>${formatBytes(totals.bytesDown)}</dd></div></dl>`;
+    <div><dt>Received</dt><dd>${formatBytes(totals.bytesDown)}</dd></div></dl>${totals.incomplete && html`<p>These totals are ${INCOMPLETE}.</p>`}`;
 }
 
 function footer({ file, verification: { ok, records, head } }: Digest): Markup {

@@ -90,7 +90,12 @@ function refuseMistyped(word: string, { commands }: Command, find: (run: string)
 }
 
 function list(folders: Folders, { json }: { json?: boolean }): void {
-  const runs = listRuns(folders).map(({ owner: _, live, ...run }) => ({ ...run, state: live ? "running" : "ended" }));
+  const onDamaged = (file: string): void =>
+    notify(`${file} is damaged or from a later version, so its run is left out.`);
+  const runs = listRuns(folders, onDamaged).map(({ owner: _, live, ...run }) => ({
+    ...run,
+    state: live ? "running" : "ended",
+  }));
   const rows = runs.map(({ id, startedAt, state, runtime, name = "-", workspace = "-" }) => {
     return [id, formatTime(startedAt), state, runtime, name, workspace];
   });

@@ -51,10 +51,13 @@ describeInLab("what a run leaves on the engine", () => {
     await expectRemoval(machine.lastRunId());
   });
 
-  it("is nothing after the gateway dies, which ends the run with the cause", async () => {
-    await using run = await startRun("allowed.test");
+  it("is nothing after the gateway dies, which ends the run with the cause and incomplete totals", async () => {
+    await using run = await startRun("allowed.test", "echo up; curl -sN https://allowed.test/quiet/600; sleep 600");
+    await run.waitFor("data: first");
     await docker("kill", `harness-${run.id}-gateway`);
     expect(await run.done).toMatchObject({ code: 125, stderr: expect.stringContaining("The gateway stopped") });
+    expect(run.machine.auditLog().at(-1).totals).toMatchObject({ allowed: 1, bytesDown: 0, incomplete: true });
+    expect((await run.machine.harness(["audit"])).stdout).toContain("0 B received (incomplete");
     await expectRemoval(run.id);
   });
 
