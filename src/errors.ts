@@ -1,3 +1,6 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { dirname } from "node:path";
+
 /** Stable names for the kinds of failure, for programs that use the library. */
 export type ErrorCode =
   /** A flag, variable, file or option is wrong. Nothing was started. */
@@ -67,7 +70,20 @@ const CAUSES: Record<string, string> = {
 
 /** Why a file could not be used, as a clause. */
 export function causeOf(error: unknown): string {
-  return CAUSES[errnoOf(error) ?? ""] ?? messageOf(error);
+  const { code = "", syscall, path } = (error ?? {}) as NodeJS.ErrnoException;
+  if (code === "ENOENT" && syscall === "mkdir" && path) return whyNoFolder(path);
+  return CAUSES[code] ?? messageOf(error);
+}
+
+/** Node's recursive `mkdir` reports a read-only or full disk as ENOENT, so ask the nearest folder that exists. */
+function whyNoFolder(path: string): string {
+  if (!existsSync(path) && path !== dirname(path)) return whyNoFolder(dirname(path));
+  try {
+    accessSync(path, constants.W_OK);
+    return `no folder can be made in ${path}, whose disk may be full`;
+  } catch (error) {
+    return causeOf(error);
+  }
 }
 
 /** Words a failed call on a path that no step had its own words for. Any other error is returned as it is. */

@@ -1,40 +1,117 @@
+/** Reads env files. No message quotes a line, since it may hold a key. */
 import { existsSync } from "node:fs";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "./environment.js";
-import { readTextFile } from "./text-file.js";
+import { printable } from "./quoting.js";
+import { readTextFile, refuseGarbled } from "./text-file.js";
 
 const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.-]*)\s*(?:=(.*))?$/s;
-/** A quoted value, with the spaces and comment that a `.env` may have round it. */
-const QUOTED = /^\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)')\s*(?:#.*)?$/s;
+/** A comment in place of a value. `A=#fff` and `A = #fff` are values. */
+const ONLY_COMMENT = /^[^=]*(?:=\s*#\s|[^\s=]=\s+#)/;
+const MAX_LISTED_LINES = 5;
 
-/** Reads env files in order; a later value wins. A name with no value takes it from `env`, as in Docker. */
-export function readEnvFiles(paths: readonly string[], env: Environment): Record<string, string> {
-  return Object.fromEntries(paths.flatMap((path) => assignmentsIn(path, env)));
+/** Text that harness and Docker take as written, while shells, dotenv or Compose do not. */
+const SURPRISES: { quotes: Quote[]; mark: RegExp; notice: string }[] = [
+  { quotes: [""], mark: /\s#/, notice: "the text after # is part of the value. If it is a comment, quote the value." },
+  { quotes: [""], mark: /^["'][^"']*$/, notice: "the quote is never closed, so it is part of the value." },
+  {
+    quotes: ["", '"'],
+    mark: /\$(?:[{(]|[A-Z][A-Z_]+\b)/,
+    notice: "nothing after $ is expanded. Write the value out, or use single quotes if the $ is meant.",
+  },
+  {
+    quotes: ['"'],
+    mark: /(?<!\\)\\n/,
+    notice: "\\n stays two characters. Break the line inside the quotes, or use single quotes if it is meant.",
+  },
+];
+
+type Quote = "" | '"' | "'";
+
+interface Assignment {
+  name: string;
+  line: number;
+  /** The value as written, without its quotes. Absent for a bare name. */
+  written?: string;
+  quote: Quote;
 }
 
-function assignmentsIn(path: string, env: Environment): [string, string][] {
-  if (/(?:^|\/)[A-Za-z_]\w*=/.test(path) && !existsSync(path)) {
-    // Docker's -e takes NAME=value, and the value may be a key.
-    throw invalidInput(
-      "An env file's name looks like NAME=value, and there is no such file.",
-      "-e takes a file. To set one variable, use --env NAME=VALUE.",
-    );
+/**
+ * Reads env files in order; a later value wins. A name with no value takes it from `env`, as in Docker.
+ * `notify` is told of lines that other tools would read differently.
+ */
+export function readEnvFiles(
+  paths: readonly string[],
+  env: Environment,
+  notify: (message: string) => void = () => {},
+): Record<string, string> {
+  const variables = new Map<string, string>();
+  for (const path of paths) {
+    refuseAssignment(path);
+    const assignments = [...parse(readTextFile(path, "env file"), path)];
+    for (const notice of noticesOn(assignments, path)) notify(notice);
+    for (const { name, written, quote } of assignments) {
+      const value = quote === '"' ? written?.replace(/\\(["\\])/g, "$1") : (written ?? env[name]);
+      if (typeof value === "string") variables.set(name, value);
+    }
   }
-  return readTextFile(path, "env file")
-    .split("\n")
-    .flatMap((line, index): [string, string][] => {
-      const text = line.trimStart();
-      if (text === "" || text.startsWith("#")) return [];
-      const [, name, value] = ASSIGNMENT.exec(text) ?? [];
-      if (name === undefined) {
-        // The line itself stays out of the message: it may hold a key.
-        throw invalidInput(
-          `${path}, line ${index + 1}: this is not NAME=value.`,
-          "Correct the line or start it with #. A value cannot span lines.",
-        );
-      }
-      if (value === undefined) return typeof env[name] === "string" ? [[name, env[name]]] : [];
-      const quoted = QUOTED.exec(value);
-      return [[name, quoted ? (quoted[1]?.replace(/\\(["\\])/g, "$1") ?? quoted[2] ?? "") : value.trim()]];
-    });
+  return Object.fromEntries(variables);
+}
+
+/** Docker's -e takes NAME=value, and the value may be a key. */
+function refuseAssignment(path: string): void {
+  if (!/(?:^|\/)[A-Za-z_]\w*=/.test(path) || existsSync(path)) return;
+  throw invalidInput(
+    "An env file's name looks like NAME=value, and there is no such file.",
+    "-e takes a file. To set one variable, use --env NAME=VALUE.",
+  );
+}
+
+function* parse(text: string, path: string): Generator<Assignment> {
+  for (let start = 0, line = 1; start < text.length; line++) {
+    const end = endOfLine(text, start);
+    const content = text.slice(start, end).trimStart();
+    start = end + 1;
+    if (content === "" || content.startsWith("#")) continue;
+    const place = `${path}, line ${line}`;
+    const [, name, rest] = ASSIGNMENT.exec(content) ?? [];
+    if (name === undefined) {
+      const fix = "Correct the line or start it with #. A value that spans lines needs quotes round it.";
+      throw invalidInput(`${place}: this is not NAME=value.`, fix);
+    }
+    const quoted = rest === undefined ? undefined : quotedAt(text, end - rest.trimStart().length);
+    const written = quoted?.written ?? (ONLY_COMMENT.test(content) ? "" : rest?.trim());
+    refuseGarbled(written ?? "", place);
+    yield { name, line, written, quote: quoted?.quote ?? "" };
+    if (!quoted) continue;
+    start = quoted.end + 1;
+    line += quoted.written.split("\n").length - 1;
+  }
+}
+
+/** The quoted value that starts at `start`, if nothing but a comment follows its closing quote. It may span lines. */
+function quotedAt(text: string, start: number): { written: string; quote: Quote; end: number } | undefined {
+  const quote = text[start];
+  if (quote !== '"' && quote !== "'") return undefined;
+  // A regular expression would overflow the stack on a long value.
+  let close = start + 1;
+  while (close < text.length && text[close] !== quote) close += quote === '"' && text[close] === "\\" ? 2 : 1;
+  const end = endOfLine(text, close);
+  if (close >= text.length || !/^\s*(?:#|$)/.test(text.slice(close + 1, end))) return undefined;
+  return { written: text.slice(start + 1, close), quote, end };
+}
+
+function endOfLine(text: string, from: number): number {
+  const end = text.indexOf("\n", from);
+  return end < 0 ? text.length : end;
+}
+
+function noticesOn(assignments: Assignment[], path: string): string[] {
+  return SURPRISES.flatMap(({ quotes, mark, notice }) => {
+    const lines = assignments.filter(({ written = "", quote }) => quotes.includes(quote) && mark.test(written));
+    if (lines.length === 0) return [];
+    const listed = lines.slice(0, MAX_LISTED_LINES).map(({ line }) => line);
+    const more = lines.length > listed.length ? ` and ${lines.length - listed.length} more` : "";
+    return [`${printable(path)}, line${lines.length > 1 ? "s" : ""} ${listed.join(", ")}${more}: ${notice}`];
+  });
 }

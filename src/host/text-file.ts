@@ -3,6 +3,9 @@ import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { causeOf, HarnessError, invalidInput } from "../errors.js";
 
 const MAX_BYTES = 16_000_000;
+/** What bytes that are not UTF-8, such as a Latin-1 `é`, decode to. */
+export const UNDECODABLE = "\uFFFD";
+const NOT_UTF8 = "a character here is not valid UTF-8";
 
 /**
  * Reads a file that a person saved: UTF-8, or UTF-16 with its byte order mark, and any kind of line end.
@@ -21,13 +24,14 @@ export function decodeText(bytes: Uint8Array): string {
   return legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
 }
 
-/**
- * Bytes that are not UTF-8, such as a Latin-1 `é`, decode to U+FFFD. That is harmless in a comment, so a parser calls
- * this on each value. `place` names the file and line.
- */
+/** For a parser to call on each value, since such bytes are harmless in a comment. `place` names the file and line. */
 export function refuseGarbled(value: string, place: string): void {
-  if (!value.includes("\uFFFD")) return;
-  throw invalidInput(`${place}: a character here is not valid UTF-8.`, "Save the file as UTF-8, and check that line.");
+  if (value.includes(UNDECODABLE)) throw invalidInput(`${place}: ${NOT_UTF8}.`, "Save the file as UTF-8.");
+}
+
+/** For free text, which is still of use with a wrong character. */
+export function garbledNotice(place: string): string {
+  return `${place}: ${NOT_UTF8}, and is read as ${UNDECODABLE}. Save the text as UTF-8.`;
 }
 
 /** Reads in pieces, because a pipe or a device has no size to check beforehand. */

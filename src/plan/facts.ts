@@ -55,6 +55,7 @@ export interface HostFacts extends Caller, GuardFacts {
   /** From the env files and the spec, with the real values of secrets. */
   variables: Record<string, string>;
   loginPreset?: string;
+  envFileNotices: string[];
   egress: EgressFacts;
   setupList: EgressList;
   userGit: UserGit;
@@ -74,7 +75,8 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
   const mounts = [workspace.mount, ...volumes];
   checkMountPoints(mounts);
   refuseMoved(spec, mounts);
-  const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locate), caller.env);
+  const envFileNotices: string[] = [];
+  const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locate), caller.env, (text) => envFileNotices.push(text));
   const variables = { ...(spec.trustedPaths ? {} : fromFiles), ...spec.env };
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
@@ -100,6 +102,7 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
     loginPreset: context.loginPreset,
+    envFileNotices,
     egress,
     setupList: await readEgress(spec.setupEgress ?? [], context),
     userGit: await userGit,

@@ -62,9 +62,12 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const finished = (program: Program): Program =>
     checkSize({ ...program, env: { ...git.env, ...proxy.env, ...program.env } });
   // Without a key `auto` allows nothing, and the agent's own notice already says that the key is missing.
-  const warnings = [...facts.egress.list.warnings, ...facts.setupList.warnings].filter(
-    (warning) => !lacksKey || warning !== EMPTY_AUTO,
-  );
+  const warnings = [
+    ...(spec.notices ?? []),
+    ...facts.envFileNotices,
+    ...facts.egress.list.warnings,
+    ...facts.setupList.warnings,
+  ].filter((warning) => !lacksKey || warning !== EMPTY_AUTO);
   const files = [
     // A file that the user mounts wins over one that is generated for the agent.
     ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { AgentPlan } from "../agents/plan.js";
 import { invalidInput } from "../errors.js";
+import { printable } from "../host/quoting.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER, SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import type { LoadedSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
@@ -42,6 +43,11 @@ export function planSetup(command: string, cwd = SANDBOX_WORKSPACE): Program {
 /** Refuses what the kernel would not start, which each runtime would report in its own way. */
 export function checkSize(program: Program): Program {
   const variables = Object.entries(program.env).map(([name, value]) => `${name}=${value}`);
+  const large = variables.find((variable) => Buffer.byteLength(variable) > MAX_WORD_BYTES);
+  if (large) {
+    const name = printable(large.slice(0, Math.min(large.indexOf("="), 80)));
+    throw invalidInput(`The variable ${name} is too long: each must be under 128 KiB.`, "Pass long text in a file.");
+  }
   const sizes = [...program.argv, ...variables].map((word) => Buffer.byteLength(word));
   const total = sizes.reduce((sum, size) => sum + size + BYTES_BESIDE_WORD, 0);
   if (total <= MAX_TOTAL_BYTES && sizes.every((size) => size <= MAX_WORD_BYTES)) return program;

@@ -79,6 +79,8 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
 export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
   configFiles?: string[];
+  /** What the user must be told about those files. */
+  notices?: string[];
   /**
    * Present if a trusted file was used: where each path that it names led when that was checked. `env` then holds the
    * variables of the env files too, as they were read for the check.

@@ -11,6 +11,8 @@ import type { Volume } from "./spec.js";
 /** The longest delay that a timer can hold, about 24 days. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const VARIABLE_NAME = /^[A-Za-z_][\w.-]*$/;
+const URL_START = /^\s*[a-z][a-z\d+.-]+:\/\//i;
+const NOT_A_URL = "takes a path on this machine, not a URL";
 
 export const anyText = scalar("string", "must be text", (written) => written);
 export const text = scalar("string", "is empty", (written) => (written.trim() ? written : undefined));
@@ -19,7 +21,17 @@ export const word = scalar("string", "is empty", (written) => written.trim() || 
 export const hostPath = scalar("string", "is empty", (path, { locate }) =>
   path.trim() ? locate(path.trim()) : undefined,
 );
-export const outputPath: Shape<string> = { ...hostPath, parse: outputFile };
+export const outputPath: Shape<string> = {
+  ...hostPath,
+  parse: outputFile,
+  check: (path, name) => {
+    if (URL_START.test(path)) throw invalidInput(`${name} ${NOT_A_URL}.`, "Name a file.");
+  },
+  read(written, path, reader) {
+    if (typeof written === "string" && URL_START.test(written)) throw reader.error(path, NOT_A_URL, "Name a file.");
+    return hostPath.read(written, path, reader);
+  },
+};
 
 export const sandboxFolder: Shape<string> = {
   ...word,

@@ -85,7 +85,7 @@ export class WorkflowLoader {
     const spec = this.#settle(overDefaults(defaults, file, env), source);
     const layers = [user ?? [], { document, spec: file.written ?? file.spec }].flat();
     return {
-      spec,
+      spec: { ...spec, notices: layers.flatMap((layer) => layer.document.notices()) },
       writtenEnv: file.spec.env,
       source,
       quiet: file.quiet ?? user?.quiet ?? false,

@@ -57,6 +57,7 @@ function leadsInto(glob: { pattern: string; matcher: Minimatch }, path: string):
 }
 
 export function patternOf(glob: string, workspace: string): string {
+  if (glob.trim() === "") throw invalidInput("--hide is empty.", "Give it a value, or leave it out.");
   const isOwnPath = glob.startsWith("/") && isWithin(workspace, realPath(glob));
   const path = isOwnPath ? `/${relative(workspace, realPath(glob))}` : glob;
   const steps = path.split("/").filter((step) => step !== "" && step !== ".");

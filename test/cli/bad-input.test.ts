@@ -32,6 +32,8 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [[...RUN, "--result-file", "-", "true"], /"-" is not the name of a file/],
     [[...RUN, "--audit-log", "-", "true"], /\/dev\/stdout works/],
     [["gateway", "--egress", "a.test", "--audit-log", "-"], /\/dev\/stdout works/],
+    [[...RUN, "--audit-log", "https://other.test/in", "true"], /--audit-log takes a path on this machine, not a URL/],
+    [[...RUN, "--result-file", "s3://bucket/out", "true"], /--result-file takes a path on this machine, not a URL/],
     [[...RUN, "-v", "missing:/data", "true"], /missing: it does not exist/],
     [[...RUN, "-v", ".:data", "true"], /absolute path/],
     [[...RUN, "-v", ".:/data:readonly", "true"], /no option "readonly"/],

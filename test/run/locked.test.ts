@@ -11,6 +11,28 @@ describeOnOneRuntime("a locked run", (runtime) => {
     const result = await new Machine({ runtime }).sandbox(flags, "echo ran");
     expect(result).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining("the disk is full") });
   });
+
+  it("names the cause when the state folder is read-only", async () => {
+    const machine = new Machine({ runtime });
+    machine.cli.unshift("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o ro none "$HOME" && exec "$@"', "sh");
+    const result = await machine.sandbox([], "echo ran");
+    expect(result).toMatchObject({
+      code: 125,
+      stdout: "",
+      stderr: expect.stringContaining("file system is read-only"),
+    });
+  });
+
+  it("keeps an env file's values as written, says so, and opens no provider for a comment", async () => {
+    const machine = new Machine({ runtime, files: { ".env": "PORT=5432 # note\nOPENAI_API_KEY=   # optional\n" } });
+    const { stdout, stderr } = await machine.sandbox(
+      ["-e", ".env", "--egress", "auto"],
+      'echo "$PORT|$OPENAI_API_KEY"',
+    );
+    expect(stdout).toBe("5432 # note|\n");
+    expect(stderr).toContain(".env, line 1: the text after # is part of the value");
+    expect(machine.auditLog()[0].rules).toEqual([]);
+  });
 });
 
 describeOnOneRuntime("--setup-egress", (runtime) => {

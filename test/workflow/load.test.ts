@@ -67,6 +67,9 @@ describe("values", () => {
 
   it("are the same however the file was saved", () => {
     const text = workflow("agent:\n  type: Claude\n  prompt: |\n    één\n    two\nhideKeys: Yes");
+    const latin1 = (more: string) => load(Buffer.from(workflow(`# café\ncommand: |\n  id\n  ${more}`), "latin1")).spec;
+    expect(latin1("ls").notices).toEqual([]);
+    expect(latin1("ls café").notices).toEqual([expect.stringContaining("yaml:8: a character here is not valid UTF-8")]);
     const utf16 = Buffer.from(`\ufeff${text}`, "utf16le");
     for (const saved of [`\ufeff${text.replaceAll("\n", "\r\n")}`, utf16, `---\n${text}---\n`]) {
       expect(load(saved).spec).toMatchObject({ agent: { name: "claude", prompt: "één\ntwo\n" }, hideKeys: true });

@@ -8,7 +8,7 @@ import { printable } from "../../host/quoting.js";
 import { parseCooldown } from "../../spec/quantities.js";
 import { amount } from "../../spec/values.js";
 import { collect } from "../arguments.js";
-import { print, printJson, table } from "../output.js";
+import { notify, print, printJson, table } from "../output.js";
 
 interface Flags {
   egress?: string[];
@@ -62,7 +62,7 @@ async function check(targets: string[], flags: Flags): Promise<void> {
     );
   }
   const { env } = process;
-  const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env) };
+  const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env, notify) };
   const budget = { maxTokens: flags.maxTokens, budgetUsd: flags.budget, prices: flags.price, meter: flags.meter };
   const result = await checkEgress(
     { ...budget, egress, allowRequest, git, cooldown, cooldownExcept, targets },

@@ -13,6 +13,11 @@ import { JOB_FD, JOINED_PID_FD, JOINED_USER_FD, SANDBOX_ROOT, type StartRequest 
  */
 const JOIN_OPTIONS = ["--userns", `${JOINED_USER_FD}`, "--pidns", `${JOINED_PID_FD}`, "--cap-add", "CAP_SETPCAP"];
 
+/** bubblewrap takes 9,000 words in all, and a few are added after the check. */
+const MAX_WORDS = 8980;
+/** A job's script travels in one variable, which Linux limits to 128 KiB. */
+const MAX_JOB_BYTES = 131_000;
+
 export function loginShell(): string {
   return findSystemProgram("bash") ?? "/bin/sh";
 }
@@ -39,8 +44,20 @@ export function innerCommand(
   if ([...options, ...argv].some((text) => text.includes("\0"))) {
     throw new HarnessError("invalid-input", "A command, its folder and its variables cannot hold a NUL character.");
   }
+  checkLimits(options.length + argv.length, env.HARNESS_JOB);
   // setsid gives the program its own process group, and ends with 127 or 126 if it cannot be run.
   return { options, argv: [...(joins ? afterJoining() : [requireProgram("setsid"), "--"]), ...argv] };
+}
+
+function checkLimits(words: number, job = ""): void {
+  if (words <= MAX_WORDS && Buffer.byteLength(job) <= MAX_JOB_BYTES) return;
+  const limit =
+    words > MAX_WORDS
+      ? "8,900 arguments, where each variable counts as three"
+      : "128 KiB of arguments for a program on a terminal";
+  throw new HarnessError("unsupported", `The bubblewrap runtime takes about ${limit}, and this command has more.`, {
+    fix: "Pass them in a file, or use --runtime docker.",
+  });
 }
 
 /** Drops the last capability, and closes the namespaces' descriptors, which bubblewrap leaves open. */

@@ -2,7 +2,7 @@
 
 import { Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, visit } from "yaml";
 import { HarnessError, invalidInput } from "../../errors.js";
-import { readTextFile } from "../../host/text-file.js";
+import { garbledNotice, readTextFile, UNDECODABLE } from "../../host/text-file.js";
 import { isMapping, type KeyPath } from "../shapes.js";
 
 export const MAX_BYTES = 1_000_000;
@@ -97,6 +97,18 @@ export class YamlDocument {
     const path = key.split(".");
     const [start, end] = this.#rangeOf(path) ?? this.#rangeOf(path.slice(0, -1)) ?? [0, 0];
     return { line: this.#lines.linePos(start).line || 1, text: this.#text.slice(start, end) };
+  }
+
+  /** Names the first value that is not valid UTF-8. That is no error, since a prompt may hold U+FFFD on purpose. */
+  notices(): string[] {
+    const offsets: number[] = [];
+    visit(this.#document, {
+      Scalar: (_, { range }) => {
+        const at = range ? this.#text.slice(range[0], range[1]).indexOf(UNDECODABLE) : -1;
+        if (range && at >= 0) offsets.push(range[0] + at);
+      },
+    });
+    return offsets.slice(0, 1).map((offset) => garbledNotice(`${this.path}:${this.#lines.linePos(offset).line}`));
   }
 
   /** An error that names the line of the key at `path`, or of the nearest one above it. */

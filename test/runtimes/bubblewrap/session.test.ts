@@ -99,6 +99,17 @@ describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
     expect(await command.exited).toBe(code);
   });
 
+  it("takes 8,900 arguments, and states its limit past that", async () => {
+    const words = (count: number) => Array.from({ length: count }, (_, index) => `w${index}`);
+    const program = (count: number, more = {}) => ({ ...shell("", more), argv: ["true", ...words(count)] });
+    expect(await (await exec(program(8900))).exited).toBe(0);
+    const env = Object.fromEntries(words(3100).map((name) => [name, ""]));
+    for (const large of [program(9000), program(0, { env })])
+      await expect(exec(large)).rejects.toThrow("8,900 arguments");
+    const long = { ...program(0, { terminal: true }), argv: ["true", "x".repeat(70_000), "x".repeat(70_000)] };
+    await expect(exec(long)).rejects.toThrow("128 KiB of arguments");
+  });
+
   it("refuses a NUL in a variable, which would end bubblewrap's option", async () => {
     await expect(exec(shell("true", { env: { A: "a\0b" } }))).rejects.toMatchObject({ code: "invalid-input" });
   });
