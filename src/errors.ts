@@ -11,6 +11,8 @@ export type ErrorCode =
   | "unavailable"
   /** No run, session, preset or file has the given name. */
   | "not-found"
+  /** The machine's policy, /etc/harness/policy.yaml, does not allow the request. */
+  | "denied-by-policy"
   | "verification-failed"
   | "audit-log-failed"
   | "gateway-failed"

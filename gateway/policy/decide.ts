@@ -1,4 +1,4 @@
-/** Every verdict on a connection or request. The order is always: `!` entries, then allow entries, then the mode. */
+/** Every verdict on a connection or request. The order is always: the ceiling, then `!` entries, then allow entries, then the mode. */
 import { parseAddress } from "./address.js";
 import { type ClassifiedAddress, classifyAddress } from "./address-class.js";
 import { onPort, type Policy } from "./policy.js";
@@ -16,6 +16,8 @@ export interface Verdict {
 
 /** For an address, the final verdict. For a name, whether it may be resolved, after which `decideAddress` applies. */
 export function decide(policy: Policy, target: Target): Verdict {
+  const barred = policy.ceiling && refusalByCeiling(policy, decide(policy.ceiling, target));
+  if (barred) return barred;
   return target.isAddress ? decideLiteral(policy, target) : decideNamed(policy, target);
 }
 
@@ -23,6 +25,8 @@ export function decide(policy: Policy, target: Target): Verdict {
 export function decideAddress(policy: Policy, target: Target, resolved: string): Verdict {
   const canonical = parseAddress(resolved);
   if (canonical === undefined) return refused("malformed");
+  const barred = policy.ceiling && refusalByCeiling(policy, decideAddress(policy.ceiling, target, canonical));
+  if (barred) return barred;
   const address = classifyAddress(canonical, policy.guarded);
   const denial = denialOf(policy, address, target.port);
   if (denial) return refused("denied-by-rule", denial);
@@ -38,6 +42,8 @@ export function decideAddress(policy: Policy, target: Target, resolved: string):
 
 /** For DNS: whether a name is allowed on any port. */
 export function decideName(policy: Policy, host: string): Verdict {
+  const barred = policy.ceiling && refusalByCeiling(policy, decideName(policy.ceiling, host));
+  if (barred) return barred;
   const denials = policy.denied.forName(host);
   const everywhere = denials.find((rule) => rule.port === undefined);
   if (everywhere) return refused("denied-by-rule", everywhere);
@@ -81,6 +87,12 @@ export function decideRequest(
 /** Whether the user may be asked to overrule this refusal. */
 export function mayAsk({ spec }: Policy, { reason }: Verdict): boolean {
   return spec.mode === "ask" && (reason === "not-listed" || reason === "port-not-listed");
+}
+
+/** `verdict` is the ceiling's own. One without an allowlist refuses only what its `!` entries name. */
+function refusalByCeiling({ spec }: Policy, { allowed, reason, rule }: Verdict): Verdict | undefined {
+  if (allowed || (!spec.ceiling?.allow && reason !== "denied-by-rule")) return undefined;
+  return refused("denied-by-policy", rule === undefined ? undefined : { text: rule });
 }
 
 function decideNamed(policy: Policy, { host, port }: Target): Verdict {

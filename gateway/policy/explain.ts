@@ -1,5 +1,5 @@
 import { entryFor } from "./rule.js";
-import { MACHINE_HOST, type Reason } from "./spec.js";
+import { MACHINE_HOST, POLICY_FILE, type Reason } from "./spec.js";
 import { isLoopback, parseHost, TLS_PORT } from "./target.js";
 
 export interface RefusedTarget {
@@ -48,6 +48,10 @@ function causeOf({ host, port = TLS_PORT, reason, rule, address }: RefusedTarget
   const subject = address === undefined || address === host ? "it is" : `it resolves to ${address},`;
   if (isLoopback(host) && ["not-listed", "reserved-address"].includes(reason)) {
     return `it is loopback; a sandbox reaches the user's machine as ${entryFor(MACHINE_HOST, port)}`;
+  }
+  if (reason === "denied-by-policy") {
+    const what = address === undefined || address === host ? "it" : `its address, ${address}`;
+    return `the policy ${POLICY_FILE} ${rule ? `refuses ${what}, with ${rule}` : `does not allow ${what}`}`;
   }
   if (reason === "port-not-listed") return `the host is on the allowlist, but not on port ${port}`;
   if (reason === "denied-by-rule") return rule ? `the entry ${rule} refuses it` : "a ! entry refuses it";

@@ -17,6 +17,8 @@ export interface Policy {
   readonly requestRules: readonly (RequestRule & { matchesPath: (path: string) => boolean })[];
   /** The bits of the pool and of the machine's addresses. */
   readonly guarded: readonly string[];
+  /** The ceiling, as an allowlist of its own. */
+  readonly ceiling?: Policy;
 }
 
 /** Throws `EntryError` if a rule is malformed. */
@@ -36,7 +38,14 @@ export function compilePolicy(spec: PolicySpec): Policy {
     inspected: new RuleIndex(inspected),
     requestRules,
     guarded: [...spec.pool, ...spec.machineAddresses.map((address) => parseAddress(address) ?? address)].map(bitsOf),
+    ceiling: compileCeiling(spec),
   };
+}
+
+function compileCeiling({ ceiling, pool, machineAddresses }: PolicySpec): Policy | undefined {
+  if (!ceiling) return undefined;
+  const rules = [...(ceiling.allow ?? []), ...ceiling.deny];
+  return compilePolicy({ mode: "enforce", rules, requestRules: [], pool, machineAddresses });
 }
 
 /** Finds the rules for a host with one map look-up per label or prefix length, however many rules there are. */

@@ -1,6 +1,16 @@
 /** The name by which a sandbox knows the user's machine. */
 export const MACHINE_HOST = "host.docker.internal";
 
+/** Where a company's policy is. Nothing changes this path. */
+export const POLICY_FILE = "/etc/harness/policy.yaml";
+
+/** The most that a company's policy lets any run reach, as canonical entries. No mode or entry overrules it. */
+export interface Ceiling {
+  /** Absent if only `deny` limits a run. */
+  allow?: string[];
+  deny: string[];
+}
+
 /** What becomes of a public host that no entry names. `!` entries and the address rules hold in every mode. */
 export type EgressMode =
   /** Refused. */
@@ -22,6 +32,7 @@ export interface PolicySpec {
   /** The hosts that optional filters cover, and those that they allow. `policyWithFilters` fills these in. */
   filtered?: string[];
   granted?: string[];
+  ceiling?: Ceiling;
   /** The CIDRs that sandbox networks are cut from. */
   pool: string[];
   /** The addresses of the user's own machine. */
@@ -38,6 +49,7 @@ export type Reason =
   | "port-not-listed"
   | "needs-exact-entry"
   | "denied-by-rule"
+  | "denied-by-policy"
   | "declined"
   | "private-address"
   | "reserved-address"

@@ -21,7 +21,13 @@ export const MAX_LINE_BYTES = 32_000_000;
 const MAX_ERROR_LENGTH = 1000;
 
 /** Refusals that a retry would get again. */
-const LASTING_REFUSALS: readonly string[] = ["not-listed", "port-not-listed", "denied-by-rule", "private-address"];
+const LASTING_REFUSALS: readonly string[] = [
+  "not-listed",
+  "port-not-listed",
+  "denied-by-rule",
+  "denied-by-policy",
+  "private-address",
+];
 
 export interface WatchOptions {
   notify(message: string): void;

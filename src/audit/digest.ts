@@ -201,6 +201,7 @@ export function factsOf({ start, end, runs }: Digest): [string, string][] {
     ["Runtime", start?.runtime],
     ["Image", start?.image],
     ["Mode", start && modeOf(start)],
+    ["Policy", start?.policyHash && `SHA-256 ${start.policyHash}`],
     ["Runs", runs > 1 ? `${runs} in this file: traffic is their sum, the rest is the last one's` : undefined],
   ];
   return facts.filter((fact): fact is [string, string] => fact[1] !== undefined);

@@ -49,7 +49,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     "start",
     (record) =>
       [record.version, record.runtime, record.network].every(isText) &&
-      [record.image, record.mode, record.upstreamProxy].every((value) => optional(value, isText)) &&
+      [record.image, record.policyHash, record.mode, record.upstreamProxy].every((value) => optional(value, isText)) &&
       [record.user, record.machine, record.workspace, record.agent, record.program].every((value) =>
         optional(value, isText),
       ) &&

@@ -18,6 +18,8 @@ export interface StartEntry {
   agent?: string;
   /** Without its arguments, which may hold a prompt or a secret. */
   program?: string;
+  /** The SHA-256 of the company's policy, if the machine has one. */
+  policyHash?: string;
   /** Only `gateway` has decisions: on the other networks nothing sees the traffic. */
   network: "gateway" | "open" | "existing" | "machine-only";
   mode?: EgressMode;

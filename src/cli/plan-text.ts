@@ -1,3 +1,4 @@
+import { POLICY_FILE } from "../../gateway/policy/spec.js";
 import { formatBytes, formatDuration } from "../audit/wording.js";
 import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
@@ -40,6 +41,7 @@ export function formatPlan(view: PlanView): string {
       .filter(Boolean)
       .join(", "),
     Rules: network.rules?.length === 0 ? "(none)" : network.rules,
+    Ceiling: network.ceiling && [`from ${POLICY_FILE}`, ...(network.ceiling.allow ?? []), ...network.ceiling.deny],
     Requests: network.requestRules,
     Git: network.git?.map(gitLine),
     Cooldown: describeCooldown(network.cooldown),

@@ -1,7 +1,7 @@
 /** The doctor's checks of what a run needs from this machine. They change nothing. */
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { MACHINE_HOST } from "../../gateway/policy/spec.js";
+import { MACHINE_HOST, POLICY_FILE } from "../../gateway/policy/spec.js";
 import { DEFAULT_AGENT } from "../agents/catalog.js";
 import { DEFAULT_MODEL_URL, endpointOf } from "../agents/model.js";
 import { checkLocalModel } from "../agents/prepare.js";
@@ -13,6 +13,7 @@ import type { SoftwareContext } from "../images/store.js";
 import { connectRuntime } from "../plan/choose-runtime.js";
 import { type Caller, gatherFacts } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
+import { readPolicy } from "../plan/policy/read.js";
 import type { SettledOptions } from "../run/options.js";
 import { ENGINE } from "../runtimes/catalog.js";
 import type { Software } from "../runtimes/plan.js";
@@ -62,6 +63,16 @@ export function checkEngine({ env }: SettledOptions): Promise<Check> {
   return check("engine", look, "warning");
 }
 
+/** Empty on a machine without a company's policy. */
+export async function checkPolicy(): Promise<Check[]> {
+  try {
+    const policy = await readPolicy();
+    return policy ? [{ name: "policy", status: "ok", detail: `${POLICY_FILE}, SHA-256 ${policy.sha256}` }] : [];
+  } catch (error) {
+    return [{ name: "policy", ...findingOf(error) }];
+  }
+}
+
 export function checkLogFolder(spec: RunSpec | undefined, options: SettledOptions): Promise<Check> {
   const folder = spec?.auditLog ? dirname(locatorFor(options)(spec.auditLog)) : foldersOf(options.env).state;
   return check("log-folder", () => {
@@ -99,7 +110,10 @@ export async function checkRun(
   const planning = await check("plan", async () => {
     const facts = await gatherFacts(spec, { ...options, runId: "doctor", terminal: false, stdin: false });
     planned = plan(spec, facts, runtime.facts);
-    const notices = [...(isLocked(spec) ? [] : ["The run is not locked: it has no allowlist."]), ...planned.notices];
+    const notices = [
+      ...(isLocked(spec) || facts.policy ? [] : ["The run is not locked: it has no allowlist."]),
+      ...planned.notices,
+    ];
     return { status: notices.length > 0 ? "warning" : "ok", detail: notices.join(" ") || "the run can be planned" };
   });
   return [...pool, planning, ...(planned ? await needs(planned.plan.software, planned.agent?.model, "failed") : [])];

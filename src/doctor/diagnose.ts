@@ -4,7 +4,7 @@ import { type RunOptions, type SettledOptions, withDefaults } from "../run/optio
 import { can, type RuntimeName } from "../runtimes/catalog.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
-import { type Check, checkEngine, checkLogFolder, checkRun, findingOf } from "./check.js";
+import { type Check, checkEngine, checkLogFolder, checkPolicy, checkRun, findingOf } from "./check.js";
 import { gatherEvidence } from "./proof.js";
 import { judge, unproved } from "./protections.js";
 
@@ -41,6 +41,7 @@ export async function diagnose(
   const machine = [
     engine,
     chosen,
+    ...(await checkPolicy()),
     ...(await checkRun(spec, runtime, { ...options, futureFolder }, context)),
     logFolder,
   ];

@@ -14,8 +14,8 @@ import { HarnessError, messageOf } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { packagePath } from "../host/package.js";
 import type { RunOptions, SettledOptions } from "../run/options.js";
-import { run } from "../run/run.js";
-import type { RunSpec } from "../spec/spec.js";
+import { startRunFrom } from "../run/run.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import type { Observations, Orders } from "./probe/main.js";
 
 const PROBE = "/tmp/probe.cjs";
@@ -50,7 +50,7 @@ export async function gatherEvidence(
       unlistedName: `${token}.test`,
     };
     const observations = await runProbe({ ...place, workspace }, orders, {
-      env: { ...options.env, XDG_STATE_HOME: folder },
+      env: { ...options.env, XDG_STATE_HOME: folder, XDG_DATA_HOME: folder, HTTPS_PROXY: "", https_proxy: "" },
       signal: options.signal,
       onRecord: (record) => record.type === "decision" && decisions.push(record),
     });
@@ -76,18 +76,18 @@ function makeFolder({ env }: SettledOptions): string {
 }
 
 async function runProbe(place: RunSpec, orders: Orders, options: RunOptions): Promise<Observations> {
-  const spec: RunSpec = {
+  const spec: LoadedSpec = {
     ...place,
     entrypoint: place.image ? "node" : process.execPath,
     command: [PROBE, JSON.stringify(orders)],
     payloads: [{ path: PROBE, content: readFileSync(packagePath("dist", "probe.cjs")) }],
     egress: [`${MACHINE_HOST}:${orders.listedPort}`],
-    upstreamProxy: "none",
+    probePort: orders.listedPort,
     timeoutMs: TIME_LIMIT_MS,
   };
   const [stdout, stderr] = [new PassThrough(), new PassThrough()];
   const printed = Promise.all([text(stdout), text(stderr)]);
-  const { exitCode } = await run(spec, { ...options, stdout, stderr });
+  const { exitCode } = await startRunFrom({ load: async () => spec }, { ...options, stdout, stderr }).result;
   stdout.end();
   stderr.end();
   const [report, complaint] = await printed;

@@ -42,6 +42,8 @@ export interface CheckRequest extends CooldownRequest, BudgetSpec {
   egress: string[];
   allowRequest: string[];
   git?: string[];
+  /** From the company's policy. */
+  ceiling?: PolicySpec["ceiling"];
   /** Each is a host, `host:port` or a URL, which may follow a method and a space. */
   targets: string[];
 }
@@ -91,6 +93,7 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
     mode: "enforce",
     rules: localOnly ? [...rules, MACHINE_HOST] : rules,
     requestRules,
+    ceiling: request.ceiling,
     pool: subnetPool(context.env).ranges,
     machineAddresses: machineAddresses(),
   };

@@ -42,7 +42,7 @@ const INDEX_FOLDERS: Partial<Record<Ecosystem, string>> = { pypi: "/simple/", cr
  */
 export function readCooldown(
   { cooldown, cooldownExcept = [] }: CooldownRequest,
-  { env, variables }: ListContext,
+  { env, variables, registries: mirrors = [] }: ListContext,
   gitHosts: string[] = [],
 ): { config?: CooldownConfig; files: string[] } {
   if (cooldown === undefined) {
@@ -50,7 +50,7 @@ export function readCooldown(
     throw invalidInput("--cooldown-except needs --cooldown.", "Add a length of time, as in --cooldown 7d.");
   }
   const { indexes, files } = configuredIndexes(env, variables);
-  const own = indexes
+  const own = [...mirrors, ...indexes]
     .flatMap(({ ecosystem, url }) => registryAt(ecosystem, url))
     .filter((registry) => !registry.hosts.every((entry) => gitHosts.includes(entry)));
   const all = [...own, ...ECOSYSTEMS.map(ofPreset)];

@@ -1,6 +1,7 @@
 /** From what a user wrote after `--egress` to canonical rules. */
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Ecosystem } from "../../gateway/policy/cooldown-rule.js";
 import { EntryError, parseRequestRule, parseRule, type Rule } from "../../gateway/policy/index.js";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
@@ -35,6 +36,11 @@ export interface EgressList {
   warnings: string[];
 }
 
+export interface RegistryIndex {
+  ecosystem: Ecosystem;
+  url: string;
+}
+
 export interface ListContext {
   cwd: string;
   env: Environment;
@@ -42,6 +48,8 @@ export interface ListContext {
   variables: Environment;
   /** For `auto`: the preset that the agent's subscription login needs. */
   loginPreset?: string;
+  /** Mirrors that a cooldown covers whatever the user's own configuration says. */
+  registries?: RegistryIndex[];
 }
 
 export async function readEgress(values: string[], context: ListContext): Promise<EgressList> {

@@ -7,10 +7,11 @@ import { join } from "node:path";
 import type { Ecosystem } from "../../gateway/policy/cooldown-rule.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { readTextFile } from "../host/text-file.js";
+import type { RegistryIndex } from "./list.js";
 import { npmRegistrySettings } from "./npm-config.js";
 
 export interface ConfiguredIndexes {
-  indexes: { ecosystem: Ecosystem; url: string }[];
+  indexes: RegistryIndex[];
   /** Every file that was read. */
   files: string[];
 }

@@ -21,6 +21,11 @@ export function isWithin(folder: string, path: string): boolean {
   return route !== ".." && !route.startsWith(`..${sep}`) && !isAbsolute(route);
 }
 
+/** Whether either path is within the other. */
+export function overlap(one: string, other: string): boolean {
+  return isWithin(one, other) || isWithin(other, one);
+}
+
 /** Follows the links in as much of `path` as exists. */
 export function realPath(path: string): string {
   const absolute = resolve(path);

@@ -43,9 +43,10 @@ export function withModelMetered(gateway: GatewayConfig, model: AgentPlan["model
 }
 
 /** Refuses a limit that nothing would keep. Returns notices. */
-export function checkMetered(gateway: GatewayConfig, agent: AgentPlan | undefined): string[] {
+export function checkMetered(gateway: GatewayConfig, agent: AgentPlan | undefined, imposed?: UsageLimits): string[] {
   const budget = gateway.filters?.budget;
-  if (!budget) return [];
+  // A policy's budget also holds for runs that call no model.
+  if (!budget || imposed?.maxTokens || imposed?.budgetUsd) return [];
   if (gateway.policy.mode !== "enforce") {
     return ["Only known model servers, and those that --meter names, count towards the limit."];
   }

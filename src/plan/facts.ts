@@ -1,4 +1,6 @@
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { POLICY_FILE } from "../../gateway/policy/spec.js";
 import type { AgentFacts, AgentLocation } from "../agents/facts.js";
 import { lockFileFor } from "../audit/lock.js";
 import { defaultLogFile } from "../audit/store.js";
@@ -23,6 +25,9 @@ import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/e
 import { type LogFacts, readLogFacts } from "./input/log.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
 import { ownSettingsGuards, refuseMoved } from "./own-settings.js";
+import { underCeiling } from "./policy/ceiling.js";
+import { type PolicyFacts, policyFacts } from "./policy/facts.js";
+import { readPolicy } from "./policy/read.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -41,6 +46,8 @@ export interface Caller {
 
 /** All that planning needs from outside the spec, so that planning itself is pure. */
 export interface HostFacts extends Caller, GuardFacts {
+  /** Present on a machine with a company's policy. The other facts are of the spec with its settings. */
+  policy?: PolicyFacts;
   folders: Folders;
   logFile: string;
   log: LogFacts;
@@ -64,9 +71,17 @@ export interface HostFacts extends Caller, GuardFacts {
   agent?: AgentFacts;
 }
 
+/** What a run does: what it asked for, with the settings that the policy imposes. */
+export function specInForce(asked: LoadedSpec, { policy }: Pick<HostFacts, "policy">): LoadedSpec {
+  return policy ? { ...asked, ...policy.settings } : asked;
+}
+
 /** Reads, and changes nothing. */
-export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<HostFacts> {
-  checkSpec(spec);
+export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy = readPolicy): Promise<HostFacts> {
+  checkSpec(asked);
+  const found = await findPolicy();
+  const policy = found && policyFacts(found, asked, caller);
+  const spec = specInForce(asked, { policy });
   const locate = locatorFor(caller);
   const folders = foldersOf(caller.env);
   const isFuture = (path: string): boolean => !!caller.futureFolder && isWithin(caller.futureFolder, path);
@@ -82,18 +97,25 @@ export async function gatherFacts(spec: LoadedSpec, caller: Caller): Promise<Hos
   const userGit = readUserGit(place);
   const given = runsInCluster(spec, caller.env) ? undefined : givenNames(spec, variables);
   const agent = await agentFacts(spec, { folders, workspace: place.workspace, locate, given });
-  const context: ListContext = { ...caller, variables, loginPreset: agent?.login?.method.preset };
+  const context: ListContext = {
+    ...caller,
+    registries: policy?.registries,
+    variables,
+    loginPreset: agent?.login?.method.preset,
+  };
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
   const egress = await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env);
+  if (policy) egress.config = underCeiling(egress.config, policy, spec.probePort);
   const budget = budgetOf(spec, variables, egress.config.policy.rules);
   if (budget) egress.config.filters = { ...egress.config.filters, budget };
   const facts = {
     ...caller,
+    policy,
     folders,
     logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
-    log: await readLogFacts(spec, caller),
+    log: await readLogFacts(spec, caller, policy),
     invoker: { uid: process.getuid?.() ?? 1000, gid: process.getgid?.() ?? 1000 },
     workspace,
     draft,
@@ -166,11 +188,14 @@ function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>
   const envFiles = (spec.envFiles ?? []).map(locate);
   const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined;
   const lock = spec.auditLog && lockFileFor(facts.logFile);
+  const logFolder = facts.policy?.logFolder;
   const always = [
     ...ownSettingsGuards(facts.env),
     guarded(facts.logFile, { guard: "hidden", kind: "unwatched", named: spec.auditLog !== undefined }),
     ...(lock ? [guarded(lock, { guard: "hidden", kind: "unwatched", isFolder: false })] : []),
     ...(hidesVariables ? envFiles : []).map((file) => guarded(file, { guard: "hidden", kind: "secret" })),
+    ...(facts.policy ? [dirname(POLICY_FILE), POLICY_FILE].map((path) => guarded(path, { guard: "read-only" })) : []),
+    ...(logFolder ? [guarded(logFolder, { guard: "hidden", kind: "unwatched", isFolder: true })] : []),
     ...(spec.signKey ? [guarded(locate(spec.signKey), { guard: "hidden", kind: "secret" })] : []),
     ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only", kind: "unwatched" })] : []),
   ];

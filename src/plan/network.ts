@@ -1,4 +1,5 @@
 import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../../gateway/policy/index.js";
+import type { PolicySpec } from "../../gateway/policy/spec.js";
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { cooldownWarnings } from "../egress/cooldown.js";
@@ -15,12 +16,17 @@ import type { RunSpec } from "../spec/spec.js";
 import { withModelMetered } from "./budget.js";
 import type { HostFacts } from "./facts.js";
 import { idleCapNotices, machineEntries } from "./input/egress.js";
+import { policySays } from "./policy/policy.js";
 
 /** LM Studio's, for a run that names no model server. */
 const DEFAULT_MODEL_PORT = 1234;
 
-export const LEARN_NOTICE =
-  "This run is not locked: unlisted public hosts are let through. Afterwards, run `harness audit suggest`.";
+export function learnNotice({ ceiling }: PolicySpec): string {
+  const effect = ceiling
+    ? policySays("still holds: unlisted public hosts are let through only if it allows them")
+    : "This run is not locked: unlisted public hosts are let through.";
+  return `${effect} Afterwards, run \`harness audit suggest\`.`;
+}
 
 const FORWARD_NOTICE =
   "--forward needs the gateway, so this run has one. Public hosts are let through; private ones and raw TCP need --egress.";
@@ -92,7 +98,7 @@ function planWithMachine(situation: Situation): PlannedNetwork {
   // A cap or a budget counts only what passes the gateway, a cooldown holds only there, and a forward is logged there.
   const hasLocalRegistry = config.filters?.cooldown?.hosts.some((entry) => entry.startsWith(`${MACHINE_HOST}:`));
   const needsGateway = config.uploadLimits || config.filters?.budget || hasLocalRegistry || forwards.length > 0;
-  if (!runtime.bridgesToMachine || needsGateway) {
+  if (!runtime.bridgesToMachine || needsGateway || facts.policy) {
     const network = throughGateway(situation, [...rules, ...entries]);
     const notice = `This run has no direct way to your machine. The gateway relays only ${entries.join(", ")}.`;
     return { network, notices: [notice, ...gatewayNotices(situation, network.gateway)] };
@@ -112,7 +118,7 @@ function checkLocalOnly({ spec, facts, model }: Situation): void {
       "a secret": secrets.length > 0,
       "--allow-request": policy.requestRules.length > 0,
       [`--egress-mode ${policy.mode}`]: policy.mode !== "enforce",
-      "--cooldown": spec.cooldown !== undefined && !spec.setupEgress?.length,
+      "--cooldown": spec.cooldown !== undefined && !spec.setupEgress?.length && !facts.policy,
       "--gateway-network": spec.gatewayNetwork !== undefined && !spec.setupEgress?.length,
       [`a model on ${model?.host}`]: model !== undefined && model.host !== MACHINE_HOST && model.local,
     }).find(([, present]) => present) ?? [];
@@ -161,10 +167,13 @@ function tcpPorts({ ports }: HostFacts): HostFacts["ports"] {
 
 function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: GatewayConfig): string[] {
   const { policy, secrets } = gateway;
-  const notices = idleCapNotices(gateway, facts.setupList.rules);
+  // What a policy imposes on every run is often idle in one of them.
+  const notices = facts.policy?.maxUpload ? [] : idleCapNotices(gateway, facts.setupList.rules);
   notices.push(...gitWarnings(gateway.filters?.git, [...policy.rules, ...facts.setupList.rules]));
-  notices.push(...cooldownWarnings(gateway.filters?.cooldown, policy, facts.setupList.rules));
-  if (policy.mode === "learn") notices.push(LEARN_NOTICE);
+  notices.push(
+    ...cooldownWarnings(facts.policy?.cooldown ? undefined : gateway.filters?.cooldown, policy, facts.setupList.rules),
+  );
+  if (policy.mode === "learn") notices.push(learnNotice(policy));
   // The agent has already asked for a key, and with one the notices below would not apply.
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
   if (spec.hideKeys && facts.agent?.login)
@@ -172,7 +181,10 @@ function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: Ga
   else if (spec.hideKeys && secrets.length === 0)
     notices.push("No key is hidden: the sandbox's variables hold no known one.");
   const target = model && parseTarget(model.host, model.port);
-  if (target && policy.mode === "enforce" && !decide(compilePolicy(policy), target).allowed) {
+  const verdict = target && decide(compilePolicy(policy), target);
+  if (target && verdict?.reason === "denied-by-policy") {
+    notices.push(policySays(`does not allow the model's host, ${entryFor(target.host, target.port)}`));
+  } else if (target && policy.mode === "enforce" && !verdict?.allowed) {
     const entry = entryFor(target.host, target.port);
     notices.push(`The model's host ${target.host} is not on the allowlist. Add the entry ${entry}.`);
   }

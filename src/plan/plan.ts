@@ -16,11 +16,13 @@ import { planMounts } from "../workspace/direct/mounts.js";
 import { credentialHelpers, type GitSetting, seedGit } from "../workspace/git-settings.js";
 import { checkMetered, limitsOf } from "./budget.js";
 import { refuseUnsupported } from "./choose-runtime.js";
-import type { HostFacts } from "./facts.js";
+import { type HostFacts, specInForce } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
 import { mountHolding } from "./input/volumes.js";
 import { planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
+import { ceilingNotices } from "./policy/ceiling.js";
+import { checkPlan, checkRuntime, type PlanOrigins } from "./policy/check.js";
 import { checkSize, planMain, planSetup } from "./programs.js";
 import { planProxyVariables } from "./proxy-variables.js";
 import { planLinks, planReview, type Review } from "./workspace.js";
@@ -36,7 +38,29 @@ export interface PlannedRun {
 }
 
 /** Makes every choice about a run. Pure: it reads nothing but its arguments, and changes nothing. */
-export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): PlannedRun {
+export function plan(asked: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): PlannedRun {
+  const { policy } = facts;
+  if (!policy) return planRun(asked, facts, runtime);
+  checkRuntime(policy, runtime.name, facts.env);
+  const planned = planRun(specInForce(asked, facts), facts, runtime);
+  checkPlan(policy, planned.plan, originsOf(asked, facts, planned.agent));
+  const { network } = planned.plan;
+  const beyond = network.kind === "gateway" ? ceilingNotices(network.gateway, facts.setupList.rules) : [];
+  return { ...planned, notices: [...policy.notices, ...beyond, ...planned.notices] };
+}
+
+function originsOf({ seed }: LoadedSpec, { draft, policy }: HostFacts, agent: AgentPlan | undefined): PlanOrigins {
+  const own = [...(draft?.mounts ?? []), ...(agent?.mounts ?? [])];
+  return {
+    copied: [draft?.project, policy?.localRepository].filter((path) => path !== undefined),
+    ownFolders: [
+      ...own.flatMap((mount) => (mount.kind === "bind" ? [mount.source] : [])),
+      ...(seed && policy ? [policy.checkoutFolder] : []),
+    ],
+  };
+}
+
+function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): PlannedRun {
   const inCluster = can(runtime.name, "cluster");
   // A pod's only mounts are its source's, which are copied in. The loader has refused any others.
   const asked = inCluster ? { ...spec, workspace: undefined, volumes: undefined } : spec;
@@ -46,7 +70,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
   const lacksKey = agent?.lacksKey ?? false;
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
   const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
-  if (network.kind === "gateway") networkNotices.push(...checkMetered(network.gateway, agent));
+  if (network.kind === "gateway") networkNotices.push(...checkMetered(network.gateway, agent, facts.policy));
   const wanted = [
     ...(facts.draft?.mounts ?? [facts.workspace.mount, ...facts.outerRepository.mounts]),
     ...(agent?.mounts ?? []),
@@ -86,6 +110,7 @@ export function plan(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts):
       files,
       links,
       workdir: outsideMounts(spec.workdir, mounts, links),
+      forbiddenPaths: facts.policy?.forbiddenPaths,
       network,
       resources: resourcesOf(spec),
       setup:

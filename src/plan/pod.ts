@@ -6,6 +6,7 @@ import { HarnessError, invalidInput } from "../errors.js";
 import type { PodPlan } from "../runtimes/plan.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import type { HostFacts } from "./facts.js";
+import { checkUnattended } from "./policy/check.js";
 
 /** Each option's value, and what to do without it. */
 type Options = Record<string, [present: unknown, fix: string]>;
@@ -17,8 +18,9 @@ const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 /** Refuses what only works while the CLI watches the pod. */
 export function checkUnattendedPod(
   { name = "", agent, restart, timeoutMs, maxTokens, budgetUsd, otlp, signKey }: RunSpec,
-  { terminal, stdin }: HostFacts,
+  { terminal, stdin, policy }: HostFacts,
 ): void {
+  if (policy) checkUnattended(policy, restart);
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
   refuse("in a pod that runs by itself", {
     "agent.maxTokens": [agent?.maxTokens, fix],

@@ -7,6 +7,9 @@ import { EXIT_FAILURE, explained, HarnessError } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { foldersOf } from "../host/environment.js";
 import { dialLoopback } from "../host/loopback.js";
+import { doesNotAllow, entriesBeyond } from "../plan/policy/ceiling.js";
+import { type CompanyPolicy, deniedByPolicy } from "../plan/policy/policy.js";
+import { isOutdated } from "../plan/policy/read.js";
 import { BudgetWatch } from "./budget.js";
 import { type ControlledRun, serveControl } from "./control/server.js";
 import { type LoggedRun, RunLog } from "./log.js";
@@ -42,6 +45,7 @@ export class RunHost {
   readonly failed: Promise<unknown>;
   protected readonly options: SettledOptions;
   readonly #folder: string;
+  readonly #policy: CompanyPolicy | undefined;
   readonly #budget: BudgetWatch | undefined;
   readonly #questions: Questions;
   readonly #lost = deferred<unknown>();
@@ -55,6 +59,7 @@ export class RunHost {
     this.options = options;
     this.stopper = stopper;
     this.#folder = runFolder(folders, run.info.id);
+    this.#policy = run.policy;
     this.log = new RunLog(folders, run, options.onNotice);
     this.#stopWatching = stopper.whenStalled(
       () => this.log.backlog || undefined,
@@ -64,7 +69,13 @@ export class RunHost {
     const budget = run.gateway?.filters?.budget;
     this.#budget = budget && new BudgetWatch(budget, this.log, stopper);
     this.failed = Promise.race([this.log.failed, this.#lost.promise]);
-    this.rules = new LiveRules(() => this.#gateway, run.gateway?.policy.rules ?? [], this.log, run.listContext);
+    this.rules = new LiveRules(
+      () => this.#gateway,
+      run.gateway?.policy.rules ?? [],
+      this.log,
+      run.listContext,
+      (rules) => this.#checkWidening(rules),
+    );
     this.#questions = new Questions({
       answerer: options.ask,
       allow: (entry) => this.rules.allow([entry], "ask"),
@@ -84,7 +95,8 @@ export class RunHost {
     const resource = await acquire({
       record: (entries) => this.log.append(entries),
       dialMachine: dialLoopback,
-      ask: (host, port) => this.#questions.ask(host, port),
+      ask: async (host, port) =>
+        !isOutdated(this.#policy) && (await this.#questions.ask(host, port)) && !isOutdated(this.#policy),
     });
     this.onClose(() => resource.close?.());
     void resource.failed?.then(this.#lost.resolve);
@@ -132,6 +144,18 @@ export class RunHost {
 
   protected onClose(close: () => unknown): void {
     this.#closers.push(close);
+  }
+
+  /** A run keeps the policy that it started under. Once that has changed, the run is given nothing more. */
+  protected requireCurrentPolicy(): void {
+    if (isOutdated(this.#policy)) throw deniedByPolicy("has changed since this run started", "Start a new run.");
+  }
+
+  /** The gateway would refuse such a host anyway. This tells the user at once, and keeps the entry out of the log. */
+  #checkWidening(rules: string[]): void {
+    this.requireCurrentPolicy();
+    const beyond = this.#policy ? entriesBeyond(this.#policy.ceiling, rules) : [];
+    if (beyond.length > 0) throw deniedByPolicy(`${doesNotAllow(beyond)}, so no entry was added`);
   }
 
   #control(): ControlledRun {

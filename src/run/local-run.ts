@@ -173,7 +173,7 @@ export class LocalRun implements Run {
     this.#hasGateway = plan.network.kind === "gateway";
     this.#opened.resolve(host);
     const abandoned = this.#stalled.promise.then(() => EXIT_FAILURE);
-    const exitCode = deploy ? 0 : await Promise.race([this.#runPrograms(host, agent, spec.timeoutMs), abandoned]);
+    const exitCode = deploy ? 0 : await Promise.race([this.#runPrograms(host, agent, ready.spec.timeoutMs), abandoned]);
     if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
     return exitCode;
   }

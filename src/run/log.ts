@@ -13,11 +13,13 @@ import { currentOwner } from "../host/owner.js";
 import { VERSION } from "../host/package.js";
 import { withoutCredentials } from "../plan/input/egress.js";
 import type { LogFacts } from "../plan/input/log.js";
+import type { CompanyPolicy } from "../plan/policy/policy.js";
 
 export interface LoggedRun extends LogFacts {
   info: Omit<RunInfo, "owner" | "startedAt">;
   network: StartEntry["network"];
   gateway?: GatewayConfig;
+  policy?: CompanyPolicy;
   agent?: string;
   /** The first word of the main program's command line. */
   program?: string;
@@ -109,6 +111,7 @@ export class RunLog {
         agent,
         // A whole command line that was quoted as one word may hold a secret.
         program: program && /^[^\s=]*/.exec(program)?.[0],
+        policyHash: this.#run.policy?.sha256,
         mode: policy?.mode,
         rules: policy?.rules ?? [],
         requestRules: policy?.requestRules.length ? policy.requestRules : undefined,

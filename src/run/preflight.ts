@@ -1,5 +1,5 @@
 import { chooseRuntime } from "../plan/choose-runtime.js";
-import { gatherFacts, type HostFacts } from "../plan/facts.js";
+import { gatherFacts, type HostFacts, specInForce } from "../plan/facts.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
@@ -17,6 +17,8 @@ export interface Progress {
 }
 
 export interface ReadyRun extends PlannedRun {
+  /** With the settings of the company's policy, if there is one. */
+  spec: RunSpec;
   facts: HostFacts;
   runtime: Runtime;
 }
@@ -38,11 +40,12 @@ export async function preflight(
     stdin: stdin !== undefined,
     session,
   });
+  const inForce = specInForce(spec, facts);
   progress.enter("preflight");
-  const { runtime, notice } = await chooseRuntime(spec, env);
+  const { runtime, notice } = await chooseRuntime(inForce, env);
   progress.enter("plan");
   const planned = plan(spec, facts, runtime.facts);
   progress.enter("preflight");
   for (const message of notice ? [notice, ...planned.notices] : planned.notices) onNotice(message);
-  return { ...planned, facts, runtime };
+  return { ...planned, spec: inForce, facts, runtime };
 }

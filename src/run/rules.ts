@@ -8,26 +8,39 @@ import type { RunLog } from "./log.js";
 
 type Author = PolicyEntry["by"];
 
+/** Throws if these changes, each of which lets more out, must not be made. */
+type WideningCheck = (rules: string[]) => void;
+
 /** The allowlist of a running gateway. Each change is in the log before it takes hold. */
 export class LiveRules {
   readonly #gateway: () => GatewayControl | undefined;
   readonly #log: RunLog;
   readonly #context: ListContext;
+  readonly #checkWidening: WideningCheck;
   readonly #inForce: Set<string>;
   /** Rules whose last change the gateway has not confirmed, each with that change. They may or may not be in force. */
   readonly #inDoubt = new Map<string, string[]>();
   readonly #forSetupOnly = new Set<string>();
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(gateway: () => GatewayControl | undefined, rules: string[], log: RunLog, context: ListContext) {
+  constructor(
+    gateway: () => GatewayControl | undefined,
+    rules: string[],
+    log: RunLog,
+    context: ListContext,
+    checkWidening: WideningCheck = () => {},
+  ) {
     this.#gateway = gateway;
     this.#inForce = new Set(rules);
     this.#log = log;
     this.#context = context;
+    this.#checkWidening = checkWidening;
   }
 
   async allow(entries: string[], by: Author): Promise<void> {
     const rules = await this.#read(entries);
+    const widening = rules.filter((rule) => !rule.startsWith("!"));
+    if (widening.length > 0) this.#checkWidening(widening);
     for (const rule of rules) this.#forSetupOnly.delete(rule);
     await this.#change("add", this.#notInForce(rules), by);
   }
@@ -40,6 +53,8 @@ export class LiveRules {
         fix: `To refuse a host that a wider entry covers, allow '!${missing.replace(/^!/, "")}'.`,
       });
     }
+    const widening = rules.filter((rule) => rule.startsWith("!"));
+    if (widening.length > 0) this.#checkWidening(widening);
     await this.#change("remove", rules, by);
   }
 

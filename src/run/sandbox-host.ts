@@ -1,6 +1,8 @@
+import { formatDuration } from "../audit/wording.js";
 import { EXIT_FAILURE, EXIT_KILLED, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { createFolder } from "../host/paths.js";
+import { deniedByPolicy } from "../plan/policy/policy.js";
 import type { Program } from "../runtimes/plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtimes/runtime.js";
 import { terminalSize } from "../runtimes/terminal.js";
@@ -52,11 +54,8 @@ export class SandboxHost extends RunHost {
     const gateway = network.kind === "gateway" ? network.gateway : undefined;
     const listFile = facts.egress.list.listFiles[0];
     const programs = isSession ? {} : { agent: agent?.agent, program: plan.main.argv[0] };
-    super(
-      { ...facts.log, ...programs, info, network: network.kind, gateway, listFile, listContext: facts },
-      options,
-      stopper,
-    );
+    const logged = { ...facts.log, ...programs, info, policy: facts.policy, network: network.kind, gateway };
+    super({ ...logged, listFile, listContext: facts }, options, stopper);
     this.#run = run;
     void this.started.promise.then(() => {
       this.#hasStarted = true;
@@ -72,6 +71,7 @@ export class SandboxHost extends RunHost {
     this.#workspace = new WorkspaceWatch(this.#run, listener);
     const sandbox = await this.open((supervisor) => runtime.open(plan, { ...this.context, supervisor }));
     this.#sandbox = sandbox;
+    if (isSession) this.#limitSession();
     await this.#workspace.tellExposures();
     const { network } = plan;
     for (const port of network.kind === "gateway" || network.kind === "machine-only" ? network.ports : []) {
@@ -109,7 +109,10 @@ export class SandboxHost extends RunHost {
   ): Promise<number> {
     const sandbox = this.#sandbox as Sandbox;
     const start = async (): Promise<RunningProgram> => {
-      if (typeof program !== "string") return sandbox.exec(program, io);
+      if (typeof program !== "string") {
+        this.requireCurrentPolicy();
+        return sandbox.exec(program, io);
+      }
       const running = await sandbox.start(program, io);
       if (program === "main") this.#mainStarted(running);
       return running;
@@ -177,6 +180,16 @@ export class SandboxHost extends RunHost {
     const running = this.#recordedExec(furtherProgram(request, this.#run.plan.main), io, stopper, notify);
     this.#execs.add(running);
     return running.finally(() => this.#execs.delete(running));
+  }
+
+  /** A session has no time limit of its own, but a policy's holds for it too. */
+  #limitSession(): void {
+    const limit = this.#run.facts.policy?.timeoutMs;
+    if (limit === undefined) return;
+    const end = (): void =>
+      this.fail(deniedByPolicy(`ends a session after ${formatDuration(limit)}`, "Open it again."));
+    const timer = setTimeout(end, limit);
+    this.onClose(() => clearTimeout(timer));
   }
 
   /** `--env TOKEN` beside `--secret` gives a run a placeholder. Here it would hand the sandbox the real value. */

@@ -11,7 +11,10 @@ import { foldersOf } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
 import { idleCapNotices, readEgressFacts } from "../plan/input/egress.js";
 import { readLogFacts } from "../plan/input/log.js";
-import { LEARN_NOTICE } from "../plan/network.js";
+import { learnNotice } from "../plan/network.js";
+import { ceilingNotices, underCeiling } from "../plan/policy/ceiling.js";
+import { readPolicy } from "../plan/policy/read.js";
+import { imposeOnGateway } from "../plan/policy/settings.js";
 import { checkSpec } from "../spec/check-spec.js";
 import type { EgressSpec } from "../spec/spec.js";
 import { RunHost } from "./host.js";
@@ -40,25 +43,36 @@ export interface StandaloneGateway {
 }
 
 /** The gateway as a plain proxy. Keeping clients from going round it is then up to their network. */
-export async function serveGateway(spec: GatewaySpec, given: RunOptions): Promise<StandaloneGateway> {
-  const { listen, ...shared } = spec;
+export async function serveGateway(asked: GatewaySpec, given: RunOptions): Promise<StandaloneGateway> {
+  const { listen, ...shared } = asked;
   checkSpec(shared);
   const options = withDefaults(given);
+  const [id, folders] = [newRunId(), foldersOf(options.env)];
+  const policy = await readPolicy();
+  const imposed = policy && imposeOnGateway(policy, shared, { ...options, runId: id });
+  const spec = { ...shared, ...imposed?.settings };
   const context = { ...options, variables: options.env };
   const { address, port } = await readListen(listen);
-  const { list, config } = await readEgressFacts(spec, context);
+  const { list, config: own } = await readEgressFacts(spec, context);
+  const config = policy ? underCeiling(own, policy) : own;
   if (opensWholeMachine(list)) {
     throw invalidInput("A gateway cannot open a whole machine.", `Name its ports, as in ${MACHINE_HOST}:1234.`);
   }
   if (config.upstreamProxy) await refuseOwnParent({ address, port }, config.upstreamProxy);
-  for (const warning of [...list.warnings, ...idleCapNotices(config)]) options.onNotice(warning);
-  if (config.policy.mode === "learn") options.onNotice(LEARN_NOTICE);
+  for (const warning of [
+    ...(imposed?.notices ?? []),
+    ...ceilingNotices(config),
+    ...list.warnings,
+    ...idleCapNotices(config),
+  ])
+    options.onNotice(warning);
+  if (config.policy.mode === "learn") options.onNotice(learnNotice(config.policy));
 
-  const [id, folders] = [newRunId(), foldersOf(options.env)];
   const logFile = spec.auditLog ? locatorFor(options)(spec.auditLog) : defaultLogFile(folders, id);
   const host = new RunHost(
     {
-      ...(await readLogFacts(spec, options)),
+      ...(await readLogFacts(spec, options, policy)),
+      policy,
       info: { id, runtime: "gateway", logFile },
       network: "gateway",
       gateway: config,

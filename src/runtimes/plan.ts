@@ -21,6 +21,8 @@ export interface Plan {
   links?: SandboxLink[];
   /** The working folder, if it lies outside the mounts. Where the sandbox lacks it, it is made, owned by the user. */
   workdir?: string;
+  /** No mount overlaps these real paths. A runtime that shows more of the machine than the mounts must leave them out. */
+  forbiddenPaths?: string[];
   network: NetworkPlan;
   /** They hold for all of the sandbox's programs together, and never for the gateway. */
   resources?: ResourceLimits;

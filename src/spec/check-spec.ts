@@ -15,6 +15,7 @@ export function checkSpec(loaded: LoadedSpec): void {
     trustedPaths: _paths,
     subfolder: _subfolder,
     softwareOf: _of,
+    probePort: _port,
     ...spec
   } = loaded;
   checkKeys(spec);

@@ -92,6 +92,8 @@ export interface LoadedSpec extends RunSpec {
   seed?: Seed;
   /** The agent whose program a command needs. The command gets none of its settings or state. */
   softwareOf?: string;
+  /** The port of the doctor's own server. Under a policy, the probe reaches that and nothing else. */
+  probePort?: number;
 }
 
 /** What the gateway lets out. Any key before `maxUpload` locks the run, even as an empty list. */

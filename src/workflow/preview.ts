@@ -1,4 +1,4 @@
-import type { EgressMode } from "../../gateway/policy/spec.js";
+import type { Ceiling, EgressMode } from "../../gateway/policy/spec.js";
 import type { UploadLimits } from "../../gateway/protocol/config.js";
 import { type BudgetConfig, policyWithFilters } from "../../gateway/protocol/filters.js";
 import { newRunId } from "../audit/store.js";
@@ -6,7 +6,7 @@ import { meteredHosts } from "../egress/budget.js";
 import { type CooldownView, viewCooldown } from "../egress/cooldown.js";
 import { HarnessError } from "../errors.js";
 import { chooseRuntime, requestedRuntime } from "../plan/choose-runtime.js";
-import { gatherFacts, type HostFacts } from "../plan/facts.js";
+import { gatherFacts, type HostFacts, specInForce } from "../plan/facts.js";
 import { withoutCredentials } from "../plan/input/egress.js";
 import { type PlannedRun, plan } from "../plan/plan.js";
 import { can, ENGINE } from "../runtimes/catalog.js";
@@ -40,10 +40,19 @@ export async function previewWorkflow(file: string, options: LoadOptions): Promi
     const spec = layout?.spec ?? loaded;
     const futureFolder = layout?.checkout.files;
     const facts = await gatherFacts(spec, { runId, cwd, env, terminal: attach, stdin: attach, futureFolder });
-    const { runtime, notice } = await findRuntime(spec, options);
+    const { runtime, notice } = await findRuntime(specInForce(spec, facts), options);
     const planned = plan(spec, facts, runtime);
     const notices = notice ? [notice, ...planned.notices] : planned.notices;
-    return { ...planned, notices, spec, writtenEnv, origins, facts, layout, mask: loader.mask };
+    return {
+      ...planned,
+      notices,
+      spec: specInForce(spec, facts),
+      writtenEnv,
+      origins,
+      facts,
+      layout,
+      mask: loader.mask,
+    };
   } catch (error) {
     throw loader.mask.error(await withLine(error, workflow?.entries ?? [], env));
   }
@@ -100,6 +109,8 @@ export interface NetworkView {
   forwards?: number[];
   mode?: EgressMode;
   rules?: string[];
+  /** From the company's policy. */
+  ceiling?: Ceiling;
   setupRules?: string[];
   requestRules?: string[];
   git?: string[];
@@ -180,6 +191,7 @@ function networkView({ plan: { network }, facts, mask }: Preview): NetworkView {
     forwards: network.forwards,
     mode: policy.mode,
     rules: policy.rules,
+    ceiling: policy.ceiling,
     setupRules: facts.setupList.rules,
     requestRules: policy.requestRules,
     git: network.gateway.filters?.git?.rules,

@@ -14,10 +14,19 @@ export interface MachineOptions {
   ordinaryUser?: boolean;
   /** Only CLIs under the same host name take a dead run's things for abandoned, and remove them. Needs root. */
   hostName?: string;
+  /** The text of /etc/harness/policy.yaml, as only this machine's CLI sees it. Needs root. */
+  policy?: string;
   /** Written into the workspace. */
   files?: Files;
   env?: NodeJS.ProcessEnv;
 }
+
+/** No variable moves the policy, so it is mounted in a namespace. An overlay supplies the mount point and changes nothing. */
+const MOUNT_POLICY = `mount -t overlay overlay -o "lowerdir=$0/etc:/etc" "$0/etc"
+  for path in $(findmnt -rn -o TARGET | grep ^/etc/ | sort -u); do mount --bind "$path" "$0$path"; done
+  mount --rbind "$0/etc" /etc
+  mount --bind "$0/policy" /etc/harness
+  exec "$@"`;
 
 /** The checkout may lie in a home that the ordinary user cannot enter, so that user gets a copy of the package. */
 export function copyPackage(target: string): string {
@@ -34,17 +43,26 @@ export class Machine {
   readonly home = join(this.#root, "home");
   readonly workspace = join(this.#root, "work");
   readonly runsFolder = join(this.home, ".local/state/harness/runs");
+  /** With the option `policy`, the file that the CLI sees as /etc/harness/policy.yaml. */
+  readonly policyFile = join(this.#root, "policy/policy.yaml");
+  /** Put before any command, it gives that command the same view of /etc. */
+  readonly underPolicy: string[] = [];
   readonly env: NodeJS.ProcessEnv;
   /** The command that starts the CLI. */
   readonly cli: string[];
   /** `harness run` with the image that this runtime needs: `machine.harness([...machine.runArgs, "--", "true"])`. */
   readonly runArgs: string[];
 
-  constructor({ runtime, ordinaryUser = false, hostName, files = {}, env }: MachineOptions = {}) {
+  constructor({ runtime, ordinaryUser = false, hostName, policy, files = {}, env }: MachineOptions = {}) {
     const node = ordinaryUser ? labFile("bin/node") : process.execPath;
     this.#user = ordinaryUser ? LAB_USER : {};
     this.cli = [node, join(ordinaryUser ? copyPackage(join(this.#root, "package")) : CHECKOUT, "dist/cli.cjs")];
     if (hostName) this.cli.unshift("unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostName);
+    if (policy !== undefined) {
+      writeFiles(this.#root, { "policy/policy.yaml": policy, "etc/harness/policy.yaml": "" });
+      this.underPolicy = ["unshare", "--mount", "sh", "-ec", MOUNT_POLICY, this.#root];
+      this.cli.unshift(...this.underPolicy);
+    }
     this.runArgs = runtime === "docker" ? ["run", "--image", LAB_IMAGE] : ["run"];
     this.env = {
       PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,

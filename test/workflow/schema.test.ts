@@ -85,7 +85,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ args: ["--depth", "3"], ephemeral: true, skills: false, contextFiles: false, json: true },
     ...{ maxTokens: 5000, budgetUsd: 2.5, fork: true, effort: "high", attachments: [`${folder}/notes.md`] },
   };
-  const expected: Required<Omit<LoadedSpec, "seed" | "trustedPaths" | "subfolder">> = {
+  const expected: Required<Omit<LoadedSpec, "seed" | "probePort" | "trustedPaths" | "subfolder">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
     ...{ otlp: "http://otel.example.com", signKey: `${folder}/sign.pem` },

@@ -5,6 +5,9 @@ import { type CheckResult, checkEgress, type TargetVerdict } from "../../egress/
 import { invalidInput } from "../../errors.js";
 import { readEnvFiles } from "../../host/env-file.js";
 import { printable } from "../../host/quoting.js";
+import { doesNotAllow, entriesBeyond } from "../../plan/policy/ceiling.js";
+import { policySays } from "../../plan/policy/policy.js";
+import { readPolicy } from "../../plan/policy/read.js";
 import { parseCooldown } from "../../spec/quantities.js";
 import { amount } from "../../spec/values.js";
 import { collect } from "../arguments.js";
@@ -21,6 +24,7 @@ interface Flags {
   price?: string[];
   meter?: string[];
   envFile?: string[];
+  policy?: string;
   json?: boolean;
 }
 
@@ -44,6 +48,7 @@ export function configure(command: Command): void {
     .option("--price <model=in,out>", "a model's price, in USD for a million tokens; repeatable", collect)
     .option("--meter <host[:port]>", "also count the model calls to this server; repeatable", collect)
     .option("-e, --env-file <file>", "an env file, whose keys decide what auto allows; repeatable", collect)
+    .option("--policy <file>", "check this file, in place of the machine's /etc/harness/policy.yaml")
     .option("--json", "print JSON")
     .action(check);
 }
@@ -53,9 +58,14 @@ function parseLimit(flag: string): (text: string) => unknown {
 }
 
 async function check(targets: string[], flags: Flags): Promise<void> {
-  const { egress = [], allowRequest = [], git = [], cooldownExcept, envFile = [], json } = flags;
+  const policy = await readPolicy(flags.policy);
+  if (!policy && flags.policy !== undefined) throw invalidInput(`There is no file ${flags.policy}.`, "Check the path.");
+  const { allowRequest = [], git = [], cooldownExcept, envFile = [], json } = flags;
   const cooldown = parseCooldown(flags.cooldown);
-  if (egress.length + allowRequest.length + git.length === 0 && cooldown === undefined) {
+  const hasList = (flags.egress ?? []).length + allowRequest.length + git.length > 0 || cooldown !== undefined;
+  // As in a run, the policy's list stands in for a missing one.
+  const egress = (hasList ? flags.egress : policy?.ceiling.allow) ?? [];
+  if (!hasList && !policy) {
     throw invalidInput(
       "There is no list to check.",
       "Name one, as in: harness check --egress @allowlist.txt api.example.com",
@@ -65,9 +75,11 @@ async function check(targets: string[], flags: Flags): Promise<void> {
   const context = { cwd: process.cwd(), env, variables: readEnvFiles(envFile, env, notify) };
   const budget = { maxTokens: flags.maxTokens, budgetUsd: flags.budget, prices: flags.price, meter: flags.meter };
   const result = await checkEgress(
-    { ...budget, egress, allowRequest, git, cooldown, cooldownExcept, targets },
+    { ...budget, egress, allowRequest, git, cooldown, cooldownExcept, ceiling: policy?.ceiling, targets },
     context,
   );
+  const beyond = policy ? entriesBeyond(policy.ceiling, result.rules) : [];
+  if (beyond.length > 0) result.findings.unshift({ level: "warning", message: policySays(doesNotAllow(beyond)) });
   if (json) printJson(result);
   else print(format(result));
   if (result.targets.some(({ decision }) => decision === "deny")) process.exitCode = 1;

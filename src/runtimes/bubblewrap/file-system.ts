@@ -2,8 +2,9 @@
 
 import { lstatSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { POLICY_FILE } from "../../../gateway/policy/spec.js";
 import { HarnessError, invalidInput } from "../../errors.js";
-import { isWithin } from "../../host/paths.js";
+import { isWithin, overlap, realPath } from "../../host/paths.js";
 import { type Mount, type Plan, SANDBOX_HOME, SANDBOX_WORKSPACE } from "../plan.js";
 import { PROGRAM_SETTINGS, privateSettings, type Shown, SYSTEM_FOLDERS, systemFolders } from "./machine.js";
 import { SANDBOX_ROOT } from "./protocol.js";
@@ -24,7 +25,7 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
   refuseLinkedTargets(plan.mounts);
   const system = systemFolders(PROGRAM_SETTINGS);
   const mounts = [
-    ...hideSecondViews(plan.mounts, stateFolder, [...system, ...tools]),
+    ...hideSecondViews(plan.mounts, [stateFolder, ...(plan.forbiddenPaths ?? [])], [...system, ...tools]),
     ...(plan.user.uid === 0 ? privateSettings(system) : []),
     ...plan.mounts,
   ];
@@ -50,6 +51,17 @@ export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string
     .filter((folder) => !SHARED_FOLDERS.includes(folder))
     .filter((folder) => ![...targets, ...tools.map((tool) => tool.path)].some((target) => isWithin(target, folder)));
   return { options, emptyInputs, userFolders: [...new Set(userFolders)] };
+}
+
+/** Tools are found by way of the user's `PATH`, so the plan's check of its mounts has not seen them. */
+export function withoutForbidden(tools: Shown[], { forbiddenPaths }: Plan, notify: (message: string) => void): Shown[] {
+  if (!forbiddenPaths) return tools;
+  const left = tools.filter(
+    ({ path, linkTo }) => !linkTo && forbiddenPaths.some((one) => overlap(one, realPath(path))),
+  );
+  const names = left.map(({ path }) => path).join(", ");
+  if (names) notify(`The policy ${POLICY_FILE} keeps these tools out of the sandbox: ${names}.`);
+  return tools.filter((tool) => !left.includes(tool));
 }
 
 export function showOptions({ path, linkTo }: Shown, root: string): string[] {
@@ -115,11 +127,11 @@ function refuseLinkedTargets(mounts: Mount[]): void {
  * A workspace such as /usr/src/app is visible twice: at /workspace, and under /usr. These mounts hide the logs, and
  * whatever the plan hides, in that second place too.
  */
-function hideSecondViews(mounts: Mount[], stateFolder: string, shown: Shown[]): Mount[] {
+function hideSecondViews(mounts: Mount[], privatePaths: string[], shown: Shown[]): Mount[] {
   const hidden = mounts.flatMap((mount, index) =>
     mount.kind === "hide" ? (machinePathOf(mount.target, mounts.slice(0, index)) ?? []) : [],
   );
-  return [...new Set([...hidden, stateFolder])]
+  return [...new Set([...hidden, ...privatePaths])]
     .filter((path) => shown.some((folder) => isWithin(folder.path, path)))
     .filter((path, _, all) => !all.some((other) => other !== path && isWithin(other, path)))
     .flatMap((target): Mount[] => {

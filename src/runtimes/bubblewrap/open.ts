@@ -9,7 +9,7 @@ import { type GatewayNetwork, type Plan, SANDBOX_HOME, SANDBOX_USER, type Sandbo
 import type { RunContext, Sandbox } from "../runtime.js";
 import { Scope } from "./cgroup.js";
 import { isOutOfFiles, outOfFiles } from "./failure.js";
-import { layOutFileSystem } from "./file-system.js";
+import { layOutFileSystem, withoutForbidden } from "./file-system.js";
 import { loginShell } from "./inner.js";
 import type { Machine } from "./machine.js";
 import { outerCommand } from "./outer.js";
@@ -49,7 +49,11 @@ async function build(
 ): Promise<Sandbox> {
   context.signal.throwIfAborted();
   const config = network.gateway;
-  const fileSystem = layOutFileSystem(plan, software.shown, realPath(foldersOf(context.env).state));
+  const fileSystem = layOutFileSystem(
+    plan,
+    withoutForbidden(software.shown, plan, context.notify),
+    realPath(foldersOf(context.env).state),
+  );
   const outer = outerCommand(machine, fileSystem, plan.user.uid === 0);
   const scope = Scope.for(plan.resources);
   const starter = new StarterProcess(scope?.shell(context.env) ?? outer, fileSystem.emptyInputs, scope !== undefined);
