@@ -79,8 +79,7 @@ export function specInForce(asked: LoadedSpec, { policy }: Pick<HostFacts, "poli
 /** Reads, and changes nothing. */
 export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy = readPolicy): Promise<HostFacts> {
   checkSpec(asked);
-  const found = await findPolicy();
-  const policy = found && policyFacts(found, asked, caller);
+  const policy = policyFacts(await findPolicy(), asked, caller);
   const spec = specInForce(asked, { policy });
   const locate = locatorFor(caller);
   const folders = foldersOf(caller.env);
@@ -107,7 +106,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
   const egress = await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env);
-  if (policy) egress.config = underCeiling(egress.config, policy, spec.probePort);
+  egress.config = underCeiling(egress.config, policy, spec.probePort);
   const budget = budgetOf(spec, variables, egress.config.policy.rules);
   if (budget) egress.config.filters = { ...egress.config.filters, budget };
   const facts = {

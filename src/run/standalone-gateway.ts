@@ -54,7 +54,7 @@ export async function serveGateway(asked: GatewaySpec, given: RunOptions): Promi
   const context = { ...options, variables: options.env };
   const { address, port } = await readListen(listen);
   const { list, config: own } = await readEgressFacts(spec, context);
-  const config = policy ? underCeiling(own, policy) : own;
+  const config = underCeiling(own, policy);
   if (opensWholeMachine(list)) {
     throw invalidInput("A gateway cannot open a whole machine.", `Name its ports, as in ${MACHINE_HOST}:1234.`);
   }

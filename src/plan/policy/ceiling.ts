@@ -19,7 +19,8 @@ import { type CompanyPolicy, policySays } from "./policy.js";
 const MAX_NAMED = 5;
 
 /** `probePort` is that of the doctor's own server. */
-export function underCeiling(config: GatewayConfig, policy: CompanyPolicy, probePort?: number): GatewayConfig {
+export function underCeiling(config: GatewayConfig, policy?: CompanyPolicy, probePort?: number): GatewayConfig {
+  if (!policy) return config;
   const probe = probePort === undefined ? undefined : { allow: [`${MACHINE_HOST}:${probePort}`], deny: [] };
   return {
     ...config,

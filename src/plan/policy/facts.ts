@@ -33,7 +33,12 @@ export interface PolicyFacts extends CompanyPolicy, Imposed {
   localRepository?: string;
 }
 
-export function policyFacts(policy: CompanyPolicy, spec: LoadedSpec, caller: PolicyCaller): PolicyFacts {
+export function policyFacts(
+  policy: CompanyPolicy | undefined,
+  spec: LoadedSpec,
+  caller: PolicyCaller,
+): PolicyFacts | undefined {
+  if (!policy) return undefined;
   const mirrors = { npm: policy.npmRegistries, pypi: policy.pypiRegistries, crates: policy.cratesRegistries };
   const repository = spec.seed?.repository?.repo ?? "";
   const local = /^file:/i.test(repository) ? fileURLToPath(repository) : repository;
