@@ -6,6 +6,7 @@ import openScratch from "../test/support/scratch-root.js";
 import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
 import { budget } from "./sections/budget.js";
+import { builtin } from "./sections/builtin.js";
 import { cooldown } from "./sections/cooldown.js";
 import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
@@ -19,6 +20,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   relay: withRuns,
   startup,
   detached,
+  builtin,
   memory,
   audit,
   budget,

@@ -10,7 +10,7 @@ import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
 import { proxyListener } from "./listeners/proxy.js";
 import { TransparentRouting } from "./listeners/transparent.js";
 import { Dialer } from "./outbound/dialer.js";
-import type { ParentServices } from "./outbound/parent-proxy.js";
+import type { ParentProxy, ParentServices } from "./outbound/parent-proxy.js";
 import { NameCache, type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
 import { compilePolicy, type Policy, parseRule } from "./policy/index.js";
 import { type GatewayConfig, inspectsTls, type Placement } from "./protocol/config.js";
@@ -81,13 +81,46 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
       // The rules are already in force. If a raw port cannot be opened, its host is still reachable through the proxy.
       await Promise.all([routing?.followPolicy().catch(() => {}), recorder.flush()]);
     },
-    async stop() {
+    stop() {
       shut("stopped");
-      for (const filter of context.inspection?.filters.all ?? []) filter.stop?.();
-      // A log that fails is reported through `failed`.
-      await recorder.flush().catch(() => {});
+      return finishRecords(context, recorder);
     },
   };
+}
+
+/** A gateway with no listener, whose only client is this process. */
+export async function startClient(
+  config: GatewayConfig,
+  supervisor: Supervisor,
+): Promise<Pick<GatewayControl, "changeRules" | "stop"> & { fetch: typeof fetch }> {
+  const [limits, sockets] = [LIMITS, new FastSockets()];
+  // The supervisor knows when its log has failed, and the gate admits nothing without a record.
+  const recorder = new Recorder(supervisor, limits, () => {});
+  const context = await createContext(config, {
+    supervisor,
+    recorder,
+    sockets,
+    resolver: systemResolver(true),
+    limits,
+  });
+  const { OwnRequests } = await import("./http/own-requests.js");
+  const requests = new OwnRequests(context, context.parent, config.extraCa);
+  return {
+    fetch: requests.fetch,
+    changeRules: async (change) => context.gate.enforce(changed(context.gate.policy, change)),
+    stop() {
+      context.gate.shut(new Error("stopped"));
+      requests.close();
+      sockets.destroyAll();
+      return finishRecords(context, recorder);
+    },
+  };
+}
+
+async function finishRecords({ inspection }: Context, recorder: Recorder): Promise<void> {
+  for (const filter of inspection?.filters.all ?? []) filter.stop?.();
+  // A log that fails is reported through `failed`.
+  await recorder.flush().catch(() => {});
 }
 
 function changed({ spec }: Policy, { add, remove }: RuleChange): Policy {
@@ -104,7 +137,7 @@ interface Services extends ParentServices {
 }
 
 /** Builds everything behind the listeners. Code that the configuration does not need is not loaded. */
-async function createContext(config: GatewayConfig, services: Services): Promise<Context> {
+async function createContext(config: GatewayConfig, services: Services): Promise<Context & { parent?: ParentProxy }> {
   const { resolver, limits } = services;
   const { upstreamProxy, extraCa } = config;
   const policy = compilePolicy(policyWithFilters(config));
@@ -119,7 +152,8 @@ async function createContext(config: GatewayConfig, services: Services): Promise
     loading ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context, parent, extraCa));
     return loading;
   };
-  const context: Context = {
+  const context: Context & { parent?: ParentProxy } = {
+    parent,
     gate,
     limits,
     inspection: undefined,

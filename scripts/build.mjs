@@ -32,6 +32,8 @@ const SEAMS = [
   "src/cli/",
   "src/run/detached/",
   "src/run/run.ts",
+  "src/run/modules.ts",
+  "src/run/builtin.ts",
   "src/workspace/modules.ts",
   "src/runtimes/modules.ts",
   "src/runtimes/bubblewrap/open.ts",

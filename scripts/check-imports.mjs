@@ -5,7 +5,7 @@ import { join, posix } from "node:path";
 const contracts = ["gateway/policy/", "gateway/protocol/"];
 const base = ["src/errors.", "src/host/", ...contracts];
 const parts = ["src/runtimes/", "src/images/", "src/agents/", "src/audit/", "src/egress/", ...base];
-const core = ["src/run/", "src/workspace/", "src/plan/", "src/spec/", ...parts];
+const core = ["src/run/", "src/builtin/", "src/workspace/", "src/plan/", "src/spec/", ...parts];
 const frontEnds = ["src/workflow/", "src/sessions/", "src/doctor/", ...core];
 
 /** What each place may import besides itself. The first prefix that fits a file applies. */
@@ -18,6 +18,7 @@ const mayImport = {
   "src/egress/": base,
   "src/audit/": ["src/egress/", ...base],
   "src/agents/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/audit/records.", "src/egress/", ...base],
+  "src/builtin/": ["src/agents/", "src/runtimes/plan.", "src/runtimes/runtime.", ...base],
   "src/images/": ["src/runtimes/plan.", "src/runtimes/runtime.", "src/runtimes/tool.", ...base],
   "src/runtimes/": ["gateway/index.", "src/workspace/transfer/", "src/images/", ...base],
   "src/spec/": ["src/runtimes/plan.", "src/runtimes/catalog.", "src/agents/", "src/egress/", ...base],

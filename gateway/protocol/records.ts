@@ -9,8 +9,8 @@ export type Via = "connect" | "http" | "tls" | "tcp" | "dns";
 export interface RequestDetails {
   /** The entry or rule that decided, if one did. */
   rule?: string;
-  /** Present if a filter made the request, and not the sandbox. */
-  by?: "gateway";
+  /** Present if a filter or the built-in agent made the request, and not the sandbox. */
+  by?: "gateway" | "builtin";
   /** The repository of `--git` that the request is about, as in `github.com/acme/app`. */
   repository?: string;
   /** What a push asks for. The server may still reject it. */

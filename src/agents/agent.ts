@@ -82,6 +82,24 @@ export interface Launch {
   input?: string;
   /** Where cloud model calls go, when the user has pointed the agent away from its provider. */
   baseUrl?: string;
+  /** Present for the built-in agent, whose program is the shell that runs its file tools. */
+  loop?: LoopLaunch;
+}
+
+export interface LoopLaunch {
+  model: ModelSettings;
+  instructions?: string;
+}
+
+export interface ModelSettings {
+  /** Anthropic Messages, OpenAI Responses, or chat completions. */
+  format: "messages" | "responses" | "chat";
+  /** As the provider's own library takes it: Anthropic's has no `/v1`. */
+  url: string;
+  name: string;
+  key: string;
+  effort?: Effort;
+  fetch?: typeof fetch;
 }
 
 export interface StateSettings {

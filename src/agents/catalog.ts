@@ -1,6 +1,7 @@
 import { invalidInput } from "../errors.js";
 import { printable } from "../host/quoting.js";
 import type { Agent } from "./agent.js";
+import { builtin } from "./kinds/builtin.js";
 import { claude } from "./kinds/claude.js";
 import { codex } from "./kinds/codex.js";
 import { hermes } from "./kinds/hermes.js";
@@ -8,7 +9,7 @@ import { opencode } from "./kinds/opencode.js";
 import { pi } from "./kinds/pi.js";
 import { shell } from "./kinds/shell.js";
 
-export const AGENTS: readonly Agent[] = [pi, opencode, hermes, claude, codex, shell];
+export const AGENTS: readonly Agent[] = [pi, opencode, hermes, claude, codex, builtin, shell];
 
 export const DEFAULT_AGENT: string = pi.name;
 

@@ -11,11 +11,16 @@ export interface StartEvent {
   agent: string;
   /** What to give `--resume`. Absent when the conversation is not kept. */
   conversation?: string;
+  /** The tools that the built-in agent's model is offered, and those that were asked for but are not. */
+  tools?: string[];
+  withheld?: { name: string; reason: string }[];
 }
 
 export type WorkEvent =
   | { type: "text"; text: string }
   | { type: "tool-call"; id: string; name: string; input: unknown }
+  /** From the built-in agent. `reason` is given if nobody was asked. */
+  | { type: "approval"; id: string; approved: boolean; reason?: string }
   | { type: "tool-result"; id: string; output: string; isError: boolean }
   /** What was used since the last such event. */
   | ({ type: "usage" } & Usage);

@@ -45,16 +45,22 @@ const MODEL_FAMILIES: Readonly<Record<string, RegExp>> = {
 };
 
 export function localModel(name: string = DEFAULT_LOCAL_MODEL, address: string = DEFAULT_MODEL_URL): LocalModel {
+  const url = serverUrl(address, "--model-url");
+  return { local: true, name, url: url.origin + (url.pathname.replace(/\/+$/, "") || "/v1") };
+}
+
+/** Loopback means the user's machine. `source` is the flag or variable that gave the address. */
+export function serverUrl(address: string, source: string): URL {
   const url = parseHttpUrl(address.includes("://") ? address : `http://${address.trim()}`);
   if (!url || url.username || url.password || url.search || url.hash) {
     // The address is not repeated, since it may hold a password.
     throw invalidInput(
-      "--model-url is not a plain http or https address.",
+      `${source} is not a plain http or https address.`,
       `Write it like http://localhost:11434/v1, and put any key in ${MODEL_KEY_VARIABLE} in an env file.`,
     );
   }
   if (LOOPBACK.test(url.hostname)) url.hostname = MACHINE_HOST;
-  return { local: true, name, url: url.origin + (url.pathname.replace(/\/+$/, "") || "/v1") };
+  return url;
 }
 
 export function localKey(variables: Variables): string {
@@ -80,7 +86,7 @@ function providerFor(name: string | undefined, variables: Variables): Provider |
 }
 
 /** The provider's key, under whichever of its names the user gave it. */
-function keyOf(providerName: string, variables: Variables): string | undefined {
+export function keyOf(providerName: string, variables: Variables): string | undefined {
   const provider = PROVIDERS.find(({ name }) => name === providerName);
   return provider?.keys.map((key) => variables[key]).find(Boolean);
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { Agent, Launch, Limit } from "./agent.js";
+import type { Agent, Launch, Limit, LoopLaunch } from "./agent.js";
 import { attachmentNote } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
@@ -17,7 +17,7 @@ import {
   type Variables,
 } from "./model.js";
 import type { Conversation } from "./project.js";
-import { type AgentRequest, checkRequest } from "./request.js";
+import { type AgentRequest, checkRequest, isBuiltin, type Level } from "./request.js";
 import { type KeptState, planHome, planSettings } from "./state.js";
 
 /** Linux allows 128 KiB for one argument. A runtime may quote it or pass it on, so this leaves room. */
@@ -68,6 +68,15 @@ export interface AgentPlan {
   conversation?: Conversation;
   /** The conversation of which `conversation` starts as a copy. */
   origin?: Conversation;
+  loop?: LoopPlan;
+}
+
+/** The built-in agent's settings. They hold the model's key. */
+export interface LoopPlan extends LoopLaunch {
+  tools: Level;
+  askAbove: Level;
+  maxTurns?: number;
+  acp?: boolean;
 }
 
 /** Pure: it reads nothing but its arguments. */
@@ -114,7 +123,12 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
     input: launch.input === undefined ? undefined : { text: launch.input, thenStdin: pipedStdin },
     output,
     limits: { maxTokens, budgetUsd },
+    loop: launch.loop && planLoop(launch.loop, request),
   };
+}
+
+function planLoop(launch: LoopLaunch, { prompt, tools = "read", askAbove, maxTurns }: AgentRequest): LoopPlan {
+  return { ...launch, tools, maxTurns, askAbove: askAbove ?? (prompt === undefined ? "read" : "run") };
 }
 
 /** A run without a prompt names its attachments in the agent's instructions. */
@@ -148,8 +162,10 @@ function ownLimits({ limits }: Agent, { request, metered }: AgentInput): UsageLi
   return { maxTokens: own("maxTokens"), budgetUsd: metered?.prices.length ? undefined : own("budgetUsd") };
 }
 
-function outputOf({ json, maxTokens, budgetUsd }: AgentRequest): AgentPlan["output"] {
+function outputOf(request: AgentRequest): AgentPlan["output"] {
+  const { json, prompt, maxTokens, budgetUsd } = request;
   if (json) return "events";
+  if (prompt !== undefined && isBuiltin(request)) return "answer";
   return maxTokens === undefined && budgetUsd === undefined ? "direct" : "answer";
 }
 
@@ -162,7 +178,7 @@ function environmentOf(launch: Launch, model: ModelChoice, variables: Variables)
   const defaults = { ...QUIET_TOOLS, NPM_CONFIG_PREFIX: `${SANDBOX_HOME}/.local/share/npm`, ...launch.defaults };
   return {
     ...Object.fromEntries(Object.entries(defaults).filter(([name]) => variables[name] === undefined)),
-    ...(model.local ? { [MODEL_KEY_VARIABLE]: localKey(variables) } : { HARNESS_CLOUD_MODE: "1" }),
+    ...(!launch.loop && (model.local ? { [MODEL_KEY_VARIABLE]: localKey(variables) } : { HARNESS_CLOUD_MODE: "1" })),
     ...launch.env,
   };
 }

@@ -16,6 +16,7 @@ import { join } from "node:path";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
 import { errnoOf, HarnessError, invalidInput, messageOf } from "../errors.js";
 import { dialLoopback } from "../host/loopback.js";
+import { printable } from "../host/quoting.js";
 import type { Plan } from "../runtimes/plan.js";
 import type { StateSettings } from "./agent.js";
 import { findAgent } from "./catalog.js";
@@ -27,6 +28,10 @@ const MAX_SETTINGS_BYTES = 16_000_000;
 
 /** Does what an agent's plan needs of the user's machine before a sandbox starts. */
 export async function prepareAgent(plan: AgentPlan, { user }: Pick<Plan, "user">): Promise<void> {
+  if (plan.loop?.model.key === "") {
+    const fix = "Put its provider's API key in an env file, or use a local model with --local.";
+    throw invalidInput(`builtin has no key for the model ${printable(plan.loop.model.name)}.`, fix);
+  }
   if (plan.model?.local && plan.model.host === MACHINE_HOST) {
     await checkLocalModel(plan.model.port, findAgent(plan.agent).login && plan.agent);
   }

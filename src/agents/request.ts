@@ -4,6 +4,21 @@ import type { Agent, Effort, Limit } from "./agent.js";
 export const CONVERSATION_ID = /^\w[\w-]{0,127}$/;
 export const MAX_PROMPT_BYTES = 16_000_000;
 
+export const BUILTIN = "builtin";
+
+/** What the built-in agent's tools may do. Each level includes those before it. */
+export const LEVELS = ["read", "write", "run"] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** True if either level is unknown. */
+export function isAbove(level: Level, limit: Level): boolean {
+  return !LEVELS.slice(0, LEVELS.indexOf(limit) + 1).includes(level);
+}
+
+export function isBuiltin(request: AgentRequest | undefined): boolean {
+  return request?.name?.trim().toLowerCase() === BUILTIN;
+}
+
 /** What the user asks of an agent. Flags, `harness.yaml` and the library all say it this way. */
 export interface AgentRequest {
   /** The default is `pi`. */
@@ -25,6 +40,12 @@ export interface AgentRequest {
   resume?: string;
   /** With `resume`, continue a copy and leave the conversation as it is. */
   fork?: boolean;
+  /** The built-in agent's tools. The default is `read`. */
+  tools?: Level;
+  /** Its calls above this level need approval. The default is `read` in an interactive run, and otherwise `run`. */
+  askAbove?: Level;
+  /** The most answers of its model to one prompt. The default is 200. */
+  maxTurns?: number;
   /** Keep no state between runs. */
   ephemeral?: boolean;
   /** Mount the user's skills. The default is true. */
@@ -83,10 +104,21 @@ export function checkRequest(request: AgentRequest, agent: Agent, { isMetered, i
     });
   }
   checkEffort(request.effort, agent);
+  checkLoopFlags(request, agent);
   if (!isMetered) for (const limit of ["maxTokens", "budgetUsd"] as const) checkLimit(limit, request, agent);
   if (request.budgetUsd !== undefined && isUnpriced) {
     throw new HarnessError("unsupported", "A local model has no price, so --budget cannot be kept.", {
       fix: "Use --max-tokens or --timeout, or lock the run and give a price with --price MODEL=INPUT,OUTPUT.",
+    });
+  }
+}
+
+function checkLoopFlags(request: AgentRequest, agent: Agent): void {
+  const loopFlags = { "--tools": request.tools, "--ask-above": request.askAbove, "--max-turns": request.maxTurns };
+  const [loopFlag] = Object.entries(loopFlags).find(([, value]) => value !== undefined) ?? [];
+  if (loopFlag && agent.name !== BUILTIN) {
+    throw new HarnessError("unsupported", `${agent.name} cannot do ${loopFlag}.`, {
+      fix: "Use -a builtin, or leave it out.",
     });
   }
 }

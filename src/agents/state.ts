@@ -11,7 +11,7 @@ import type { Agent, LaunchOptions, StateSettings } from "./agent.js";
 import type { AgentFacts } from "./facts.js";
 import { LOGIN_IN_HOME } from "./login.js";
 import type { Conversation, Project } from "./project.js";
-import type { AgentRequest } from "./request.js";
+import { type AgentRequest, isBuiltin } from "./request.js";
 
 export interface HomePlan {
   mounts: Mount[];
@@ -43,7 +43,8 @@ export function planHome(agent: Agent, request: AgentRequest, facts: AgentFacts)
   const skills = request.skills === false ? [] : facts.skills.map(({ source, path }) => bind(source, path, true));
   const context = request.contextFiles === false ? [] : contextMounts(agent, facts);
   const login = facts.login ? [bind(facts.login.folder, LOGIN_IN_HOME, false)] : [];
-  const mounts = [...kept, ...skills, ...context, ...login].sort(
+  // The built-in agent keeps its conversation from outside the sandbox.
+  const mounts = [...(isBuiltin(request) ? [] : kept), ...skills, ...context, ...login].sort(
     (one, other) => one.target.length - other.target.length,
   );
   if (!facts.project || kept.length === 0) return { mounts, ...conversation };
@@ -84,11 +85,13 @@ function planKept(
     const kept = [bind(fork.folder, agent.conversations, false)];
     return { kept, conversation: { ...fork, used: conversation.used }, origin: conversation, resume: {} };
   }
-  if (agent.conversations && conversation && (conversation.exists || (request.json && request.resume === undefined))) {
+  const isNew = (request.json || (interactive && isBuiltin(request))) && request.resume === undefined;
+  if (agent.conversations && conversation && (conversation.exists || isNew)) {
     const kept = [bind(conversation.folder, agent.conversations, false)];
     return { kept, conversation, resume: conversation.exists ? {} : undefined };
   }
-  if (interactive) return { kept: projectMounts(agent, project), resume: ownConversation(agent, request) };
+  if (interactive && !isBuiltin(request))
+    return { kept: projectMounts(agent, project), resume: ownConversation(agent, request) };
   if (request.resume === undefined) return { kept: [] };
   throw new HarnessError("not-found", `This workspace has no ${agent.name} conversation ${request.resume}.`, {
     fix: 'Give the "conversation" of an earlier --json run, in the same folder and with the same agent.',

@@ -11,7 +11,7 @@ import { printable, printableJson } from "../host/quoting.js";
 import { Outlet, pipeInput } from "../host/streams.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { findAgent } from "./catalog.js";
-import type { AgentEvent } from "./events.js";
+import type { AgentEvent, StartEvent } from "./events.js";
 import type { AgentPlan } from "./plan.js";
 import { recordUsage } from "./project.js";
 import { type AgentStop, Transcript } from "./transcript.js";
@@ -33,6 +33,7 @@ export interface WatchOptions {
   notify(message: string): void;
   /** Gets the events of a run that has them: one with `json` or a limit. */
   onEvent?(event: AgentEvent): void;
+  offer?: Pick<StartEvent, "tools" | "withheld">;
 }
 
 export class AgentWatch {
@@ -64,14 +65,22 @@ export class AgentWatch {
     });
     this.#lines = plan.output === "direct" ? undefined : this.#readLines();
     this.io = { stdin: withInput(plan.input, io.stdin), stdout: this.#lines ?? io.stdout, stderr: io.stderr };
-    this.#emit({ type: "start", agent: plan.agent, conversation: plan.conversation?.id });
+    this.#emit({ type: "start", agent: plan.agent, conversation: plan.conversation?.id, ...options.offer });
   }
 
   decided(record: Decision): void {
     this.#emit(record);
     if (record.model !== undefined) this.#transcript.isMetered = true;
     const { model, oneShot } = this.#plan;
-    if (!oneShot || !model || record.decision !== "deny" || !LASTING_REFUSALS.includes(record.reason)) return;
+    // The built-in agent does not reach its model from the sandbox, and ends by itself when it is refused.
+    if (
+      !oneShot ||
+      !model ||
+      this.#plan.loop ||
+      record.decision !== "deny" ||
+      !LASTING_REFUSALS.includes(record.reason)
+    )
+      return;
     if (record.host !== model.host || (record.port ?? model.port) !== model.port) return;
     this.#halt({ exitCode: 1, message: `The agent cannot reach its model: the gateway refused ${model.host}.` });
   }

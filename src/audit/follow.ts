@@ -65,6 +65,12 @@ export class RecordFormatter {
         return ["exec", `${record.exec}: ${record.command.join(" ")}`];
       case "exec-end":
         return ["exec", `${record.exec} ended with exit code ${record.exitCode}`];
+      case "tool-call":
+        return ["tool", `${record.call}: ${record.name} ${record.subject}`];
+      case "approval":
+        return ["tool", `${record.call} was ${record.approved ? "approved" : "denied"}`];
+      case "tool-end":
+        return record.isError ? ["tool", `${record.call} failed`] : undefined;
       case "end":
         return ["end", `exit code ${record.exitCode}${record.error ? `: ${record.error}` : ""}`];
     }

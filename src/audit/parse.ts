@@ -81,6 +81,9 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     "end",
     ({ exitCode, error, keyId }) => Number.isInteger(exitCode) && optional(error, isText) && optional(keyId, isName),
   ],
+  ["tool-call", (record) => isCount(record.call) && isName(record.name) && isText(record.subject)],
+  ["approval", (record) => isCount(record.call) && typeof record.approved === "boolean"],
+  ["tool-end", (record) => isCount(record.call) && typeof record.isError === "boolean"],
 ]);
 
 /** The record on a line, if it holds one. Unknown fields and types pass, so that later versions can add some. */

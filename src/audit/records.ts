@@ -58,6 +58,32 @@ export interface ExecEndEntry {
   exitCode: number;
 }
 
+/** A call of the built-in agent's model, recorded before it has any effect. */
+export interface ToolCallEntry {
+  type: "tool-call";
+  /** Counts the run's calls, from 1. */
+  call: number;
+  name: string;
+  /** The command, pattern and path. What is written to a file is not logged. */
+  subject: string;
+}
+
+export interface ApprovalEntry {
+  type: "approval";
+  call: number;
+  approved: boolean;
+  /** Present if nobody was asked. */
+  why?: string;
+}
+
+export interface ToolEndEntry {
+  type: "tool-end";
+  call: number;
+  isError: boolean;
+}
+
+type ToolEntry = ToolCallEntry | ApprovalEntry | ToolEndEntry;
+
 export interface Totals {
   /** Connections and requests that went out. Name lookups and overturned verdicts do not count. */
   allowed: number;
@@ -75,7 +101,7 @@ export interface EndEntry {
   totals: Totals;
 }
 
-export type AuditEntry = GatewayEntry | StartEntry | PolicyEntry | ExecEntry | ExecEndEntry | EndEntry;
+export type AuditEntry = GatewayEntry | StartEntry | PolicyEntry | ExecEntry | ExecEndEntry | ToolEntry | EndEntry;
 
 /** What the log adds to each entry. */
 export interface Stamp {

@@ -57,6 +57,8 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
     const { problems } = await verifyLog(source, {
       onRecord(record) {
         if (record.type === "start" && record.network !== "gateway") unwatchedRuns++;
+        // The built-in agent reaches its model without an entry, and one would open that host to the sandbox.
+        if (record.type === "decision" && record.by === "builtin") return;
         tally.add(record);
         rules.add(record);
         if (!rules.allowedForSetup(record)) withoutSetup.add(record);

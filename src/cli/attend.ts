@@ -31,6 +31,7 @@ export function processOptions(stdin: Readable | undefined): RunOptions {
     onNotice: notify,
     onSuspend: suspend,
     ask: canAsk ? async (question, signal) => (await import("./ask.js")).askOnTerminal(question, signal) : undefined,
+    approve: canAsk ? async (call, signal) => (await import("./ask.js")).approveOnTerminal(call, signal) : undefined,
   };
 }
 

@@ -20,3 +20,12 @@ export function once<Outcome extends object>(work: () => Outcome): () => Outcome
     return outcome;
   };
 }
+
+/** Rejects once `signal` aborts, even if `work` goes on. */
+export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    signal?.addEventListener("abort", reject);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", reject));
+  });
+}

@@ -45,8 +45,8 @@ export function withModelMetered(gateway: GatewayConfig, model: AgentPlan["model
 /** Refuses a limit that nothing would keep. Returns notices. */
 export function checkMetered(gateway: GatewayConfig, agent: AgentPlan | undefined, imposed?: UsageLimits): string[] {
   const budget = gateway.filters?.budget;
-  // A policy's budget also holds for runs that call no model.
-  if (!budget || imposed?.maxTokens || imposed?.budgetUsd) return [];
+  // A policy's budget also holds for runs that call no model. The built-in agent's own gateway counts its calls.
+  if (!budget || agent?.loop || imposed?.maxTokens || imposed?.budgetUsd) return [];
   if (gateway.policy.mode !== "enforce") {
     return ["Only known model servers, and those that --meter names, count towards the limit."];
   }

@@ -1,5 +1,6 @@
 /** Finds the runtime for a run, and refuses what that runtime cannot do. */
 
+import { isBuiltin } from "../agents/request.js";
 import { HarnessError, invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import {
@@ -104,6 +105,7 @@ function needsOf(spec: RunSpec): Need[] {
     const feature = typeof row.needs === "function" ? row.needs(value) : row.needs;
     return feature ? [{ feature, row }] : [];
   });
+  if (isBuiltin(spec.agent)) needs.unshift({ feature: "builtin", row: AGENT_OPTIONS.name });
   const lock = lockedBy(spec);
   return lock ? [{ feature: "gateway", row: lock }, ...needs] : needs;
 }

@@ -2,6 +2,8 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { POLICY_FILE } from "../../gateway/policy/spec.js";
 import type { AgentFacts, AgentLocation } from "../agents/facts.js";
+import { withoutModelKeys } from "../agents/kinds/builtin.js";
+import { isBuiltin } from "../agents/request.js";
 import { lockFileFor } from "../audit/lock.js";
 import { defaultLogFile } from "../audit/store.js";
 import { type EgressList, type ListContext, readEgress } from "../egress/list.js";
@@ -61,6 +63,8 @@ export interface HostFacts extends Caller, GuardFacts {
   ports: PublishedPort[];
   /** From the env files and the spec, with the real values of secrets. */
   variables: Record<string, string>;
+  /** For the built-in agent: the variables with the models' keys, which `variables` then lacks. */
+  loopVariables?: Record<string, string>;
   loginPreset?: string;
   envFileNotices: string[];
   egress: EgressFacts;
@@ -89,9 +93,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
   const mounts = [workspace.mount, ...volumes];
   checkMountPoints(mounts);
   refuseMoved(spec, mounts);
-  const envFileNotices: string[] = [];
-  const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locate), caller.env, (text) => envFileNotices.push(text));
-  const variables = { ...(spec.trustedPaths ? {} : fromFiles), ...spec.env };
+  const { variables, loopVariables, envFileNotices } = readVariables(spec, caller);
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
   const given = runsInCluster(spec, caller.env) ? undefined : givenNames(spec, variables);
@@ -122,6 +124,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
     workdirIsMissing: spec.workdir !== undefined && isMissingWorkdir(spec.workdir, present, isFuture),
     ports: (spec.ports ?? []).map(parsePublishedPort),
     variables,
+    loopVariables,
     loginPreset: context.loginPreset,
     envFileNotices,
     egress,
@@ -148,6 +151,19 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
 function givenNames({ secrets = [] }: RunSpec, variables: Record<string, string>): string[] {
   const named = secrets.map((secret) => secret.replace(/@.*/s, "").trim());
   return [...Object.keys(variables).filter((name) => variables[name]), ...named];
+}
+
+function readVariables(
+  spec: LoadedSpec,
+  caller: Caller,
+): Pick<HostFacts, "variables" | "loopVariables" | "envFileNotices"> {
+  const envFileNotices: string[] = [];
+  const fromFiles = readEnvFiles((spec.envFiles ?? []).map(locatorFor(caller)), caller.env, (text) =>
+    envFileNotices.push(text),
+  );
+  const all = { ...(spec.trustedPaths ? {} : fromFiles), ...spec.env };
+  if (!isBuiltin(spec.agent)) return { variables: all, envFileNotices };
+  return { variables: withoutModelKeys(all, spec.secrets), loopVariables: all, envFileNotices };
 }
 
 async function agentFacts(spec: RunSpec, location: Omit<AgentLocation, "singleFile">): Promise<AgentFacts | undefined> {
@@ -185,7 +201,7 @@ function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>
   const { folders, egress } = facts;
   const locate = locatorFor(facts);
   const envFiles = (spec.envFiles ?? []).map(locate);
-  const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined;
+  const hidesVariables = egress.config.secrets.length > 0 || spec.setup !== undefined || isBuiltin(spec.agent);
   const lock = spec.auditLog && lockFileFor(facts.logFile);
   const logFolder = facts.policy?.logFolder;
   const always = [

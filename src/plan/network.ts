@@ -57,6 +57,16 @@ export function planNetwork(situation: Situation): PlannedNetwork {
   return { network, notices: gatewayNotices(situation, network.gateway) };
 }
 
+/** The gateway of the built-in agent's own calls. It allows only the model, and all that restricts the run holds there too. */
+export function planModelGateway({ egress }: HostFacts, agent: AgentPlan | undefined): GatewayConfig | undefined {
+  const model = agent?.loop && agent.model;
+  if (!model) return undefined;
+  const { policy, filters } = egress.config;
+  const rules = [entryFor(model.host, model.port), ...policy.rules.filter((rule) => rule.startsWith("!"))];
+  const own = { ...policy, mode: "enforce" as const, rules, requestRules: [] };
+  return withModelMetered({ ...egress.config, policy: own, secrets: [], filters: { budget: filters?.budget } }, model);
+}
+
 function planUnlocked(situation: Situation): PlannedNetwork {
   const { spec, facts, runtime } = situation;
   const { forwards } = facts.egress;
@@ -178,7 +188,7 @@ function gatewayNotices({ spec, facts, model, lacksKey }: Situation, gateway: Ga
   if (lacksKey && facts.egress.list.warnings.includes(EMPTY_AUTO)) return notices;
   if (spec.hideKeys && facts.agent?.login)
     notices.push("--hide-keys does not cover your subscription's login: the sandbox can read it.");
-  else if (spec.hideKeys && secrets.length === 0)
+  else if (spec.hideKeys && secrets.length === 0 && !facts.loopVariables)
     notices.push("No key is hidden: the sandbox's variables hold no known one.");
   const target = model && parseTarget(model.host, model.port);
   const verdict = target && decide(compilePolicy(policy), target);

@@ -1,4 +1,5 @@
 import { join, posix } from "node:path";
+import type { GatewayConfig } from "../../gateway/protocol/config.js";
 import { type AgentPlan, planAgent } from "../agents/plan.js";
 import { cooldownInstructions } from "../egress/cooldown.js";
 import { gitInstructions, gitRewrites } from "../egress/git.js";
@@ -19,7 +20,7 @@ import { refuseUnsupported } from "./choose-runtime.js";
 import { type HostFacts, specInForce } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
 import { mountHolding } from "./input/volumes.js";
-import { planNetwork } from "./network.js";
+import { planModelGateway, planNetwork } from "./network.js";
 import { planPod } from "./pod.js";
 import { ceilingNotices } from "./policy/ceiling.js";
 import { checkPlan, checkRuntime, type PlanOrigins } from "./policy/check.js";
@@ -30,6 +31,8 @@ import { planLinks, planReview, type Review } from "./workspace.js";
 export interface PlannedRun {
   plan: Plan & { main: Program };
   agent?: AgentPlan;
+  /** For the built-in agent's calls, which do not come from the sandbox. */
+  modelGateway?: GatewayConfig;
   /** The working folder on this machine, if it must be created before the sandbox. */
   newFolder?: string;
   review: Review;
@@ -67,9 +70,15 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
   refuseUnsupported(asked, runtime.name, facts.session ? ["sessions"] : []);
   const variables = withPlaceholders(facts.variables, facts.egress.config.secrets);
   const agent = planAgentOf(spec, facts, variables);
-  const lacksKey = agent?.lacksKey ?? false;
+  const { lacksKey = false, loop, model } = agent ?? {};
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
-  const { network, notices: networkNotices } = planNetwork({ spec, facts, runtime, model: agent?.model, lacksKey });
+  const { network, notices: networkNotices } = planNetwork({
+    spec,
+    facts,
+    runtime,
+    model: loop ? undefined : model,
+    lacksKey,
+  });
   if (network.kind === "gateway") networkNotices.push(...checkMetered(network.gateway, agent, facts.policy));
   const wanted = [
     ...(facts.draft?.mounts ?? [facts.workspace.mount, ...facts.outerRepository.mounts]),
@@ -91,7 +100,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
     ...facts.envFileNotices,
     ...facts.egress.list.warnings,
     ...facts.setupList.warnings,
-  ].filter((warning) => !lacksKey || warning !== EMPTY_AUTO);
+  ].filter((warning) => !(lacksKey || loop) || warning !== EMPTY_AUTO);
   const files = [
     // A file that the user mounts wins over one that is generated for the agent.
     ...[...git.files, ...(agent?.files ?? [])].filter((file) => !mountHolding(file.path, facts.volumes)),
@@ -104,7 +113,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
       runtime: runtime.name,
       software: spec.image
         ? { kind: "image", image: spec.image }
-        : { kind: "agent", agent: agent?.agent ?? spec.softwareOf ?? "shell", verify: spec.verify ?? true },
+        : { kind: "agent", agent: softwareOf(spec, agent), verify: spec.verify ?? true },
       user: userOf(facts, runtime),
       mounts,
       files,
@@ -122,12 +131,18 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
       pod,
     },
     agent,
+    modelGateway: planModelGateway(facts, agent),
     newFolder,
     review: planReview(spec, facts, inCluster),
     notices: [
       ...new Set([...warnings, ...networkNotices, ...facts.guardNotices, ...mountNotices, ...(agent?.notices ?? [])]),
     ],
   };
+}
+
+/** The built-in agent needs nothing in the sandbox but a shell. */
+function softwareOf(spec: LoadedSpec, agent: AgentPlan | undefined): string {
+  return agent && !agent.loop ? agent.agent : (spec.softwareOf ?? "shell");
 }
 
 /** All that git in the sandbox is told, beside the user's identity and ignore list. */
@@ -145,6 +160,10 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   const input = { request, metered, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
   const { git, cooldown } = facts.egress.config.filters ?? {};
   const instructions = [gitInstructions(git), cooldownInstructions(cooldown)].filter(Boolean).join("\n\n");
+  if (facts.loopVariables) {
+    const secrets = facts.egress.config.secrets.map(({ name, value }) => [name, value]);
+    input.variables = { ...facts.loopVariables, ...Object.fromEntries(secrets) };
+  }
   const exported = PROVIDERS.flatMap(credentialsOf).filter((name) => facts.env[name]);
   return planAgent({ ...input, exported, instructions: instructions || undefined }, facts.agent);
 }

@@ -20,7 +20,9 @@ export function planMain(
   variables: Record<string, string>,
   agent: AgentPlan | undefined,
 ): Program {
-  const { terminal, stdin } = agent?.program ?? facts;
+  // The built-in agent has the user's streams itself. Its program is a shell that takes commands from the loop.
+  const isToolShell = agent?.loop && !spec.entrypoint;
+  const { terminal, stdin } = isToolShell ? { terminal: false, stdin: true } : (agent?.program ?? facts);
   const colours = terminal && facts.env.COLORTERM ? { COLORTERM: facts.env.COLORTERM } : undefined;
   // The user's own TERM may name a terminal that the image has no description of.
   const display = terminal ? { TERM: "xterm-256color", ...colours } : undefined;

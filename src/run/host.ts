@@ -41,6 +41,13 @@ export class RunHost {
   readonly log: RunLog;
   readonly rules: LiveRules;
   readonly stopper: Stopper;
+  /** What a gateway of this run is given. */
+  readonly supervisor: Supervisor = {
+    record: (entries) => this.log.append(entries),
+    dialMachine: dialLoopback,
+    ask: async (host, port) =>
+      !isOutdated(this.#policy) && (await this.#questions.ask(host, port)) && !isOutdated(this.#policy),
+  };
   /** Resolves with the cause when the log or the resource fails. It never rejects. */
   readonly failed: Promise<unknown>;
   protected readonly options: SettledOptions;
@@ -92,12 +99,7 @@ export class RunHost {
 
   /** Acquires the resource, writes the `start` record, and opens the control socket. */
   async open<Acquired extends Resource>(acquire: (supervisor: Supervisor) => Promise<Acquired>): Promise<Acquired> {
-    const resource = await acquire({
-      record: (entries) => this.log.append(entries),
-      dialMachine: dialLoopback,
-      ask: async (host, port) =>
-        !isOutdated(this.#policy) && (await this.#questions.ask(host, port)) && !isOutdated(this.#policy),
-    });
+    const resource = await acquire(this.supervisor);
     this.onClose(() => resource.close?.());
     void resource.failed?.then(this.#lost.resolve);
     this.#gateway = resource.gateway;
@@ -142,7 +144,7 @@ export class RunHost {
     this.#lost.resolve(cause);
   }
 
-  protected onClose(close: () => unknown): void {
+  onClose(close: () => unknown): void {
     this.#closers.push(close);
   }
 

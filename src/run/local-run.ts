@@ -8,7 +8,9 @@ import { locatorFor, realPath } from "../host/paths.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { DraftInUse } from "../workspace/draft/use.js";
+import type { BuiltinRun } from "./builtin.js";
 import { prepareDraft } from "./draft.js";
+import { RUN_MODULES } from "./modules.js";
 import type { Run, SettledOptions } from "./options.js";
 import { type Progress, preflight } from "./preflight.js";
 import { createResultFile, type ResultFile, type RunPhase, type RunResult, type RunStatus } from "./result-file.js";
@@ -36,6 +38,7 @@ export class LocalRun implements Run {
   readonly cancel = this.#stopper.cancel;
   #host: SandboxHost | undefined;
   #watch: AgentWatch | undefined;
+  #builtin: BuiltinRun | undefined;
   #resultFile: ResultFile | undefined;
   #changes: Awaited<ReturnType<DraftInUse["finish"]>> | undefined;
   #phase: RunPhase = "load";
@@ -169,6 +172,8 @@ export class LocalRun implements Run {
     const deploy = plan.restart === "always" ? runtime.deploy : undefined;
     if (deploy) host.log.describe({ clusterCommands: (await host.open(() => deploy(plan, host.context))).commands });
     else await host.openSandbox();
+    if (agent?.loop)
+      this.#builtin = new (await RUN_MODULES.builtin()).BuiltinRun(host, { ...ready, agent }, agent.loop, options);
     this.#debug("open", { runtime: plan.runtime, network: plan.network.kind, mounts: plan.mounts.length });
     this.#hasGateway = plan.network.kind === "gateway";
     this.#opened.resolve(host);
@@ -195,8 +200,9 @@ export class LocalRun implements Run {
         stderr,
         onSuspend: onSuspend && (() => host.whileFrozen(onSuspend)),
       };
-      this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, { notify, onEvent });
-      const exitCode = await (this.#watch ? runAgent(host, this.#watch, io) : host.spawn("main", io));
+      const watching = { notify, onEvent, offer: this.#builtin?.offer };
+      this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, watching);
+      const exitCode = await (this.#watch ? runAgent(host, this.#watch, io, this.#builtin) : host.spawn("main", io));
       requireWholeInput(stdin);
       if (!host.stopper.stop && !host.stopper.signalled) this.#cause = await host.explainExit(exitCode);
       return exitCode;
@@ -231,10 +237,14 @@ export class LocalRun implements Run {
   }
 }
 
-async function runAgent(host: SandboxHost, watch: AgentWatch, io: ProgramIo): Promise<number> {
+async function runAgent(host: SandboxHost, watch: AgentWatch, io: ProgramIo, builtin?: BuiltinRun): Promise<number> {
   host.log.onRecord((record) => record.type === "decision" && watch.decided(record));
   void watch.stopped.then((stop) => host.stopper.end({ ...stop, status: "failed" }, "SIGKILL"));
-  const exitCode = await host.spawn("main", { ...io, ...watch.io }).catch(async (error: unknown) => {
+  const streams = { ...io, ...watch.io };
+  const running = builtin
+    ? host.spawnMainWith((sandbox) => builtin.start(sandbox, streams))
+    : host.spawn("main", streams);
+  const exitCode = await running.catch(async (error: unknown) => {
     await watch.finish(EXIT_FAILURE);
     throw error;
   });

@@ -1,6 +1,7 @@
 import { type Readable, Writable } from "node:stream";
 import type { AgentEvent } from "../agents/events.js";
 import type { AuditRecord } from "../audit/records.js";
+import type { Approver } from "../builtin/loop.js";
 import { explained } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
@@ -44,6 +45,8 @@ export interface RunOptions {
   waitForRemoval?: boolean;
   /** Answers the questions of `ask` mode. Without it they go to `harness audit follow`. */
   ask?: Answerer;
+  /** Decides on the built-in agent's calls above `agent.askAbove`. Without it, a chat asks on its terminal. */
+  approve?: Approver;
   onNotice?(message: string): void;
   /**
    * Called when a program with a terminal has stopped, as after Ctrl-Z. The terminal is restored and the sandbox frozen
@@ -72,6 +75,7 @@ export type SettledOptions = HostOptions & Required<Pick<RunOptions, "cwd" | "en
 export const OPTION_SHAPES: Shapes<RunOptions> = {
   ...{ cwd: "string", env: "object", terminal: "boolean", signal: "object", waitForRemoval: "boolean" },
   ...{ stdin: "object", stdout: "object", stderr: "object" },
+  approve: "function",
   ...{ ask: "function", onNotice: "function", onSuspend: "function", onRecord: "function", onEvent: "function" },
 };
 

@@ -120,6 +120,15 @@ export class SandboxHost extends RunHost {
     return stopper.attend(start, lost);
   }
 
+  /** Runs the main program by way of `start`, for an agent that works from outside the sandbox. */
+  spawnMainWith(start: (sandbox: Sandbox) => Promise<RunningProgram>): Promise<number> {
+    return this.stopper.attend(async () => {
+      const running = await start(this.#sandbox as Sandbox);
+      this.#mainStarted(running);
+      return running;
+    }, this.failed);
+  }
+
   /** What to tell the user of a program that has failed, if the sandbox reached its memory limit. */
   async explainExit(exitCode: number): Promise<string | undefined> {
     const limit = this.#run.plan.resources?.memoryBytes;

@@ -18,6 +18,7 @@ export const FEATURES = {
   setup: "run a set-up command",
   resume: "continue a conversation",
   sessions: "open sessions",
+  builtin: "run the built-in agent, which works from this machine",
   keep: "keep a sandbox",
   cluster: "run in a cluster",
   memory: "limit memory",

@@ -2,6 +2,7 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import type { Decision } from "../audit/records.js";
 import { newRunId } from "../audit/store.js";
 import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
+import { type ExecOptions, type ExecResult, exec } from "../run/command.js";
 import { prepareDraft } from "../run/draft.js";
 import type { SettledOptions } from "../run/options.js";
 import { preflight, type ReadyRun } from "../run/preflight.js";
@@ -10,7 +11,6 @@ import type { Stop } from "../run/stopper.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { Draft } from "../workspace/handle.js";
 import { openDraft } from "../workspace/library.js";
-import { type ExecOptions, type ExecResult, exec } from "./exec.js";
 
 /** An open sandbox. `await using` closes it. */
 export interface Session extends AsyncDisposable {

@@ -1,7 +1,7 @@
 /** The table of options. The flags, the keys of `harness.yaml` and the library's checks are all made from it. */
 
 import { EFFORTS } from "../agents/agent.js";
-import type { AgentRequest } from "../agents/request.js";
+import { type AgentRequest, isBuiltin, LEVELS } from "../agents/request.js";
 import { can, RUNTIME_NAMES } from "../runtimes/catalog.js";
 import type { ClusterTarget } from "../runtimes/plan.js";
 import { option, type Row, rowsOf, shapesOf, type Table, type Taker } from "./row.js";
@@ -19,7 +19,7 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
     .flag("-p, --prompt <text>", "run once with this prompt, and exit")
     .key("spec.agent.prompt", "Run once with this prompt."),
   name: option(is.word)
-    .flag("-a, --agent <name>", "pi (default), opencode, hermes, claude, codex or shell")
+    .flag("-a, --agent <name>", "pi (default), opencode, hermes, claude, codex, builtin or shell")
     .key("spec.agent.type"),
   model: option(is.word)
     .flag("-m, --model <name>", "the model, as in qwen/qwen3.5-9b or anthropic/claude-sonnet-4-6")
@@ -48,6 +48,15 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   fork: option(is.toggle, { needs: "resume" })
     .flag("--fork", "with --resume, continue a copy and leave the conversation as it is")
     .key("spec.agent.fork", "With resume, continue a copy and leave the conversation as it is."),
+  tools: option(is.oneOf(LEVELS, "level of tools"))
+    .flag("--tools <level>", "what -a builtin may do: read (default), write or run")
+    .key("spec.agent.tools", "What the built-in agent may do. The default is read."),
+  askAbove: option(is.oneOf(LEVELS, "level of tools"))
+    .flag("--ask-above <level>", "its calls above this level need approval (default: read, or run with -p)")
+    .key("spec.agent.askAbove", "The built-in agent's calls above this level need approval."),
+  maxTurns: option(is.turnCount)
+    .flag("--max-turns <count>", "the most answers of its model to one prompt (default: 200)")
+    .key("spec.agent.maxTurns", "The most answers of the built-in agent's model to one prompt."),
   maxTokens: option(is.amount)
     .noFlag("--max-tokens sets the run's own limit.")
     .key("spec.agent.maxTokens", "End the run after this many tokens."),
@@ -257,7 +266,8 @@ export function keysTakenBy<Who extends Taker>(who: Who): KeyTakenBy<Who>[] {
 export function lockedBy(spec: RunSpec): Row | undefined {
   const isGiven = (value: unknown, { locks }: Row): boolean =>
     locks === "unless empty" ? Array.isArray(value) && value.length > 0 : value !== undefined && value !== false;
-  return rowsOf(OPTIONS).find(([key, row]) => row.locks && isGiven(spec[key], row))?.[1];
+  const byDefault = isBuiltin(spec.agent) && spec.network === undefined ? AGENT_OPTIONS.name : undefined;
+  return rowsOf(OPTIONS).find(([key, row]) => row.locks && isGiven(spec[key], row))?.[1] ?? byDefault;
 }
 
 export function isLocked(spec: RunSpec): boolean {

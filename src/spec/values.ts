@@ -117,6 +117,8 @@ export const port: Shape<number | string> = {
   fits: (value) => typeof value === "number" || typeof value === "string",
 };
 
+export const turnCount = bounded("a whole number above zero", (count) => Number.isSafeInteger(count) && count >= 1);
+
 export const fileMode = scalar("number", "must be three octal digits, such as 755", (written) =>
   /^(0o?)?[0-7]{3}$/.test(written.trim()) ? Number.parseInt(written.trim().slice(-3), 8) : undefined,
 );

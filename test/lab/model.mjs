@@ -52,19 +52,21 @@ async function serve(request, response, { script, onRequest }) {
   const { status = 200, type = "api_error", ...step } = await stepFor({ method, path, key, body }, script);
   onRequest({ method, host: headers.host, url, key, headers, status, tools: toolNames(body), step, body });
   if (status !== 200) {
-    response.writeHead(status, { "content-type": "application/json" });
+    response.writeHead(status, { "content-type": "application/json", ...step.headers });
     return response.end(JSON.stringify({ type: "error", error: { type, message: step.text } }));
   }
   response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
-  for (const event of STREAMS[path](body, step)) {
+  for (const event of STREAMS[path](body, step).slice(0, step.cutAfter)) {
     const data = typeof event === "string" ? event : JSON.stringify(event);
     response.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${data}\n\n`);
   }
-  response.end();
+  if (step.reset) response.write("", () => response.destroy());
+  else response.end();
 }
 
 /**
- * `script(body)` gives each step: `{ text }`, `{ tool, json }`, or `{ status, text }` for a failure.
+ * `script(body)` gives each step: `{ text }`, `{ tool, json }`, or `{ status, text, headers }` for a failure. With
+ * `cutAfter` the stream ends after that many events, and with `reset` too its connection breaks.
  * Requests are kept in `requests`, unless `onRequest` takes them.
  */
 export async function startModel({ host = "127.0.0.1", port = 0, tls, script = runThenAnswer, onRequest } = {}) {

@@ -20,7 +20,7 @@ const SYSTEM_CAS = "/etc/ssl/certs/ca-certificates.crt";
 const tagOn = (base: string, agent: string) =>
   (recipesFor(agent, { HARNESS_BASE_IMAGE: base }).at(-1) as ImageRecipe).tag;
 
-const builder = (...args: string[]) => outputOf(outsideLab([join(import.meta.dirname, "image-builder"), ...args]));
+const builder = (...args: string[]) => outputOf(outsideLab([join(CHECKOUT, "test/lab/image-builder"), ...args]));
 
 /**
  * Gives the lab's engine an agent's image, under the tag that the CLI looks for there, and resolves to that tag.

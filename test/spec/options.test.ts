@@ -21,6 +21,7 @@ const ROWS = [
 const WRITTEN = {
   ...{ memory: "512m", env: "A=b", egressMode: "learn", runtime: "auto", volumes: "/a:/b", "agent.name": "codex" },
   ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a", cooldown: "7d" },
+  ...{ "agent.tools": "write", "agent.askAbove": "write" },
   ...{ "agent.effort": "high", "agent.attachments": "/a" },
   signKey: "/a",
 };

@@ -43,6 +43,9 @@ agent:
   resume: abc
   fork: true
   effort: high
+  tools: run
+  askAbove: write
+  maxTurns: 9
   attachments: [notes.md]
   ephemeral: true
   skills: false
@@ -84,6 +87,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ name: "codex", prompt: "go", model: "m", modelUrl: "http://localhost:1/v1", local: true, resume: "abc" },
     ...{ args: ["--depth", "3"], ephemeral: true, skills: false, contextFiles: false, json: true },
     ...{ maxTokens: 5000, budgetUsd: 2.5, fork: true, effort: "high", attachments: [`${folder}/notes.md`] },
+    ...{ tools: "run", askAbove: "write", maxTurns: 9 },
   };
   const expected: Required<Omit<LoadedSpec, "seed" | "probePort" | "trustedPaths" | "subfolder">> = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },

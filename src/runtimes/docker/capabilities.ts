@@ -2,7 +2,7 @@
 export const docker = {
   features: [
     ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "forward", "ask"],
-    ...["images", "mounts", "setup", "resume", "sessions", "keep"],
+    ...["images", "mounts", "setup", "resume", "sessions", "builtin", "keep"],
     ...["memory", "cpus", "maxProcesses"],
   ],
 } as const;

@@ -1,0 +1,187 @@
+/** The seven tools. Each is a line of POSIX shell that runs in the sandbox, so an image needs nothing installed. */
+import { isUtf8 } from "node:buffer";
+import { posix } from "node:path";
+import { Writable } from "node:stream";
+import { isAbove, type Level } from "../agents/request.js";
+import { shellWord } from "../host/quoting.js";
+import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
+import { MAX_OUTPUT_CHARACTERS, type Tool } from "./loop.js";
+
+/** A session is one. */
+export interface Commands {
+  exec(
+    command: readonly string[],
+    options: { stdin?: string; stdout: Writable; stderr: Writable; timeoutMs: number; signal?: AbortSignal },
+  ): Promise<{ exitCode: number; timedOut: boolean }>;
+}
+
+export interface ToolScope {
+  /** Where relative paths start. The default is /workspace. */
+  workdir?: string;
+  /** The files and folders beside /workspace that the file tools may use. */
+  paths?: string[];
+  /** A faster way to run the file tools. */
+  forFiles?: Commands;
+}
+
+const MAX_FILE_BYTES = 4_000_000;
+const DEFAULT_TIMEOUT_S = 120;
+const MAX_TIMEOUT_S = 3600;
+const LONGEST_LINE = 2000;
+const IS_FILE = '[ -f "$1" ] || { echo "$1 is not a file."; exit 2; }';
+const PATH = { type: "string", description: "Relative to the working folder" };
+const TEXT = { type: "string" };
+
+/** The tools of `level` and below. */
+export function sandboxTools(commands: Commands, level: Level = "read", scope: ToolScope = {}): Tool[] {
+  const { workdir = SANDBOX_WORKSPACE, paths = [], forFiles = commands } = scope;
+  const roots = [SANDBOX_WORKSPACE, workdir, ...paths].map((root) => `${shellWord(root.replace(/\/$/, ""))}/*`);
+  // A path that does not exist yet is judged by its nearest parent that does. Links are followed first.
+  const confine = `p=$1; while [ -n "$p" ] && [ ! -e "$p" ] && [ ! -L "$p" ]; do p=\${p%/*}; done
+    case $(readlink -f "$p")/ in ${roots.join("|")}) ;; *) echo "$1 is outside the workspace."; exit 2;; esac`;
+
+  const onPath = (script: string, [path = ".", ...more]: unknown[], signal?: AbortSignal, stdin?: string) =>
+    shell(forFiles, `${confine}\n${script}`, [posix.resolve(workdir, String(path)), ...more], { signal, stdin });
+  const shorten = (found: Buffer): string => String(found).replaceAll(`\n${workdir}/`, "\n").replace(`${workdir}/`, "");
+
+  async function readText(path: unknown, signal?: AbortSignal): Promise<string> {
+    const bytes = await onPath(`${IS_FILE}; exec head -c ${MAX_FILE_BYTES + 1} "$1"`, [path], signal);
+    if (bytes.length > MAX_FILE_BYTES) throw new Error(`${path} is larger than 4 MB. Use search.`);
+    if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${path} is not UTF-8 text.`);
+    return String(bytes);
+  }
+  async function writeText(path: unknown, text: string, signal?: AbortSignal): Promise<string> {
+    await onPath(`[ ! -e "$1" ] || ${IS_FILE}; mkdir -p "\${1%/*}" && exec cat >"$1"`, [path], signal, text);
+    return `Wrote ${path}.`;
+  }
+
+  const tools: Tool[] = [
+    {
+      name: "read",
+      level: "read",
+      description: "Read a text file. A long one comes in parts.",
+      parameters: object({ path: PATH }, { line: { type: "integer", description: "The first line, from 1" } }),
+      run: async ({ path, line = 1 }, signal) => pageOf(await readText(path, signal), Math.max(1, Number(line))),
+    },
+    {
+      name: "list",
+      level: "read",
+      description: "List a folder. Folders end in /.",
+      parameters: object({}, { path: PATH }),
+      run: async ({ path }, signal) => String(await onPath('exec ls -1Ap "$1"', [path], signal)),
+    },
+    {
+      name: "search",
+      level: "read",
+      description: "Search the text of files with grep -E. It skips .git and node_modules.",
+      parameters: object({ pattern: TEXT }, { path: PATH }),
+      async run({ path, pattern }, signal) {
+        const script = `grep -E -e "$2" /dev/null; [ $? = 1 ] || exit 2; ${walk('-type f -exec grep -EHIns -e "$2" {} +')}`;
+        return shorten(await onPath(script, [path, pattern], signal)) || "No line matches.";
+      },
+    },
+    {
+      name: "find",
+      level: "read",
+      description: "Find files by name, as in *.ts, or by the end of their path. It skips .git and node_modules.",
+      parameters: object({ pattern: TEXT }, { path: PATH }),
+      async run({ path, pattern }, signal) {
+        const glob = `*/${String(pattern).replace(/^\.\//, "").replaceAll("**/", "*")}`;
+        return shorten(await onPath(walk('-path "$2" -print'), [path, glob], signal)) || "No file matches.";
+      },
+    },
+    {
+      name: "write",
+      level: "write",
+      description: "Create a file, or replace all of its content.",
+      parameters: object({ path: PATH, content: TEXT }),
+      run: ({ path, content }, signal) => writeText(path, String(content), signal),
+    },
+    {
+      name: "edit",
+      level: "write",
+      description: "Replace text that occurs exactly once in a file.",
+      parameters: object({ path: PATH, old: TEXT, new: TEXT }),
+      async run(input, signal) {
+        const text = await readText(input.path, signal);
+        // Models write LF, whatever the file has.
+        const fit = (piece: unknown): string =>
+          String(piece).replace(/\r?\n/g, /[^\r]\n/.test(text) || !text.includes("\r\n") ? "$&" : "\r\n");
+        const pieces = input.old ? text.split(fit(input.old)) : [];
+        if (pieces.length === 2) return writeText(input.path, pieces.join(fit(input.new)), signal);
+        throw new Error(`"old" must occur once in ${input.path}, but occurs ${Math.max(0, pieces.length - 1)} times.`);
+      },
+    },
+    {
+      name: "run",
+      level: "run",
+      description: "Run a shell command in the working folder, with no input.",
+      parameters: object(
+        { command: TEXT },
+        { timeout: { type: "integer", description: `Seconds; the default is ${DEFAULT_TIMEOUT_S}` } },
+      ),
+      async run({ command, timeout = DEFAULT_TIMEOUT_S }, signal) {
+        const script = 'exec 2>&1; cd "$2" || exit; command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"';
+        const seconds = Math.min(Math.max(1, Number(timeout)), MAX_TIMEOUT_S);
+        return String(await shell(commands, script, [command, workdir], { signal, seconds }));
+      },
+    },
+  ];
+  return tools.filter((tool) => !isAbove(tool.level, level));
+}
+
+/** Resolves to the output, and rejects with it if the script fails. */
+async function shell(
+  commands: Commands,
+  script: string,
+  args: unknown[],
+  call: { signal?: AbortSignal; stdin?: string; seconds?: number },
+): Promise<Buffer> {
+  const [output, { seconds = DEFAULT_TIMEOUT_S, ...rest }] = [new Output(), call];
+  const options = { ...rest, stdout: output, stderr: output, timeoutMs: seconds * 1000 };
+  const { exitCode, timedOut } = await commands.exec(["sh", "-c", script, "sh", ...args.map(String)], options);
+  if (exitCode === 0) return output.bytes();
+  const ending = timedOut ? `[no end after ${seconds} s]` : `[exit code ${exitCode}]`;
+  throw new Error(`${String(output.bytes()).trimEnd()} ${ending}`);
+}
+
+type Properties = Tool["parameters"]["properties"];
+
+function object(required: Properties, optional: Properties = {}): Tool["parameters"] {
+  return { type: "object", properties: { ...required, ...optional }, required: Object.keys(required) };
+}
+
+/** `find` follows no link below its start, so it stays inside the workspace. */
+function walk(action: string): string {
+  return `[ -e "$1" ] || { echo "$1 does not exist."; exit 2; }
+    find -H "$1" \\( -name .git -o -name node_modules \\) ! -path "$1" -prune -o ${action} | cut -c -${LONGEST_LINE} | head -n 1000`;
+}
+
+function pageOf(text: string, first: number): string {
+  const lines = text.split(/(?<=\n)/);
+  let page = "";
+  for (const [index, line] of lines.slice(first - 1).entries()) {
+    if (page && page.length + line.length > MAX_OUTPUT_CHARACTERS - 100)
+      return `${page}[The file has ${lines.length} lines. Go on with line ${first + index}.]`;
+    page += line;
+  }
+  return page;
+}
+
+/** Holds the first and the last bytes of an output of any size. */
+class Output extends Writable {
+  readonly #head: Buffer[] = [];
+  #tail: Buffer = Buffer.alloc(0);
+  #size = 0;
+
+  override _write(chunk: Buffer, _encoding: string, done: () => void): void {
+    if (this.#size <= MAX_FILE_BYTES) this.#head.push(chunk);
+    else this.#tail = Buffer.concat([this.#tail, chunk]).subarray(-MAX_OUTPUT_CHARACTERS);
+    this.#size += chunk.length;
+    done();
+  }
+
+  bytes(): Buffer {
+    return Buffer.concat([...this.#head, this.#tail]);
+  }
+}

@@ -1,0 +1,231 @@
+/** A run of `-a builtin`. The loop takes the main program's place in this process, and its tools run in the sandbox. */
+import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
+import { PassThrough, type Readable } from "node:stream";
+import type { GatewayConfig } from "../../gateway/protocol/config.js";
+import type { GatewayEntry } from "../../gateway/protocol/records.js";
+import type { StartEvent } from "../agents/events.js";
+import type { AgentPlan, LoopPlan } from "../agents/plan.js";
+import { CONVERSATION_ID, isAbove, MAX_PROMPT_BYTES } from "../agents/request.js";
+import { subjectOf } from "../builtin/arguments.js";
+import { Conversation } from "../builtin/conversation.js";
+import type { LoopEvent, Tool } from "../builtin/loop.js";
+import { connectModel } from "../builtin/model.js";
+import { OpenShell } from "../builtin/shell.js";
+import { type Commands, sandboxTools } from "../builtin/tools.js";
+import type { Model } from "../builtin/types.js";
+import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
+import { exitCodeAfter } from "../host/signals.js";
+import { decodeText } from "../host/text-file.js";
+import { mountHolding } from "../plan/input/volumes.js";
+import type { ProgramIo, RunningProgram, Sandbox } from "../runtimes/runtime.js";
+import { exec } from "./command.js";
+import type { SettledOptions } from "./options.js";
+import type { ReadyRun } from "./preflight.js";
+import type { SandboxHost } from "./sandbox-host.js";
+
+/** The sandbox's gateway numbers its decisions from 1. The loop's start here, so that both fit in one log. */
+const FIRST_DECISION_ID = 1e12;
+const MAX_SUBJECT_LENGTH = 16_384;
+
+export class BuiltinRun {
+  /** For the first event. */
+  readonly offer: Pick<StartEvent, "tools" | "withheld">;
+  readonly #host: SandboxHost;
+  readonly #run: ReadyRun & { agent: AgentPlan };
+  readonly #loop: LoopPlan;
+  readonly #options: SettledOptions;
+  readonly #model: Model;
+  readonly #shell: OpenShell;
+  readonly #tools: Tool[];
+  readonly #ended = new AbortController();
+  #calls = 0;
+
+  constructor(host: SandboxHost, run: ReadyRun & { agent: AgentPlan }, loop: LoopPlan, options: SettledOptions) {
+    [this.#host, this.#run, this.#loop, this.#options] = [host, run, loop, options];
+    const gateway = this.#openGateway(run.modelGateway as GatewayConfig);
+    gateway.catch(() => {});
+    this.#model = connectModel({ ...loop.model, fetch: async (...request) => (await gateway)(...request) });
+    host.onClose(() => this.#ended.abort("SIGKILL"));
+
+    const { main, mounts, files } = run.plan;
+    const commands: Commands = {
+      exec: (...command) => exec({ host, ended: new AbortController().signal, base: main }, ...command),
+    };
+    const paths = [
+      ...mounts.flatMap((mount) => (mount.kind === "bind" ? mount.target : [])),
+      ...files.map(({ path }) => path),
+    ];
+    this.#shell = new OpenShell(commands);
+    const tools = sandboxTools(commands, loop.tools, { workdir: main.cwd, paths, forFiles: this.#shell });
+    this.#tools = tools.map((tool) => ({ ...tool, withheld: this.#whyWithheld(tool) }));
+    this.offer = {
+      tools: this.#tools.flatMap(({ name, withheld }) => (withheld ? [] : name)),
+      withheld: this.#tools.flatMap(({ name, withheld }) => (withheld ? { name, reason: withheld } : [])),
+    };
+    for (const { name, reason } of this.offer.withheld ?? [])
+      options.onNotice(`The tool ${name} is withheld: ${reason}.`);
+  }
+
+  /** Starts the sandbox's shell, and the loop, which ends it. */
+  async start(sandbox: Sandbox, io: ProgramIo): Promise<RunningProgram> {
+    const [{ stdin, stdout }, ended] = [this.#shell, this.#ended];
+    const shell = await sandbox.start("main", { stdin, stdout, stderr: new PassThrough().resume() });
+    const lost = shell.exited.then((exitCode) => {
+      if (ended.signal.aborted) return 0;
+      const fix = exitCode === 127 ? "builtin needs an image with sh." : undefined;
+      throw new HarnessError("sandbox-failed", `The sandbox stopped under the agent, with exit code ${exitCode}.`, {
+        fix,
+      });
+    });
+    const work = async (): Promise<number> => {
+      const exitCode = await this.#work(io);
+      return ended.signal.aborted ? exitCodeAfter(ended.signal.reason) : exitCode;
+    };
+    const exited = Promise.race([work(), lost]).finally(() => {
+      ended.abort("SIGKILL");
+      return shell.signal("SIGKILL").then(() => shell.exited);
+    });
+    return { exited, signal: async (name) => void (/^SIG(INT|TERM|HUP|QUIT|KILL)$/.test(name) && ended.abort(name)) };
+  }
+
+  #whyWithheld({ level }: Tool): string | undefined {
+    const { plan, agent } = this.#run;
+    const { askAbove, acp } = this.#loop;
+    const mount = mountHolding(plan.main.cwd, plan.mounts);
+    if (level === "write" && mount?.kind === "bind" && mount.readOnly) return "the working folder is read-only";
+    const canAsk = acp || agent.program.terminal || this.#options.approve !== undefined;
+    return isAbove(level, askAbove) && !canAsk
+      ? `it is above --ask-above ${askAbove}, and there is nobody to ask`
+      : undefined;
+  }
+
+  /** A gateway of the loop's own, which the sandbox cannot reach. It writes to the run's log, and takes its `!` entries. */
+  async #openGateway(config: GatewayConfig): Promise<typeof fetch> {
+    const { log, supervisor } = this.#host;
+    const marked = (entry: GatewayEntry): GatewayEntry => ({
+      ...entry,
+      ...("id" in entry && { id: FIRST_DECISION_ID + entry.id }),
+      ...(entry.type === "decision" && { by: "builtin" as const }),
+    });
+    const record = (entries: GatewayEntry[]): Promise<void> => log.append(entries.map(marked));
+    const opening = import("../../gateway/index.js").then(({ startClient }) =>
+      startClient(config, { ...supervisor, record }),
+    );
+    this.#host.onClose(async () => (await opening).stop());
+    log.onRecord((change) => {
+      if (change.type !== "policy" || !change.rule.startsWith("!")) return;
+      void opening.then((client) => client.changeRules({ add: [], remove: [], [change.action]: [change.rule] }));
+    });
+    return (await opening).fetch;
+  }
+
+  async #work(io: ProgramIo): Promise<number> {
+    const { conversation: kept, oneShot, program } = this.#run.agent;
+    const { askAbove, maxTurns, acp, model } = this.#loop;
+    const { onNotice: notify } = this.#options;
+    const { signal } = this.#ended;
+    const system = await this.#systemPrompt();
+    const settings = { model: this.#model, tools: this.#tools, system, askAbove, maxTurns, signal };
+    const open = (folder?: string): Conversation =>
+      new Conversation(
+        { ...settings, approve: acp ? undefined : this.#options.approve, onEvent: this.#recorder() },
+        folder,
+      );
+    if (oneShot) return this.#answer(open(kept?.folder), io);
+    if (acp) {
+      const byId = (id: string, isNew: boolean): Conversation | undefined => {
+        const folder = kept && CONVERSATION_ID.test(id) ? join(dirname(kept.folder), id) : undefined;
+        return isNew || (folder && existsSync(folder)) ? open(folder) : undefined;
+      };
+      await (await import("../builtin/acp.js")).serveAcp(io, {
+        firstId: kept?.id ?? randomUUID(),
+        open: byId,
+        notify,
+        ended: signal,
+      });
+      return 0;
+    }
+    const conversation = open(kept?.folder);
+    notify(
+      `${model.name}, with the tools ${this.offer.tools?.join(", ")}. Ctrl-C cancels an answer, and Ctrl-D ends the chat.`,
+    );
+    await (await import("../builtin/chat.js")).chat(conversation, io, program.terminal, signal);
+    if (kept && conversation.messages.length > 0) notify(`To continue: harness -a builtin --resume ${kept.id}`);
+    return 0;
+  }
+
+  /** Like any one-shot agent, it reads its prompt from stdin and writes its events to stdout. */
+  async #answer(conversation: Conversation, { stdin, stdout }: ProgramIo): Promise<number> {
+    const emit = (event: object): unknown => stdout.writable && stdout.write(`${JSON.stringify(event)}\n`);
+    const onEvent = (event: LoopEvent): unknown =>
+      event.type === "notice" ? this.#options.onNotice(event.message) : event.type !== "text-delta" && emit(event);
+    const { ending, error } = await conversation.send({
+      prompt: await readPrompt(stdin as Readable, this.#ended.signal),
+      onEvent,
+    });
+    emit({ type: "outcome", error });
+    return ending === "limit" ? EXIT_LIMIT : 0;
+  }
+
+  /** A conversation's calls run one at a time, so each later event belongs to its last call. */
+  #recorder(): (event: LoopEvent) => Promise<void> {
+    const { log } = this.#host;
+    let call = 0;
+    return async (event) => {
+      if (event.type === "tool-call") {
+        call = ++this.#calls;
+        const subject = subjectOf(event.input).slice(0, MAX_SUBJECT_LENGTH);
+        await log.append([{ type: "tool-call", call, name: event.name.slice(0, 64), subject }]);
+      }
+      if (event.type === "approval")
+        await log.append([{ type: "approval", call, approved: event.approved, why: event.reason }]);
+      if (event.type === "tool-result") await log.append([{ type: "tool-end", call, isError: event.isError }]);
+    };
+  }
+
+  async #systemPrompt(): Promise<string> {
+    const { plan, agent } = this.#run;
+    const { network, main } = plan;
+    const hosts =
+      network.kind === "gateway" && network.gateway.policy.mode === "enforce" && network.gateway.policy.rules;
+    const mounted = agent.mounts.map(({ target }) => target);
+    const read = this.#tools.find(({ name }) => name === "read") as Tool;
+    const standing = [...mounted.filter((path) => path.endsWith(".md")), posix.join(main.cwd, "AGENTS.md")].map(
+      (path) =>
+        read.run({ path }, this.#ended.signal).then(
+          (text) => `Instructions from ${path}:\n${text}`,
+          () => "",
+        ),
+    );
+    const has = (name: string): boolean => this.offer.tools?.includes(name) === true;
+    return [
+      `You are a coding agent in a sandbox. The working folder is ${main.cwd}. Do what the user asks with your tools, then answer briefly.`,
+      !has("write") && !has("run") && "You can only read. If a change is needed, describe it.",
+      has("run") &&
+        hosts &&
+        `Commands can reach ${hosts.length > 0 ? `only these hosts: ${hosts.slice(0, 50).join(", ")}` : "no network"}.`,
+      ...mounted
+        .filter((path) => path.endsWith("/skills"))
+        .map((path) => `Each folder in ${path} is a skill. Read its SKILL.md if it fits the task.`),
+      this.#loop.instructions,
+      ...(await Promise.all(standing)),
+    ]
+      .filter(Boolean)
+      .join("\n\n");
+  }
+}
+
+async function readPrompt(stdin: Readable, signal: AbortSignal): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  signal.addEventListener("abort", () => stdin.push(null));
+  for await (const chunk of signal.aborted ? [] : stdin) {
+    size += chunk.length;
+    if (size > MAX_PROMPT_BYTES)
+      throw invalidInput("The prompt is larger than 16 MB.", "Put the text in the workspace, and refer to it.");
+    chunks.push(chunk);
+  }
+  return decodeText(Buffer.concat(chunks));
+}
