@@ -13,12 +13,13 @@ import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
-import { startup } from "./sections/startup.js";
+import { defaults, startup } from "./sections/startup.js";
 
 const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   gateway: gatewayAlone,
   relay: withRuns,
   startup,
+  defaults,
   detached,
   builtin,
   memory,

@@ -6,8 +6,10 @@ import { LAB_IMAGE } from "../../test/support/lab.js";
 import { Machine } from "../../test/support/machine.js";
 import type { RuntimeName } from "../../test/support/needs.js";
 import { outputOf } from "../../test/support/process.js";
-import { type Comparison, compare, type Effort } from "../compare.js";
+import { writeFiles } from "../../test/support/scratch.js";
+import { type Comparison, compare, type Effort, interleave, median, verdict, whole } from "../compare.js";
 import { sandboxRuntime } from "../sandbox-runtime.js";
+import { printTable } from "../table.js";
 
 const HOST = "allowed.test";
 
@@ -56,6 +58,39 @@ function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMos
     comparison.ratios.push({ of: "harness run", to: "baseline", atMost: 1 });
   }
   return comparison;
+}
+
+/** The same run three times. The difference is what it costs to find, check and read the files. */
+export async function defaults({ rounds }: Effort): Promise<void> {
+  const [flagged, project, both] = [newMachine("bubblewrap"), newMachine("bubblewrap"), newMachine("bubblewrap")];
+  const file = `apiVersion: harness/v1\nkind: Harness\nmetadata: {name: app}\nspec:\n  egress: {allow: ["@list.txt"]}\n`;
+  for (const machine of [flagged, project, both]) machine.write({ "list.txt": HOST });
+  for (const machine of [project, both]) {
+    machine.write({ "harness.yaml": file });
+    await outputOf([...machine.cli, "trust", "--yes"], machine.spawnOptions());
+  }
+  writeFiles(both.home, { ".config/harness/config.yaml": "spec:\n  timeout: 8h\n" });
+  const time = (machine: Machine, ...flags: string[]) =>
+    timing(() => outputOf([...machine.cli, "run", ...flags, "--", "true"], machine.spawnOptions()));
+  const contenders = {
+    flags: time(flagged, "--egress", "@list.txt"),
+    "harness.yaml": time(project),
+    "and config.yaml": time(both),
+  };
+  const samples = await interleave(contenders, rounds * 4);
+  const rows = [...samples].map(([name, values]) => {
+    const added = median(values.map((value, round) => value - (samples.get("flags")?.[round] ?? 0)));
+    return [
+      name,
+      whole(median(values)),
+      ...(name === "flags" ? [] : [added.toFixed(1), verdict(added, { atMost: 15 })]),
+    ];
+  });
+  printTable(
+    "A locked run on bubblewrap, by where its settings come from (ms)",
+    ["", "Median", "Added", "Target"],
+    rows,
+  );
 }
 
 async function compareExec(rounds: number): Promise<void> {

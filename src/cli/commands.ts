@@ -116,7 +116,7 @@ export const COMMANDS: readonly CommandEntry[] = [
   {
     name: "init",
     group: "Workflow files:",
-    summary: "write a first harness.yaml",
+    summary: "propose a safe harness.yaml for this project",
     load: () => import("./commands/init.js"),
   },
   {
@@ -172,6 +172,12 @@ export const COMMANDS: readonly CommandEntry[] = [
     group: "This machine:",
     summary: "sign claude or codex in to your subscription",
     load: () => import("./commands/login.js"),
+  },
+  {
+    name: "completion",
+    group: "This machine:",
+    summary: "print the script that completes words in bash, zsh or fish",
+    load: () => import("./commands/completion.js"),
   },
   {
     name: "prune",

@@ -3,7 +3,19 @@ import { AGENTS, DEFAULT_AGENT } from "../agents/catalog.js";
 import { listPresets } from "../egress/presets.js";
 import { PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
+import { printable } from "../host/quoting.js";
 import { type Choices, defaultPromptFor, providersFor } from "../workflow/starter-file.js";
+import { print } from "./output.js";
+
+/** Shows the file that is proposed, and resolves to whether the user takes it. */
+export function offer(file: string, willTrust: boolean): Promise<boolean> {
+  print(file.split("\n").map(printable).join("\n"));
+  const options = [
+    { value: true, label: willTrust ? "Write it, and trust it" : "Write it" },
+    { value: false, label: "Let me choose" },
+  ];
+  return answer(select({ message: "Use this set-up?", options }));
+}
 
 /** Asks for what no flag gave. */
 export async function askChoices(given: Partial<Choices>, defaultName: string): Promise<Choices> {

@@ -8,6 +8,7 @@ import { reportError } from "./output.js";
 import { parserFor } from "./program.js";
 
 async function main(given: string[]): Promise<void> {
+  if (given[0] === "__complete") return (await import("./complete.js")).complete(given.slice(1));
   const args = given[0] === "help" ? [...given.slice(1), "--help"] : given;
   const { program, command } = await parserFor(args);
   await program.parseAsync(prepareArguments(args, command), { from: "user" });

@@ -1,7 +1,7 @@
 /** The file that `harness init` writes. It can be planned on a machine that has no key yet. */
 import { stringify } from "yaml";
 import { findAgent } from "../agents/catalog.js";
-import { PROVIDERS, type Provider } from "../egress/providers.js";
+import { PROVIDERS } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
 
 export interface Choices {
@@ -11,7 +11,17 @@ export interface Choices {
   provider: string;
   /** Allowlist entries besides the model's hosts. */
   egress: string[];
-  prompt: string;
+  prompt?: string;
+  /** The file is for every run in its folder, not for one job, so it sets no time limit. */
+  asDefaults?: boolean;
+  cooldown?: string;
+  git?: string;
+  forward?: number[];
+  envFile?: string;
+  /** Variables to take from the user's environment and keep outside. The default is the provider's key. */
+  keys?: string[];
+  /** Variables to pass in as they are. */
+  variables?: string[];
 }
 
 /** An agent without a model runs its prompt as a command. */
@@ -35,7 +45,8 @@ export function nameAfter(folder: string): string {
   return name.length >= 2 ? name : "agent";
 }
 
-export function starterFile({ name, agent, provider: providerName, egress, prompt }: Choices): string {
+export function starterFile(choices: Choices): string {
+  const { name, agent, provider: providerName, egress, prompt, asDefaults } = choices;
   const known = providersFor(agent);
   if (!known.includes(providerName)) {
     throw invalidInput(`${agent} cannot use the provider "${providerName}".`, `Choose from: ${known.join(", ")}.`);
@@ -48,31 +59,58 @@ export function starterFile({ name, agent, provider: providerName, egress, promp
     );
   }
   const entries = [...new Set([...(provider ? ["auto"] : []), ...egress])];
-  return `# Check this file with \`harness plan -f FILE\`, and run it with \`harness apply -f FILE\`.
-apiVersion: harness/v1
-kind: Harness
-metadata:
-  name: ${scalar(name)}
-spec:
-  agent:
-    type: ${agent}
-    prompt: ${scalar(prompt)}
-  # The agent works on a copy of this folder. Read its changes with \`harness diff\`, and take them with \`harness accept\`.
-  sandbox:
-    draft: true
-  # The sandbox reaches ${provider ? "these hosts (auto is the model's)" : "your local model and these hosts"}, and nothing else. See \`harness presets\`.
-  egress:
-    allow:${entries.map((entry) => `\n      - ${scalar(entry)}`).join("") || " []"}
-${provider ? keySection(provider) : ""}  timeout: 30m
-`;
+  const lines = [
+    asDefaults
+      ? "# `harness` and `harness run` use these settings here, once you trust them: `harness trust`. See `harness plan`."
+      : "# Check this file with `harness plan -f FILE`, and run it with `harness apply -f FILE`.",
+    "apiVersion: harness/v1",
+    "kind: Harness",
+    "metadata:",
+    `  name: ${scalar(name)}`,
+    "spec:",
+    "  agent:",
+    `    type: ${agent}`,
+    prompt !== undefined && `    prompt: ${scalar(prompt)}`,
+    ...sandboxSection(choices),
+    `  # The sandbox reaches ${provider ? "these hosts (auto is the model's)" : "your local model and these hosts"}, and nothing else. See \`harness presets\`.`,
+    ...egressSection(entries, choices),
+    ...keySection({ ...choices, keys: choices.keys ?? provider?.keys.slice(0, 1) }),
+    !asDefaults && "  timeout: 30m",
+  ];
+  return `${lines.filter(Boolean).join("\n")}\n`;
 }
 
-function keySection({ keys: [key] }: Provider): string {
-  return `  # The key is taken from your environment and stays outside: the sandbox gets a placeholder.
-  env:
-    ${key}: \${${key}:-}
-  hideKeys: true
-`;
+type Lines = (string | false | undefined)[];
+
+function sandboxSection({ forward = [] }: Choices): Lines {
+  return [
+    "  # The agent works on a copy of this folder. Read its changes with `harness diff`, and take them with `harness accept`.",
+    "  sandbox:",
+    "    draft: true",
+    forward.length > 0 &&
+      `    # These ports of your machine are the sandbox's own localhost.\n    forward: [${forward.join(", ")}]`,
+  ];
+}
+
+function egressSection(entries: string[], { cooldown, git }: Choices): Lines {
+  const access = git?.endsWith("**") ? "fetch this repository, and push to these branches" : "fetch this repository";
+  return [
+    "  egress:",
+    `    allow:${entries.map((entry) => `\n      - ${scalar(entry)}`).join("") || " []"}`,
+    cooldown && `    # No package younger than this can be installed.\n    cooldown: ${cooldown}`,
+    git && `    # On its host, the sandbox can only ${access}.\n    git:\n      - ${scalar(git)}`,
+  ];
+}
+
+function keySection({ keys = [], variables = [], envFile }: Choices): Lines {
+  const names = [...keys, ...variables];
+  return [
+    envFile && `  # The sandbox gets this file's variables, with a placeholder for each key.\n  envFiles: [${envFile}]`,
+    keys.length > 0 && "  # The key is taken from your environment and stays outside: the sandbox gets a placeholder.",
+    names.length > 0 && "  env:",
+    ...names.map((name) => `    ${name}: \${${name}:-}`),
+    (keys.length > 0 || !!envFile) && "  hideKeys: true",
+  ];
 }
 
 /** One line that reads back as exactly `text`. */

@@ -1,6 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { findProject } from "../../src/workflow/trust/store.js";
 import { Machine } from "../support/machine.js";
 import { describeUnless, lacksProgram } from "../support/needs.js";
 import { openTerminal } from "../support/terminal.js";
@@ -31,6 +32,18 @@ describe("harness init", () => {
     expect(load(machine.read("harness.yaml")).spec.agent.prompt).toBe("ls");
   });
 
+  it("reads no project and trusts nothing for a script, unless that says --yes", async () => {
+    const machine = new Machine({ files: { "package.json": "{}" } });
+    const state = async () => [
+      load(machine.read("harness.yaml")).spec.egress,
+      findProject(machine.workspace, machine.env).untrusted,
+    ];
+    await machine.harness(INIT);
+    expect(await state()).toEqual([[], join(machine.workspace, "harness.yaml")]);
+    await machine.harness(["init", "--yes", "--force"]);
+    expect(await state()).toEqual([["preset:npm"], undefined]);
+  });
+
   it("replaces a file only with --force, and never through a link", async () => {
     const machine = new Machine({ files: { mine: "mine" } });
     symlinkSync("mine", join(machine.workspace, "harness.yaml"));
@@ -52,6 +65,15 @@ describe("harness init", () => {
 });
 
 describeUnless(lacksProgram("tmux"), "harness init on a terminal", () => {
+  it("shows what it proposes, and trusts it after one key", async () => {
+    const machine = new Machine({ files: { "uv.lock": "" }, env: { OPENAI_API_KEY: "k" } });
+    await using terminal = await openTerminal(machine, [...machine.cli, "init"]);
+    await expect.poll(terminal.screen).toMatch(/type: codex[\s\S]*preset:pypi[\s\S]*Use this set-up/);
+    await terminal.press("Enter");
+    await expect.poll(terminal.screen).toContain("exited 0");
+    expect(findProject(machine.workspace, machine.env).trusted).toBeDefined();
+  });
+
   it("asks for what no flag gave", async () => {
     const machine = new Machine();
     await using terminal = await openTerminal(machine, [...machine.cli, "init", "-p", "go"]);

@@ -1,23 +1,29 @@
 import { lstatSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Command, OptionValues } from "commander";
 import { findAgent } from "../../agents/catalog.js";
 import { splitEntries } from "../../egress/entries.js";
 import { readEgress } from "../../egress/list.js";
 import { causeOf, invalidInput } from "../../errors.js";
+import { realPath } from "../../host/paths.js";
+import { propose } from "../../workflow/proposal.js";
 import { type Choices, defaultPromptFor, nameAfter, providersFor, starterFile } from "../../workflow/starter-file.js";
+import { reviewFile } from "../../workflow/trust/review.js";
+import { PROJECT_FILE, saveTrust } from "../../workflow/trust/store.js";
 import { collect } from "../arguments.js";
 import { notify } from "../output.js";
 
 export const EXAMPLES = [
   "harness init",
+  "harness init --yes -a codex",
   'harness init --non-interactive -a claude --egress preset:npm -p "fix the tests"',
 ];
 
 export function configure(command: Command): void {
   command
     .argument("[file]", "the file to write", "harness.yaml")
-    .option("--non-interactive", "ask nothing: take the flags, and defaults for the rest")
+    .option("--yes", "ask nothing: write and trust what it proposes for this project")
+    .option("--non-interactive", "ask nothing, and do not read the project: write one job from the flags")
     .option("--name <name>", "the run's name (default: the folder's)")
     .option("-a, --agent <name>", "the agent (default: pi)")
     .option("--provider <name>", "whose model it uses, such as anthropic, or local")
@@ -29,9 +35,12 @@ export function configure(command: Command): void {
       if (!flags.force && lstatSync(path, { throwIfNoEntry: false })) {
         throw invalidInput(`${file} exists already.`, "Name another file, or pass --force to replace it.");
       }
-      const choices = await choose(await choicesOf(flags, dirname(path)), nameAfter(basename(dirname(path))), flags);
-      write(path, starterFile(choices), flags.force);
-      notify(`Wrote ${file}. See what it does with: harness plan -f ${file}`);
+      const choices = await choose(await choicesOf(flags, dirname(path)), path, flags);
+      const text = starterFile(choices);
+      write(path, text, flags.force);
+      if (!choices.asDefaults) return notify(`Wrote ${file}. See what it does with: harness plan -f ${file}`);
+      await trust(join(realPath(dirname(path)), PROJECT_FILE), text);
+      notify(`Wrote and trusted ${file}. Start the agent with: harness`);
     });
 }
 
@@ -51,19 +60,36 @@ async function choicesOf(
   };
 }
 
-async function choose(
-  given: Partial<Choices>,
-  defaultName: string,
-  { nonInteractive }: OptionValues,
-): Promise<Choices> {
-  if (nonInteractive) {
+async function choose(given: Partial<Choices>, path: string, { yes, nonInteractive }: OptionValues): Promise<Choices> {
+  const defaultName = nameAfter(basename(dirname(path)));
+  if (nonInteractive && !yes) {
     const { name = defaultName, agent = findAgent().name, egress = [], prompt = defaultPromptFor(agent) } = given;
     return { name, agent, egress, prompt, provider: given.provider ?? providersFor(agent)[0] ?? "local" };
   }
-  if (!process.stdin.isTTY || !process.stdout.isTTY) {
-    throw invalidInput("There is no terminal to ask questions on.", "Add --non-interactive.");
+  if (!yes && (!process.stdin.isTTY || !process.stdout.isTTY)) {
+    throw invalidInput(
+      "There is no terminal to ask questions on.",
+      "Add --non-interactive, or --yes for what it proposes.",
+    );
   }
-  return (await import("../init-questions.js")).askChoices(given, defaultName);
+  // Runs look for no other name, so any other file is one job.
+  const asDefaults = basename(path) === PROJECT_FILE;
+  const { choices, isInformed } = await propose(dirname(path), process.env, given);
+  const proposal = asDefaults
+    ? choices
+    : { ...choices, asDefaults, prompt: choices.prompt ?? defaultPromptFor(choices.agent) };
+  if (yes) return proposal;
+  const { askChoices, offer } = await import("../init-questions.js");
+  if (isInformed && (await offer(starterFile(proposal), asDefaults))) return proposal;
+  return { ...(await askChoices(given, defaultName)), asDefaults };
+}
+
+async function trust(file: string, written: string): Promise<void> {
+  const { covered } = await reviewFile(file, process.env);
+  if (covered.contents[file] !== written) {
+    throw invalidInput(`${file} was changed just after it was written.`, "Read it with `harness trust`.");
+  }
+  saveTrust(file, covered, process.env);
 }
 
 function write(path: string, text: string, replace: boolean): void {

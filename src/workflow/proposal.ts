@@ -1,0 +1,113 @@
+/** Reads a project, and proposes the tightest set-up in which an agent can still work on it. It changes nothing. */
+import { basename, join } from "node:path";
+import { findAgent } from "../agents/catalog.js";
+import { readGitRules } from "../egress/git.js";
+import { credentialsOf, PROVIDERS, providersWithCredentials } from "../egress/providers.js";
+import { readEnvFiles } from "../host/env-file.js";
+import type { Environment } from "../host/environment.js";
+import { entriesIn, entryAt } from "../host/paths.js";
+import { askGit } from "../workspace/ask-git.js";
+import { type Choices, nameAfter, providersFor } from "./starter-file.js";
+
+/** The files that show which registries a project uses. */
+const REGISTRIES: Record<string, RegExp> = {
+  npm: /^(package(-lock)?\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml|bun\.lockb?)$/,
+  pypi: /^(pyproject\.toml|(uv|poetry|pdm)\.lock|Pipfile(\.lock)?|requirements.*\.txt|setup\.py)$/,
+  crates: /^Cargo\.(toml|lock)$/,
+  go: /^go\.(mod|sum)$/,
+  maven: /^(pom\.xml|build\.gradle(\.kts)?|gradle\.lockfile)$/,
+  rubygems: /^Gemfile(\.lock)?$/,
+};
+const WITH_COOLDOWN = ["npm", "pypi", "crates"];
+const NOT_THE_PROJECTS = /^(\..*|node_modules|vendor|venv|target|dist|build|examples?|fixtures)$/;
+const OWN_AGENTS: Record<string, string> = { anthropic: "claude", openai: "codex" };
+/** The URL schemes of databases and queues, with their usual ports. */
+const SERVICES: Record<string, number> = {
+  postgres: 5432,
+  postgresql: 5432,
+  mysql: 3306,
+  redis: 6379,
+  mongodb: 27017,
+  amqp: 5672,
+};
+const SERVICE_VARIABLES = ["DATABASE_URL", "TEST_DATABASE_URL", "REDIS_URL", "MONGODB_URI"];
+
+/** `isInformed` is false if the folder and the environment gave nothing to go by. What is `given` wins. */
+export async function propose(
+  folder: string,
+  env: Environment,
+  given: Partial<Choices>,
+): Promise<{ choices: Choices; isInformed: boolean }> {
+  const dotEnv = readDotEnv(join(folder, ".env"));
+  const withKeys = [env, dotEnv].flatMap(providersWithCredentials).map(({ name }) => name);
+  const agent = given.agent ?? OWN_AGENTS[given.provider ?? withKeys[0] ?? ""] ?? findAgent().name;
+  const usable = providersFor(agent);
+  const provider = given.provider ?? withKeys.find((name) => usable.includes(name)) ?? usable[0] ?? "local";
+  const credentials = PROVIDERS.filter(({ name }) => name === provider).flatMap(credentialsOf);
+  const registries = registriesOf(folder);
+  const egress = given.egress ?? registries.map((name) => `preset:${name}`);
+  // `none` starts no gateway, and all the rest needs one.
+  const hasGateway = !egress.some((entry) => entry.toLowerCase() === "none");
+  const repository = hasGateway ? await repositoryOf(folder, env) : undefined;
+  const token = repository?.startsWith("github.com/") && ["GH_TOKEN", "GITHUB_TOKEN"].find((name) => env[name]);
+  const services = SERVICE_VARIABLES.filter((name) => localPortIn(env[name]));
+  const ports = [...services.map((name) => env[name]), ...Object.values(dotEnv)].flatMap(
+    (url) => localPortIn(url) ?? [],
+  );
+  const choices: Choices = {
+    name: given.name ?? nameAfter(basename(folder)),
+    ...{ agent, provider, egress, prompt: given.prompt, asDefaults: true },
+    cooldown: WITH_COOLDOWN.some((name) => egress.includes(`preset:${name}`)) && hasGateway ? "7d" : undefined,
+    git: repository && (token ? `${repository}:agent/**` : repository),
+    forward: hasGateway ? [...new Set(ports)] : [],
+    // Left in the folder, the file would show its keys to the sandbox.
+    envFile: hasGateway && providersWithCredentials(dotEnv).length > 0 ? ".env" : undefined,
+    keys: [
+      credentials.find((name) => env[name]) ?? credentials.slice(0, credentials.some((name) => dotEnv[name]) ? 0 : 1),
+      token || [],
+    ].flat(),
+    variables: hasGateway ? services : [],
+  };
+  return { choices, isInformed: [withKeys, registries, ports, repository ?? []].flat().length > 0 };
+}
+
+/** Looks one folder down too, for a project in several parts. */
+function registriesOf(folder: string): string[] {
+  const top = entriesIn(folder);
+  const parts = top.filter((entry) => entry.isDirectory() && !NOT_THE_PROJECTS.test(entry.name));
+  const names = [...top, ...parts.flatMap(({ name }) => entriesIn(join(folder, name)))].map(({ name }) => name);
+  return Object.entries(REGISTRIES).flatMap(([preset, file]) => (names.some((name) => file.test(name)) ? preset : []));
+}
+
+/** `origin` as HOST/OWNER/REPO, without a login. A folder, or an alias from ssh's settings, is none. */
+async function repositoryOf(workspace: string, env: Environment): Promise<string | undefined> {
+  const [remote = ""] =
+    (await askGit({ workspace, env }, ["config", "-z", "--get", "remote.origin.url"], workspace)) ?? [];
+  const asUrl = remote.includes("://") ? remote : `ssh://${remote.replace(/:\/?/, "/")}`;
+  try {
+    const { protocol, host, hostname, pathname } = new URL(asUrl);
+    if (!/^(https|ssh):$/.test(protocol) || !/\w\.\w/.test(hostname)) return undefined;
+    const repository = (protocol === "https:" ? host : hostname) + pathname.replace(/(\.git)?\/*$/, "");
+    // A colon in the path would name branches to push to.
+    return pathname.includes(":") ? undefined : readGitRules([repository], { rules: [], localOnly: false })?.rules[0];
+  } catch {
+    return undefined;
+  }
+}
+
+/** Empty for a file that is unreadable, or that copies a variable of the user's: it may have come with a clone. */
+function readDotEnv(path: string): Environment {
+  if (!entryAt(path)?.isFile()) return {};
+  try {
+    const variables = readEnvFiles([path], new Proxy({}, { get: () => "\0" }));
+    return Object.values(variables).includes("\0") ? {} : variables;
+  } catch {
+    return {};
+  }
+}
+
+function localPortIn(url = ""): number | undefined {
+  const [, scheme = "", port] =
+    /^(\w+)(?:\+\w+)?:\/\/(?:[^/]*@)?(?:localhost|127\.0\.0\.1)(?::(\d{1,5}))?(?:[/?]|$)/.exec(url) ?? [];
+  return Object.hasOwn(SERVICES, scheme) ? Number(port ?? SERVICES[scheme]) : undefined;
+}
