@@ -1,10 +1,11 @@
 /** Reads a project, and proposes the tightest set-up in which an agent can still work on it. It changes nothing. */
 import { basename, join } from "node:path";
-import { findAgent } from "../agents/catalog.js";
+import { AGENTS, findAgent } from "../agents/catalog.js";
+import { isSignedIn, loginOf } from "../agents/login.js";
 import { readGitRules } from "../egress/git.js";
 import { credentialsOf, PROVIDERS, providersWithCredentials } from "../egress/providers.js";
 import { readEnvFiles } from "../host/env-file.js";
-import type { Environment } from "../host/environment.js";
+import { type Environment, foldersOf } from "../host/environment.js";
 import { entriesIn, entryAt } from "../host/paths.js";
 import { askGit } from "../workspace/ask-git.js";
 import { type Choices, nameAfter, providersFor } from "./starter-file.js";
@@ -39,36 +40,49 @@ export async function propose(
   given: Partial<Choices>,
 ): Promise<{ choices: Choices; isInformed: boolean }> {
   const dotEnv = readDotEnv(join(folder, ".env"));
-  const withKeys = [env, dotEnv].flatMap(providersWithCredentials).map(({ name }) => name);
-  const agent = given.agent ?? OWN_AGENTS[given.provider ?? withKeys[0] ?? ""] ?? findAgent().name;
-  const usable = providersFor(agent);
-  const provider = given.provider ?? withKeys.find((name) => usable.includes(name)) ?? usable[0] ?? "local";
-  const credentials = PROVIDERS.filter(({ name }) => name === provider).flatMap(credentialsOf);
+  const model = modelOf(env, dotEnv, given);
+  const { agent, provider } = model;
   const registries = registriesOf(folder);
   const egress = given.egress ?? registries.map((name) => `preset:${name}`);
+  const name = given.name ?? nameAfter(basename(folder));
+  const basics: Choices = { name, agent, provider, egress, prompt: given.prompt, asDefaults: true };
   // `none` starts no gateway, and all the rest needs one.
-  const hasGateway = !egress.some((entry) => entry.toLowerCase() === "none");
-  const repository = hasGateway ? await repositoryOf(folder, env) : undefined;
-  const token = repository?.startsWith("github.com/") && ["GH_TOKEN", "GITHUB_TOKEN"].find((name) => env[name]);
-  const services = SERVICE_VARIABLES.filter((name) => localPortIn(env[name]));
-  const ports = [...services.map((name) => env[name]), ...Object.values(dotEnv)].flatMap(
+  if (egress.some((entry) => entry.toLowerCase() === "none")) return { choices: basics, isInformed: true };
+  const repository = await repositoryOf(folder, env);
+  const token = repository?.startsWith("github.com/") && ["GH_TOKEN", "GITHUB_TOKEN"].find((key) => env[key]);
+  const variables = SERVICE_VARIABLES.filter((key) => localPortIn(env[key]));
+  const ports = [...variables.map((key) => env[key]), ...Object.values(dotEnv)].flatMap(
     (url) => localPortIn(url) ?? [],
   );
   const choices: Choices = {
-    name: given.name ?? nameAfter(basename(folder)),
-    ...{ agent, provider, egress, prompt: given.prompt, asDefaults: true },
-    cooldown: WITH_COOLDOWN.some((name) => egress.includes(`preset:${name}`)) && hasGateway ? "7d" : undefined,
-    git: repository && (token ? `${repository}:agent/**` : repository),
-    forward: hasGateway ? [...new Set(ports)] : [],
+    ...basics,
+    cooldown: WITH_COOLDOWN.some((preset) => egress.includes(`preset:${preset}`)) ? "7d" : undefined,
+    git: token ? `${repository}:agent/**` : repository,
+    forward: [...new Set(ports)],
     // Left in the folder, the file would show its keys to the sandbox.
-    envFile: hasGateway && providersWithCredentials(dotEnv).length > 0 ? ".env" : undefined,
-    keys: [
-      credentials.find((name) => env[name]) ?? credentials.slice(0, credentials.some((name) => dotEnv[name]) ? 0 : 1),
-      token || [],
-    ].flat(),
-    variables: hasGateway ? services : [],
+    envFile: providersWithCredentials(dotEnv).length > 0 ? ".env" : undefined,
+    keys: token ? [...model.keys, token] : model.keys,
+    variables,
   };
-  return { choices, isInformed: [withKeys, registries, ports, repository ?? []].flat().length > 0 };
+  return { choices, isInformed: model.isFound || registries.length + ports.length > 0 || repository !== undefined };
+}
+
+/** `keys` holds the variable to take from the user's environment, unless the key is only in `.env`. */
+function modelOf(
+  env: Environment,
+  dotEnv: Environment,
+  given: Partial<Choices>,
+): { agent: string; provider: string; keys: string[]; isFound: boolean } {
+  const withKeys = [env, dotEnv].flatMap(providersWithCredentials).map(({ name }) => name);
+  const signedIn = AGENTS.find(({ name, login }) => login && isSignedIn(loginOf(name, login, foldersOf(env))))?.name;
+  const preferred = given.provider ?? withKeys[0];
+  const agent = given.agent ?? (preferred ? OWN_AGENTS[preferred] : signedIn) ?? findAgent().name;
+  const usable = providersFor(agent);
+  const provider = given.provider ?? withKeys.find((name) => usable.includes(name)) ?? usable[0] ?? "local";
+  const credentials = PROVIDERS.filter(({ name }) => name === provider).flatMap(credentialsOf);
+  const key =
+    credentials.find((name) => env[name]) ?? (credentials.some((name) => dotEnv[name]) ? [] : credentials.slice(0, 1));
+  return { agent, provider, keys: [key].flat(), isFound: withKeys.length > 0 || signedIn !== undefined };
 }
 
 /** Looks one folder down too, for a project in several parts. */

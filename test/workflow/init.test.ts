@@ -22,7 +22,7 @@ describe("harness init", () => {
       },
     });
     expect(JSON.parse((await machine.harness([...PLAN, "--json"])).stdout).notices).toEqual([
-      "claude has no key. Set one, such as ANTHROPIC_API_KEY, or use the local model with --local.",
+      "claude has no key. Set one, such as ANTHROPIC_API_KEY, or use the local model with --local. With a subscription, run `harness login claude`.",
     ]);
   });
 
