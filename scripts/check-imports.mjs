@@ -6,7 +6,7 @@ const contracts = ["gateway/policy/", "gateway/protocol/"];
 const base = ["src/errors.", "src/host/", ...contracts];
 const parts = ["src/runtimes/", "src/images/", "src/agents/", "src/audit/", "src/egress/", ...base];
 const core = ["src/run/", "src/builtin/", "src/workspace/", "src/plan/", "src/spec/", ...parts];
-const frontEnds = ["src/workflow/", "src/sessions/", "src/doctor/", ...core];
+const frontEnds = ["src/workflow/", "src/sessions/", "src/doctor/", "src/acp/", ...core];
 
 /** What each place may import besides itself. The first prefix that fits a file applies. */
 const mayImport = {
@@ -29,6 +29,7 @@ const mayImport = {
   "src/doctor/": core,
   "src/workflow/": ["src/doctor/", ...core],
   "src/sessions/": core,
+  "src/acp/": core,
   "src/cli/": frontEnds,
   "src/index.": frontEnds,
 };

@@ -4,7 +4,9 @@ import { expect, it } from "vitest";
 import versions from "../images/versions.json" with { type: "json" };
 import { VERSION } from "../src/host/package.js";
 import { publishedName } from "../src/images/obtain.js";
+import { pinOf } from "../src/images/pins.js";
 import { recipesFor } from "../src/images/recipes.js";
+import type { ImageRecipe } from "../src/images/store.js";
 import { imagesFor } from "../src/runtimes/kubernetes/supported.js";
 import { condaProgram, lacksCondaProgram } from "./lab/conda.js";
 import { CHECKOUT } from "./support/lab.js";
@@ -43,16 +45,18 @@ describeUnless(lacksProgram("jq"), "a release", () => {
   it("builds what the CLI would build, and signs and attests it under the tag that the CLI pulls", async () => {
     const { code, calls } = await publish();
     expect(code).toBe(0);
+    const buildLineOf = (agent: string) => {
+      const tag = `--tag=${REPOSITORY}:${publishedName(agent, REPOSITORY).tag} `;
+      return Number(calls.find((call) => call.includes(tag))?.split("@sha256:")[1]);
+    };
     for (const agent of Object.keys(versions.images)) {
-      const tagging = calls.find((call) =>
-        call.includes(`--tag=${REPOSITORY}:${publishedName(agent, REPOSITORY).tag} `),
-      );
-      const line = Number(tagging?.split("@sha256:")[1]);
+      const line = buildLineOf(agent);
       const [build, sign, attest] = calls.slice(line - 1);
-      const [shell, own] = recipesFor(agent, {});
-      const args = own ? { ...own.args, BASE_IMAGE: `${REPOSITORY}@sha256:1` } : shell.args;
+      const own = recipesFor(agent, {}).at(-1) as ImageRecipe;
+      const base = `${REPOSITORY}@sha256:${buildLineOf(pinOf(agent).from ?? "shell")}`;
+      const args = agent === "shell" ? own.args : { ...own.args, BASE_IMAGE: base };
       expect(build?.match(/(?<=--build-arg=)\S+/g)).toEqual(Object.entries(args).map((pair) => pair.join("=")));
-      expect(build).toContain(`--file=images/${(own ?? shell).dockerfile}`);
+      expect(build).toContain(`--file=images/${own.dockerfile}`);
       expect(sign).toBe(`cosign sign --yes ${REPOSITORY}@sha256:${line}`);
       expect(attest).toMatch(new RegExp(`^cosign attest .*--type=slsaprovenance .*@sha256:${line}$`));
     }

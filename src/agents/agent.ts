@@ -72,6 +72,8 @@ export interface LaunchOptions {
 
 export interface Launch {
   argv: string[];
+  /** The pin that the sandbox needs, if that is not the agent's own. */
+  software?: string;
   env?: Record<string, string>;
   /** Variables that the user's env files override. */
   defaults?: Record<string, string>;

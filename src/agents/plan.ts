@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
+import { HarnessError } from "../errors.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { Agent, Launch, Limit, LoopLaunch } from "./agent.js";
+import type { Agent, Launch, LaunchOptions, Limit, LoopLaunch } from "./agent.js";
 import { attachmentNote } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
@@ -41,12 +42,16 @@ export interface AgentInput {
   locked: boolean;
   /** Present if the gateway keeps the limits on tokens and cost. */
   metered?: { prices: Price[] };
+  /** Whether it is to speak the Agent Client Protocol on its streams, for an editor. */
+  acp?: boolean;
   /** What it is told about this sandbox. */
   instructions?: string;
 }
 
 export interface AgentPlan {
   agent: string;
+  /** The agent whose image or installation the sandbox needs. */
+  software: string;
   /** `env` holds the agent's own variables, which override those of the env files. */
   program: Pick<Program, "argv" | "env" | "terminal" | "stdin">;
   mounts: Mount[];
@@ -98,10 +103,11 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const events = output !== "direct";
   const options = { prompt, pipedStdin, model, variables, events, locked, resume, budgetUsd, isMetered, args };
   const ids = { conversationId: home.conversation?.id, forkOf: home.origin?.id };
-  const launch = agent.launch({ ...options, ...ids, effort, instructions, hasLogin: login !== undefined });
+  const launch = launchOf(agent, input, { ...options, ...ids, effort, instructions, hasLogin: login !== undefined });
   const settings = planSettings(launch.settings, home);
   return {
     agent: agent.name,
+    software: launch.software ?? agent.name,
     program: {
       argv: launch.argv,
       env: environmentOf(launch, model, variables),
@@ -123,12 +129,21 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
     input: launch.input === undefined ? undefined : { text: launch.input, thenStdin: pipedStdin },
     output,
     limits: { maxTokens, budgetUsd },
-    loop: launch.loop && planLoop(launch.loop, request),
+    loop: launch.loop && planLoop(launch.loop, input),
   };
 }
 
-function planLoop(launch: LoopLaunch, { prompt, tools = "read", askAbove, maxTurns }: AgentRequest): LoopPlan {
-  return { ...launch, tools, maxTurns, askAbove: askAbove ?? (prompt === undefined ? "read" : "run") };
+function launchOf(agent: Agent, { acp }: AgentInput, options: LaunchOptions): Launch {
+  if (!acp) return agent.launch(options);
+  if (agent.acp) return agent.acp(options);
+  throw new HarnessError("unsupported", `${agent.name} does not speak the Agent Client Protocol.`, {
+    fix: "Choose another agent with -a.",
+  });
+}
+
+function planLoop(launch: LoopLaunch, { request, acp }: AgentInput): LoopPlan {
+  const { prompt, tools = "read", askAbove, maxTurns } = request;
+  return { ...launch, acp, tools, maxTurns, askAbove: askAbove ?? (prompt === undefined ? "read" : "run") };
 }
 
 /** A run without a prompt names its attachments in the agent's instructions. */

@@ -24,6 +24,12 @@ export const COMMANDS: readonly CommandEntry[] = [
     load: () => import("./commands/run.js"),
   },
   {
+    name: "acp",
+    group: "Run:",
+    summary: "serve an agent to an editor, over the Agent Client Protocol",
+    load: () => import("./commands/acp.js"),
+  },
+  {
     name: "gateway",
     group: "Run:",
     summary: "run the gateway alone, as a proxy",

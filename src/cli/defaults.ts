@@ -3,13 +3,13 @@ import { dirname, relative, resolve } from "node:path";
 import { invalidInput } from "../errors.js";
 import { type Environment, userConfigFile } from "../host/environment.js";
 import { entryAt, realPath } from "../host/paths.js";
-import type { Run, RunOptions } from "../run/options.js";
+import type { HostOptions, Run } from "../run/options.js";
 import type { RunSpec } from "../spec/spec.js";
 import { findProject, type Project, trustedInOtherWorktree } from "../workflow/trust/store.js";
 import { readSmallFile } from "../workspace/git-config.js";
 
 /** `useDefaults` is false after `--no-defaults`. */
-export async function startWithDefaults(flags: RunSpec, options: RunOptions, useDefaults = true): Promise<Run> {
+export async function startWithDefaults(flags: RunSpec, options: HostOptions, useDefaults = true): Promise<Run> {
   const { cwd = process.cwd(), env = process.env, onNotice = () => {} } = options;
   const { trusted, untrusted } = useDefaults ? projectAt(cwd, env) : ({} as Project);
   if (flags.file !== undefined && isWorkflowFile(resolve(cwd, flags.file))) {
@@ -20,7 +20,7 @@ export async function startWithDefaults(flags: RunSpec, options: RunOptions, use
   }
   // Without a file, a run loads no parser.
   if (!trusted && !(useDefaults && entryAt(userConfigFile(env)))) {
-    return (await import("../run/run.js")).startRun(flags, options);
+    return (await import("../run/run.js")).startHostedRun(flags, options);
   }
   return (await import("../workflow/apply.js")).startRunOverDefaults(flags, trusted, options);
 }

@@ -37,6 +37,8 @@ interface PinnedPackage {
   name: string;
   version: string;
   program: string;
+  /** Leaves out its optional packages. npm does that only in an install that is not global. */
+  isLean?: boolean;
 }
 
 /**
@@ -44,7 +46,7 @@ interface PinnedPackage {
  * registry, proxy and CA apply. As in the images, only the package's own install script runs.
  */
 export async function installPinned(
-  { name, version, program }: PinnedPackage,
+  { name, version, program, isLean }: PinnedPackage,
   context: SoftwareContext,
 ): Promise<string> {
   const spec = `${name}@${version}`;
@@ -58,8 +60,15 @@ export async function installPinned(
     }
     context.notify(`Installing ${spec} into the cache. Later runs reuse it.`);
     const steps = [
-      ["install", "--global", `--prefix=${draft}`, `--before=${RESOLVE_BEFORE}`, "--ignore-scripts", spec],
-      ["run", `--prefix=${join(draft, "lib/node_modules", name)}`, "--if-present", "postinstall"],
+      [
+        "install",
+        isLean ? "--omit=optional" : "--global",
+        `--prefix=${draft}`,
+        `--before=${RESOLVE_BEFORE}`,
+        "--ignore-scripts",
+        spec,
+      ],
+      ...(isLean ? [] : [["run", `--prefix=${join(draft, "lib/node_modules", name)}`, "--if-present", "postinstall"]]),
     ];
     for (const args of steps) {
       // Never in the workspace: an agent can write an .npmrc there.
@@ -70,5 +79,5 @@ export async function installPinned(
       });
     }
   });
-  return join(prefix, "bin", program);
+  return join(prefix, isLean ? "node_modules/.bin" : "bin", program);
 }

@@ -18,7 +18,9 @@ export interface HostAgent {
 /** The agent that is installed on the host, or else the pinned one, with a Node that can run it. */
 export async function hostAgent(agent: string, context: SoftwareContext): Promise<HostAgent> {
   if (agent === "shell") return { readOnlyFolders: [], path: [] };
-  const { PACKAGE: name, VERSION: version } = pinOf(agent).args;
+  const { args, from } = pinOf(agent);
+  if (from) return withAdapter(await hostAgent(from, context), args, context);
+  const { PACKAGE: name, VERSION: version } = args;
   const onHost = findProgram(agent, context.env);
   if (!name || !version) return systemAgent(agent, onHost);
 
@@ -31,6 +33,19 @@ export async function hostAgent(agent: string, context: SoftwareContext): Promis
     });
   }
   return withLauncher(agent, installation, context);
+}
+
+/** An adapter is always the pinned one: the settings that harness hands it are not part of any standard. */
+async function withAdapter(
+  agent: HostAgent,
+  pin: Record<string, string>,
+  context: SoftwareContext,
+): Promise<HostAgent> {
+  const { PACKAGE: name = "", VERSION: version = "", PROGRAM: program = "" } = pin;
+  const installed = await installPinned({ name, version, program, isLean: true }, context);
+  const adapter = await withLauncher(program, examine(installed, program, name) as Installation, context);
+  const readOnlyFolders = [...new Set([...agent.readOnlyFolders, ...adapter.readOnlyFolders])];
+  return { readOnlyFolders, path: [...agent.path, ...adapter.path] };
 }
 
 /** An agent that npm does not serve runs only from /usr, which every sandbox sees whole. */

@@ -2,7 +2,7 @@ import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { VERSION } from "../host/package.js";
 import type { Software } from "../runtimes/plan.js";
-import { localImage, recipesFor } from "./recipes.js";
+import { lastTag, localImage, recipesFor } from "./recipes.js";
 import type { ImageStore, PublishedName, SoftwareContext } from "./store.js";
 import { verifiedImage } from "./verify.js";
 
@@ -30,8 +30,7 @@ export function imageNameOf(software: Software, env: Environment): string {
     const { repository, tag } = publishedName(software.agent, registry, version);
     return `${repository}:${tag}`;
   }
-  const [shell, own] = recipesFor(software.agent, env);
-  return (own ?? shell).tag;
+  return lastTag(recipesFor(software.agent, env));
 }
 
 /** HARNESS_IMAGE_TAG turns verification off, so every runtime that pulls the image says so. */

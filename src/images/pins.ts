@@ -5,6 +5,8 @@ import type { Environment } from "../host/environment.js";
 export interface Pin {
   dockerfile: string;
   args: Record<string, string>;
+  /** For an adapter: the agent that it is added to. */
+  from?: string;
 }
 
 export const PINNED_BASE: string = versions.base;

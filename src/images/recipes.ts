@@ -9,9 +9,14 @@ import { baseImage, pinOf, RESOLVE_BEFORE } from "./pins.js";
 import type { ImageRecipe, ImageStore, SoftwareContext } from "./store.js";
 
 /** The builds that lead to an agent's image, in order. Each starts from the one before. */
-export function recipesFor(agent: string, env: Environment): [ImageRecipe] | [ImageRecipe, ImageRecipe] {
-  const shell = recipeFor("shell", baseImage(env));
-  return agent === "shell" ? [shell] : [shell, recipeFor(agent, shell.tag)];
+export function recipesFor(agent: string, env: Environment): [ImageRecipe, ...ImageRecipe[]] {
+  if (agent === "shell") return [recipeFor("shell", baseImage(env))];
+  const earlier = recipesFor(pinOf(agent).from ?? "shell", env);
+  return [...earlier, recipeFor(agent, lastTag(earlier))];
+}
+
+export function lastTag(recipes: ImageRecipe[]): string {
+  return (recipes.at(-1) as ImageRecipe).tag;
 }
 
 function recipeFor(agent: string, base: string): ImageRecipe {
@@ -27,11 +32,14 @@ function recipeFor(agent: string, base: string): ImageRecipe {
 
 /** Builds an agent's image unless one of the same inputs is there already. */
 export async function localImage(agent: string, store: ImageStore, context: SoftwareContext): Promise<string> {
-  const [shell, own] = recipesFor(agent, context.env);
-  if (own && (await store.inspect(own.tag))) return own.tag;
-  if (!(await store.inspect(shell.tag))) await build(shell, store, context);
-  if (own) await build(own, store, context);
-  return (own ?? shell).tag;
+  const recipes = recipesFor(agent, context.env);
+  const missing: ImageRecipe[] = [];
+  for (const recipe of recipes.toReversed()) {
+    if (await store.inspect(recipe.tag)) break;
+    missing.unshift(recipe);
+  }
+  for (const recipe of missing) await build(recipe, store, context);
+  return lastTag(recipes);
 }
 
 async function build(recipe: ImageRecipe, store: ImageStore, context: SoftwareContext): Promise<void> {

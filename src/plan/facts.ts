@@ -44,6 +44,8 @@ export interface Caller {
   futureFolder?: string;
   /** Whether the sandbox is to idle and take `exec` calls, in place of a main program. */
   session?: boolean;
+  /** Whether the agent is to speak the Agent Client Protocol on its streams. */
+  speaksAcp?: boolean;
 }
 
 /** All that planning needs from outside the spec, so that planning itself is pure. */

@@ -142,7 +142,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
 
 /** The built-in agent needs nothing in the sandbox but a shell. */
 function softwareOf(spec: LoadedSpec, agent: AgentPlan | undefined): string {
-  return agent && !agent.loop ? agent.agent : (spec.softwareOf ?? "shell");
+  return agent && !agent.loop ? agent.software : (spec.softwareOf ?? "shell");
 }
 
 /** All that git in the sandbox is told, beside the user's identity and ignore list. */
@@ -165,7 +165,7 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
     input.variables = { ...facts.loopVariables, ...Object.fromEntries(secrets) };
   }
   const exported = PROVIDERS.flatMap(credentialsOf).filter((name) => facts.env[name]);
-  return planAgent({ ...input, exported, instructions: instructions || undefined }, facts.agent);
+  return planAgent({ ...input, exported, acp: facts.speaksAcp, instructions: instructions || undefined }, facts.agent);
 }
 
 function resourcesOf({ memory, cpus, maxProcesses }: RunSpec): Plan["resources"] {

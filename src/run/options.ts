@@ -4,6 +4,8 @@ import type { AuditRecord } from "../audit/records.js";
 import type { Approver } from "../builtin/loop.js";
 import { explained } from "../errors.js";
 import type { Environment } from "../host/environment.js";
+import type { HostFacts } from "../plan/facts.js";
+import type { Plan } from "../runtimes/plan.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { checkShapes, type Shapes } from "../spec/shapes.js";
 import type { Answerer } from "./questions.js";
@@ -68,7 +70,11 @@ export interface Background {
   onStart(exited: Promise<number>): void;
 }
 
-export type HostOptions = RunOptions & { background?: Background };
+export interface HostOptions extends RunOptions {
+  background?: Background;
+  /** Makes the agent speak the Agent Client Protocol on `stdin` and `stdout`. It is told the plan before anything starts. */
+  acp?(plan: Plan, facts: HostFacts): void;
+}
 
 export type SettledOptions = HostOptions & Required<Pick<RunOptions, "cwd" | "env" | "stdout" | "stderr" | "onNotice">>;
 

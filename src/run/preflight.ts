@@ -39,6 +39,7 @@ export async function preflight(
     terminal,
     stdin: stdin !== undefined,
     session,
+    speaksAcp: options.acp !== undefined,
   });
   const inForce = specInForce(spec, facts);
   progress.enter("preflight");
@@ -47,5 +48,6 @@ export async function preflight(
   const planned = plan(spec, facts, runtime.facts);
   progress.enter("preflight");
   for (const message of notice ? [notice, ...planned.notices] : planned.notices) onNotice(message);
+  options.acp?.(planned.plan, facts);
   return { ...planned, spec: inForce, facts, runtime };
 }

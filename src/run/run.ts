@@ -23,6 +23,11 @@ export async function run(spec: RunSpec, options: RunOptions = {}): Promise<RunR
 
 export function startRun(spec: RunSpec, options: RunOptions = {}): Run {
   checkOptions(options);
+  return startHostedRun(spec, options);
+}
+
+/** As `startRun`, with the options that only harness's own front ends may give. */
+export function startHostedRun(spec: RunSpec, options: HostOptions): Run {
   if (spec?.detach === true) {
     const [id, settled] = [newRunId(), withDefaults(options)];
     return pendingRun(

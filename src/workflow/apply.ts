@@ -33,7 +33,7 @@ export function startRunFromFile(file: string, given: RunOptions & Partial<LoadO
 }
 
 /** Runs the job that `flags` describe, with the settings of the user's config.yaml and of the trusted file. */
-export function startRunOverDefaults(flags: RunSpec, trusted: TrustRecord | undefined, given: RunOptions): Run {
+export function startRunOverDefaults(flags: RunSpec, trusted: TrustRecord | undefined, given: HostOptions): Run {
   const [options, mask] = [withDefaults(given), new VariableMask()];
   const loading = import("./defaults.js").then(({ loadDefaults }) => ({
     load: () => loadDefaults(flags, trusted, options, mask),

@@ -43,6 +43,7 @@ export const builtin: Agent = {
   efforts: EFFORTS,
   // The lines come from the loop, not from the sandbox.
   reader: () => (event) => [event as WorkEvent],
+  acp: (options) => builtin.launch(options),
   launch(options) {
     if (options.args.length > 0) throw invalidInput("builtin takes no arguments after --.", "Use harness's own flags.");
     const model = modelOf(options);

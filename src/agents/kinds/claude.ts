@@ -1,7 +1,8 @@
 import { amountAt, listAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import { NO_USAGE, type Usage } from "../../../gateway/protocol/usage.js";
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
-import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
+import { throughAdapter } from "../adapter.js";
+import { type Agent, type Launch, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Outcome, type Reader, type ReaderContext } from "../events.js";
 import { LOGIN_FOLDER } from "../login.js";
 import { type LocalModel, localKey, MODEL_KEY_VARIABLE, type Variables } from "../model.js";
@@ -23,6 +24,8 @@ const QUIET = {
 /** Until this is set, interactive Claude Code asks for a sign-in, even though it has a login or a token. */
 const ONBOARDED = { path: `${SANDBOX_HOME}/.claude/.claude.json`, values: { hasCompletedOnboarding: true } };
 
+const ADAPTER = { software: "claude-acp", argv: ["claude-agent-acp"], programVariable: "CLAUDE_CODE_EXECUTABLE" };
+
 export const claude: Agent = {
   name: "claude",
   description: "Anthropic's Claude Code",
@@ -42,47 +45,55 @@ export const claude: Agent = {
   efforts: ["low", "medium", "high", "xhigh", "max"],
   forks: true,
   reader: claudeReader,
-  launch(options) {
-    const { prompt, model, variables, hasLogin, events, effort, budgetUsd, instructions, args } = options;
-    const helperKey = prompt || model.local ? undefined : variables.ANTHROPIC_API_KEY;
-    const subscribes = hasLogin || (!model.local && variables.CLAUDE_CODE_OAUTH_TOKEN);
-    return {
-      ...withPrompt(
-        [
-          "claude",
-          ...(prompt ? ["-p", "--dangerously-skip-permissions"] : []),
-          ...(events ? ["--output-format", "stream-json", "--verbose", "--include-partial-messages"] : []),
-          // Its events give the cost only at the end, so Claude Code must enforce the budget itself.
-          ...option("--max-budget-usd", budgetUsd),
-          ...option("--model", model.local ? model.name : model.bareName),
-          ...option("--effort", effort),
-          ...sessionArguments(options),
-          ...(helperKey ? ["--settings", KEY_HELPER] : []),
-          ...option("--append-system-prompt", instructions),
-          ...args,
-        ],
-        prompt,
-      ),
-      env: {
-        // Without this it refuses to skip its permission prompts as root.
-        IS_SANDBOX: "1",
-        // This moves ~/.claude.json into the folder that is kept.
-        CLAUDE_CONFIG_DIR: `${SANDBOX_HOME}/.claude`,
-        ...(model.local ? localServer(model, variables) : {}),
-        ...(hasLogin ? LOGIN_PLACE : {}),
-        ...(helperKey ? { ANTHROPIC_API_KEY: "", [MODEL_KEY_VARIABLE]: helperKey } : {}),
-      },
-      defaults: {
-        ...QUIET,
-        // Otherwise the connectors of the user's account, such as their mail, would be tools in the sandbox.
-        ...(subscribes ? { ENABLE_CLAUDEAI_MCP_SERVERS: "false" } : {}),
-        ...(prompt ? { CLAUDE_CODE_MAX_RETRIES: "2" } : {}),
-      },
-      settings: subscribes && !prompt ? ONBOARDED : undefined,
-      baseUrl: variables.ANTHROPIC_BASE_URL,
-    };
+  launch: (options) => launchClaude(options, !options.prompt),
+  acp(options) {
+    const agent = launchClaude(options, false);
+    const name = options.model.local ? options.model.name : options.model.bareName;
+    // The adapter sets each session's model, and takes the first one from this variable.
+    return throughAdapter(ADAPTER, { ...agent, env: { ...agent.env, ...(name && { ANTHROPIC_MODEL: name }) } });
   },
 };
+
+function launchClaude(options: LaunchOptions, inTerminal: boolean): Launch {
+  const { prompt, model, variables, hasLogin, events, effort, budgetUsd, instructions, args } = options;
+  const helperKey = inTerminal && !model.local ? variables.ANTHROPIC_API_KEY : undefined;
+  const subscribes = hasLogin || (!model.local && variables.CLAUDE_CODE_OAUTH_TOKEN);
+  return {
+    ...withPrompt(
+      [
+        "claude",
+        ...(prompt ? ["-p", "--dangerously-skip-permissions"] : []),
+        ...(events ? ["--output-format", "stream-json", "--verbose", "--include-partial-messages"] : []),
+        // Its events give the cost only at the end, so Claude Code must enforce the budget itself.
+        ...option("--max-budget-usd", budgetUsd),
+        ...option("--model", model.local ? model.name : model.bareName),
+        ...option("--effort", effort),
+        ...sessionArguments(options),
+        ...(helperKey ? ["--settings", KEY_HELPER] : []),
+        ...option("--append-system-prompt", instructions),
+        ...args,
+      ],
+      prompt,
+    ),
+    env: {
+      // Without this it refuses to skip its permission prompts as root.
+      IS_SANDBOX: "1",
+      // This moves ~/.claude.json into the folder that is kept.
+      CLAUDE_CONFIG_DIR: `${SANDBOX_HOME}/.claude`,
+      ...(model.local ? localServer(model, variables) : {}),
+      ...(hasLogin ? LOGIN_PLACE : {}),
+      ...(helperKey ? { ANTHROPIC_API_KEY: "", [MODEL_KEY_VARIABLE]: helperKey } : {}),
+    },
+    defaults: {
+      ...QUIET,
+      // Otherwise the connectors of the user's account, such as their mail, would be tools in the sandbox.
+      ...(subscribes ? { ENABLE_CLAUDEAI_MCP_SERVERS: "false" } : {}),
+      ...(prompt ? { CLAUDE_CODE_MAX_RETRIES: "2" } : {}),
+    },
+    settings: subscribes && inTerminal ? ONBOARDED : undefined,
+    baseUrl: variables.ANTHROPIC_BASE_URL,
+  };
+}
 
 /** Interactively, --continue skips one-shot conversations, so each session gets the id of its conversation. */
 function sessionArguments({ resume, conversationId, forkOf }: LaunchOptions): string[] {

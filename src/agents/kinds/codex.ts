@@ -1,6 +1,7 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { Usage } from "../../../gateway/protocol/usage.js";
-import { type Agent, type LaunchOptions, option, withPrompt } from "../agent.js";
+import { throughAdapter } from "../adapter.js";
+import { type Agent, type Launch, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Reader, type ReaderContext, usageSince, type WorkEvent } from "../events.js";
 import { LOGIN_FOLDER, LOGIN_IN_HOME } from "../login.js";
 import { MODEL_KEY_VARIABLE } from "../model.js";
@@ -47,9 +48,9 @@ export const codex: Agent = {
   forks: true,
   reader: codexReader,
   launch(options) {
-    const { prompt, model, variables, events, effort, resume, args } = options;
+    const { prompt, model, events, effort, resume, args } = options;
     const argv = [
-      ...(options.hasLogin ? ["sh", "-c", LINK_LOGIN, "sh"] : []),
+      ...linkingLogin(options),
       "codex",
       // Its own sandbox needs namespaces, which it cannot make inside ours.
       ...(prompt
@@ -62,13 +63,38 @@ export const codex: Agent = {
       ...(resume ? [resume.fork ? "fork" : "resume", resume.id ?? "--last"] : []),
       ...(resume && !resume.fork && !prompt ? ["--include-non-interactive"] : []),
     ];
-    return {
-      ...withPrompt(argv, prompt),
-      files: [{ path: SYSTEM_CONFIG, content: configFor(options) }],
-      baseUrl: options.hasLogin ? SUBSCRIPTION_URL : variables.OPENAI_BASE_URL,
+    return { ...withPrompt(argv, prompt), ...modelSettings(options) };
+  },
+  acp(options) {
+    const { model, effort, args } = options;
+    const name = model.local ? model.name : model.bareName;
+    const argv = [
+      "codex",
+      ...option("--config", name && `model=${JSON.stringify(name)}`),
+      ...option("--config", effort && `model_reasoning_effort=${effort}`),
+      ...args,
+    ];
+    const adapter = {
+      software: "codex-acp",
+      argv: [...linkingLogin(options), "codex-acp"],
+      programVariable: "CODEX_PATH",
     };
+    // The other modes need its own sandbox.
+    const defaults = { INITIAL_AGENT_MODE: "agent-full-access", NO_BROWSER: "1" };
+    return throughAdapter(adapter, { argv, defaults, ...modelSettings(options) });
   },
 };
+
+function linkingLogin({ hasLogin }: LaunchOptions): string[] {
+  return hasLogin ? ["sh", "-c", LINK_LOGIN, "sh"] : [];
+}
+
+function modelSettings(options: LaunchOptions): Pick<Launch, "files" | "baseUrl"> {
+  return {
+    files: [{ path: SYSTEM_CONFIG, content: configFor(options) }],
+    baseUrl: options.hasLogin ? SUBSCRIPTION_URL : options.variables.OPENAI_BASE_URL,
+  };
+}
 
 function configFor({ prompt, model, variables, instructions, isMetered, hasLogin }: LaunchOptions): string {
   const key = model.local ? MODEL_KEY_VARIABLE : KEYS.find((name) => variables[name]);

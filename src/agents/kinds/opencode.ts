@@ -18,6 +18,7 @@ export const opencode: Agent = {
   limits: ["maxTokens", "budgetUsd"],
   forks: true,
   reader: () => readOpencode,
+  acp: (options) => ({ ...opencode.launch(options), argv: ["opencode", "acp", ...options.args] }),
   launch({ prompt, model, variables, events, locked, resume, instructions, args }) {
     const name = qualifiedName(model);
     const usesPlugin = locked || prompt !== undefined;
@@ -33,6 +34,8 @@ export const opencode: Agent = {
     ];
     const config = {
       ...providerConfig(model),
+      // `opencode acp` has no flag for it.
+      model: name,
       plugin: usesPlugin ? [`file://${PLUGIN}`] : [],
       instructions: instructions && [INSTRUCTIONS],
     };

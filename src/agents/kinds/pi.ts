@@ -1,11 +1,13 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { SandboxFile } from "../../runtimes/plan.js";
+import { throughAdapter } from "../adapter.js";
 import { type Agent, EFFORTS, type Effort, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
 import { contentAt, type Reader } from "../events.js";
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const EXTENSION = `${GENERATED_FOLDER}/local-model.mjs`;
 const INSTRUCTIONS = `${GENERATED_FOLDER}/instructions.mjs`;
+const ADAPTER = { software: "pi-acp", argv: ["pi-acp"], programVariable: "PI_ACP_PI_COMMAND" };
 
 export const pi: Agent = {
   name: "pi",
@@ -19,6 +21,7 @@ export const pi: Agent = {
   efforts: EFFORTS,
   forks: true,
   reader: () => readPi,
+  acp: (options) => throughAdapter(ADAPTER, pi.launch(options)),
   launch: ({ prompt, pipedStdin, model, variables, events, effort, resume, instructions, args }) => ({
     ...withPrompt(
       [
