@@ -22,6 +22,7 @@ export const withoutUnusedTransports = {
 const LATE_EXPORTS = {
   diff: ["structuredPatch"],
   minimatch: ["Minimatch"],
+  yaml: "Document isMap isNode isScalar isSeq LineCounter parse parseAllDocuments stringify visit".split(" "),
   "@exodus/bytes/encoding-lite.js": ["legacyHookDecode", "getBOMEncoding", "TextDecoder"],
 };
 

@@ -8,8 +8,10 @@ import {
   mkdirSync,
   readdirSync,
   realpathSync,
+  renameSync,
   type Stats,
   statSync,
+  writeFileSync,
 } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { causeOf, invalidInput } from "../errors.js";
@@ -94,4 +96,11 @@ export function createFolder(folder: string): void {
   } catch (error) {
     throw invalidInput(`Cannot create the folder ${folder}: ${causeOf(error)}.`, "Remove what is in its way.");
   }
+}
+
+/** Replaces a file in one step, with one that only the user can read. */
+export function writePrivateFile(path: string, content: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  writeFileSync(`${path}.${process.pid}`, content, { mode: 0o600 });
+  renameSync(`${path}.${process.pid}`, path);
 }

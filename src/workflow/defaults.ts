@@ -3,6 +3,7 @@ import { dirname, relative } from "node:path";
 import type { Environment } from "../host/environment.js";
 import { isWithin, realPath } from "../host/paths.js";
 import { can } from "../runtimes/catalog.js";
+import { parseCacheOf } from "../spec/file/parse-cache.js";
 import { readUserConfig } from "../spec/file/user-config.js";
 import type { VariableMask } from "../spec/file/variables.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
@@ -19,8 +20,9 @@ export function loadDefaults(
   { cwd, env }: { cwd: string; env: Environment },
   mask: VariableMask,
 ): Workflow {
-  const project = trusted && readCovered(trusted.file, { env, mask, trusted, withJob: false });
-  const user = readUserConfig(env, mask);
+  const cache = parseCacheOf(env);
+  const project = trusted && readCovered(trusted.file, { env, mask, trusted, withJob: false, cache });
+  const user = readUserConfig(env, mask, cache);
   const files = overDefaults(user?.spec ?? {}, project ?? { spec: {} }, env);
   const defaults: LoadedSpec = {
     ...files,
@@ -32,7 +34,10 @@ export function loadDefaults(
   };
   const layers = [user ?? [], project ? { document: project.document, spec: project.written ?? {} } : []].flat();
   return {
-    spec: withOverrides(defaults, { cwd, env, overrides: flags }),
+    spec: {
+      ...withOverrides(defaults, { cwd, env, overrides: flags }),
+      notices: layers.flatMap(({ document }) => document.notices()),
+    },
     quiet: project?.quiet ?? user?.quiet ?? false,
     entries: entriesOf(layers),
     isJobOfFlags: true,

@@ -12,6 +12,7 @@ import type { Environment } from "../host/environment.js";
 import { parsePublishedPort, parseUploadLimits, readEgressFacts, readUpstreamProxy } from "../plan/input/egress.js";
 import { readSecrets } from "../plan/input/secrets.js";
 import { readVolume } from "../plan/input/volumes.js";
+import { YamlDocument } from "../spec/file/document.js";
 import { OPTIONS } from "../spec/options.js";
 import { parseCooldown } from "../spec/quantities.js";
 import { nameOf, rowsOf } from "../spec/row.js";
@@ -19,14 +20,11 @@ import type { RunSpec, Volume } from "../spec/spec.js";
 import { patternOf } from "../workspace/hide.js";
 import type { Layer } from "./layers.js";
 
-/** One option of a file. It is plain data, since a detached run takes it along. */
+/** A file's entries, by option. It is plain data, since a detached run takes it along. */
 export interface WrittenEntries {
-  key: keyof RunSpec;
-  entries: unknown[];
   file: string;
-  line: number;
-  /** The lines on which the option is written. */
   text: string;
+  options: { key: keyof RunSpec; entries: unknown[] }[];
 }
 
 type Check = (entry: string, context: ListContext) => unknown;
@@ -55,31 +53,37 @@ const CHECKS: Partial<Record<keyof RunSpec, Check>> = {
 };
 
 export function entriesOf(layers: Layer[]): WrittenEntries[] {
-  return layers.flatMap(({ document, spec }) =>
-    rowsOf(OPTIONS).flatMap(([key, row]) => {
-      const written = spec[key] !== undefined && (key in CHECKS || row.shape.check) && document.linesOf(row.key[0]);
-      return written ? { key, entries: [spec[key]].flat(), file: document.path, ...written } : [];
-    }),
-  );
+  return layers.map(({ document, spec }) => {
+    const checked = rowsOf(OPTIONS).filter(
+      ([key, row]) => spec[key] !== undefined && (key in CHECKS || row.shape.check),
+    );
+    return {
+      file: document.path,
+      text: document.text,
+      options: checked.map(([key]) => ({ key, entries: [spec[key]].flat() })),
+    };
+  });
 }
 
 /** Throws for the first bad entry. */
-export async function checkEntries(options: WrittenEntries[], env: Environment): Promise<void> {
-  for await (const { placed } of faultsIn(options, env)) throw placed;
+export async function checkEntries(files: WrittenEntries[], env: Environment): Promise<void> {
+  for await (const { placed } of faultsIn(files, env)) throw placed;
 }
 
 /** The error with the line of the entry that caused it, or else as it is. */
-export async function withLine(error: unknown, options: WrittenEntries[], env: Environment): Promise<unknown> {
+export async function withLine(error: unknown, files: WrittenEntries[], env: Environment): Promise<unknown> {
   if (!(error instanceof HarnessError) || error.code !== "invalid-input") return error;
-  for await (const { message, placed } of faultsIn(options, env)) if (message === error.message) return placed;
+  for await (const { message, placed } of faultsIn(files, env)) if (message === error.message) return placed;
   return error;
 }
 
 async function* faultsIn(
-  options: WrittenEntries[],
+  files: WrittenEntries[],
   env: Environment,
 ): AsyncIterable<{ message: string; placed: HarnessError }> {
-  for (const { key, entries, file, line, text } of options) {
+  for (const { key, entries, file, text } of files.flatMap((one) =>
+    one.options.map((option) => ({ ...one, ...option })),
+  )) {
     const check = CHECKS[key] ?? ((value) => OPTIONS[key].shape.check?.(value as never, nameOf(OPTIONS[key])));
     for (const [index, entry] of entries.entries()) {
       try {
@@ -88,7 +92,8 @@ async function* faultsIn(
         if (!(error instanceof HarnessError)) throw error;
         // A fault inside a list or an env file has a line of its own.
         const hasLine = /^\/.*?(:\d+|, line \d+): /.test(error.message);
-        const place = hasLine ? "" : `${file}:${line + offsetOf(entry, index, entries.length, text)}: `;
+        const written = new YamlDocument(file, "file", text).linesOf(OPTIONS[key].key[0]);
+        const place = hasLine ? "" : `${file}:${written.line + offsetOf(entry, index, entries.length, written.text)}: `;
         yield { message: error.message, placed: new HarnessError(error.code, place + messageOf(error), error) };
       }
     }

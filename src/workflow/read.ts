@@ -2,6 +2,7 @@
 import type { Environment } from "../host/environment.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import type { YamlDocument } from "../spec/file/document.js";
+import { valueAt } from "../spec/file/format.js";
 import { FILE_ROWS } from "../spec/file/settings.js";
 import { fillVariables, type VariableMask } from "../spec/file/variables.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
@@ -34,7 +35,7 @@ const JOB_KEYS = ["spec.source", ...FILE_ROWS.filter((row) => row.job).map((row)
 const CLONE_KEYS = ["spec.sandbox.workdir", "spec.payloads"];
 
 export function readFile(document: YamlDocument, { env, mask, locate, withJob }: ReadOptions): ReadFile {
-  const omitted = withJob ? [] : [...JOB_KEYS, ...(document.lineOf(["spec", "source"]) ? CLONE_KEYS : [])];
+  const omitted = withJob ? [] : [...JOB_KEYS, ...(valueAt(document.values(), "spec.source") ? CLONE_KEYS : [])];
   const values = document.values((text) => fillVariables(text, env, mask), omitted);
   const { spec, payloads: written = [], source: writtenSource, quiet } = readWorkflow(values, document, locate);
   const source = writtenSource && readSource(writtenSource, locate);

@@ -84,6 +84,13 @@ describe("a trusted harness.yaml", () => {
     });
   });
 
+  it("reads config.yaml again once it has changed", () => {
+    const { spec, env } = project({}, { config: "spec: {timeout: 1s}" });
+    expect([spec().timeoutMs, spec().timeoutMs]).toEqual([1000, 1000]);
+    writeFiles(env.HOME, { ".config/harness/config.yaml": "spec: {timeout: 2s}" });
+    expect(spec().timeoutMs).toBe(2000);
+  });
+
   it("holds in a subfolder, whatever is planted there, until it is revoked", async () => {
     const { spec, folder, env, file, write } = await trusted({ "harness.yaml": workflow("egress: {}") });
     write({ "a/b/harness.yaml": workflow("egress: {allow: [evil.test]}") });
@@ -168,7 +175,13 @@ payloads: [{path: /tmp/p, file: payload}]`),
   it("stops a run if its record is damaged", async () => {
     const { env, folder } = await trusted({ "harness.yaml": workflow("egress: {}") });
     const store = join(env.HOME, ".local/state/harness/trust");
-    writeFileSync(join(store, readdirSync(store)[0]), "{");
+    writeFileSync(
+      join(
+        store,
+        readdirSync(store).find((name) => name.endsWith(".json")),
+      ),
+      "{",
+    );
     expect(() => findProject(folder, env)).toThrow("is damaged");
     expect(revokeTrust(folder, env)).toBeDefined();
   });

@@ -7,6 +7,7 @@ import type { Row } from "../row.js";
 import type { RunSpec } from "../spec.js";
 import { YamlDocument } from "./document.js";
 import { API_VERSION, FileFormat, valueAt } from "./format.js";
+import type { ParseCache } from "./parse-cache.js";
 import { FILE_ROWS, keysOf, QUIET, specIn } from "./settings.js";
 import { fillVariables, VariableMask } from "./variables.js";
 
@@ -30,10 +31,14 @@ function formatOf(): FileFormat {
 }
 
 /** Undefined if there is no such file. `mask` learns what is filled in from the environment. */
-export function readUserConfig(env: Environment, mask = new VariableMask()): UserConfig | undefined {
+export function readUserConfig(
+  env: Environment,
+  mask = new VariableMask(),
+  cache?: ParseCache,
+): UserConfig | undefined {
   const path = userConfigFile(env);
   if (!entryAt(path)) return undefined;
-  const [document, format] = [new YamlDocument(path, "settings file"), formatOf()];
+  const [document, format] = [new YamlDocument(path, "settings file", undefined, cache), formatOf()];
   const reader = format.readerOf(document, locatorFor({ cwd: dirname(path), env }));
   const values = document.values((text) => fillVariables(text, env, mask));
   const misplaced = FILE_ROWS.find((row) => isRefused(row) && valueAt(values, row.key[0]) !== undefined);

@@ -12,6 +12,7 @@ import type { Environment } from "../../host/environment.js";
 import { locatorFor, realPath } from "../../host/paths.js";
 import { readTextFile } from "../../host/text-file.js";
 import { YamlDocument } from "../../spec/file/document.js";
+import type { ParseCache } from "../../spec/file/parse-cache.js";
 import type { VariableMask } from "../../spec/file/variables.js";
 import { OPTIONS } from "../../spec/options.js";
 import { rowsOf } from "../../spec/row.js";
@@ -28,6 +29,7 @@ export interface ReadingOptions {
   env: Environment;
   mask: VariableMask;
   withJob: boolean;
+  cache?: ParseCache;
   /** Stops at the first thing that differs from this, before anything that it names is read. */
   trusted?: TrustRecord;
 }
@@ -49,8 +51,8 @@ class Reading {
   }
 
   read(): ReadFile & { covered: Covered } {
-    const { env, mask, withJob } = this.#options;
-    const document = new YamlDocument(this.#file, "workflow file", this.#text(this.#file, "workflow file"));
+    const { env, mask, withJob, cache } = this.#options;
+    const document = new YamlDocument(this.#file, "workflow file", this.#text(this.#file, "workflow file"), cache);
     const locate = locatorFor({ cwd: dirname(this.#file), env });
     const read = readFile(document, { env, mask, withJob, locate: (path) => this.#place(locate(path)) });
     const spec: LoadedSpec = { ...read.spec };

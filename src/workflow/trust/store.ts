@@ -3,11 +3,11 @@
  * every sandbox finds empty. Each run asks this, so it loads no parser.
  */
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { errnoOf, invalidInput } from "../../errors.js";
 import { type Environment, foldersOf, trustFolder } from "../../host/environment.js";
-import { entriesIn, entryAt, realPath } from "../../host/paths.js";
+import { entriesIn, entryAt, realPath, writePrivateFile } from "../../host/paths.js";
 import { pathIn, pointerIn } from "../../workspace/direct/git-controls.js";
 import { repositoryAbove } from "../../workspace/direct/outer-repository.js";
 
@@ -60,10 +60,7 @@ export function trustedInOtherWorktree(file: string, env: Environment): string |
 
 export function saveTrust(file: string, covered: Covered, env: Environment): void {
   const record: TrustRecord = { v: 1, file, placeInRepository: placeInRepository(file), ...covered };
-  const path = recordFile(file, env);
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeFileSync(`${path}.${process.pid}`, JSON.stringify(record), { mode: 0o600 });
-  renameSync(`${path}.${process.pid}`, path);
+  writePrivateFile(recordFile(file, env), JSON.stringify(record));
 }
 
 /** Removes the nearest record, even a damaged one, and returns the file that it was for. */

@@ -1,0 +1,31 @@
+/**
+ * Loading the YAML parser and warming it up takes a tenth of a short run. So the values of the files that every run
+ * reads are kept with the text that they came from. They decide what a run may do, so they lie with the trust records.
+ */
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Environment, foldersOf, trustFolder } from "../../host/environment.js";
+import { VERSION } from "../../host/package.js";
+import { writePrivateFile } from "../../host/paths.js";
+
+export type ParseCache = (path: string, text: string, parse: () => unknown) => unknown;
+
+export function parseCacheOf(env: Environment): ParseCache {
+  return (path, text, parse) => {
+    const file = join(trustFolder(foldersOf(env)), "parsed", createHash("sha256").update(path).digest("hex"));
+    try {
+      const kept = JSON.parse(readFileSync(file, "utf8"));
+      if (kept.release === VERSION && kept.text === text) return kept.values;
+    } catch {
+      // Nothing usable is kept.
+    }
+    const values = parse();
+    try {
+      writePrivateFile(file, JSON.stringify({ release: VERSION, text, values }));
+    } catch {
+      // The run reports a state folder that it cannot write.
+    }
+    return values;
+  };
+}
