@@ -10,11 +10,13 @@ const separateSuites = [
   "registries",
   "real-agents",
   "kubernetes",
-  "guest",
+  "desktop",
   "github",
   "collector",
 ];
 const { TEST_SUITE, CI } = process.env;
+/** The desktop suite runs in an emulator, some twenty times slower than the machine. */
+const TIMEOUT = TEST_SUITE === "desktop" ? 900_000 : 120_000;
 
 function filesToRun(): string[] {
   if (TEST_SUITE === "fast") return fastFiles();
@@ -49,14 +51,15 @@ export default defineConfig({
     globalSetup: [
       "test/support/scratch-root.ts",
       ...(TEST_SUITE === "kubernetes" ? ["test/kubernetes/images.ts"] : []),
+      ...(TEST_SUITE === "desktop" ? ["test/desktop/setup.ts"] : []),
     ],
     sequence: { sequencer: LongestFirst },
     // Tests mostly wait on other processes, so two cores are worth more than one worker. Stress tests want them all.
-    maxWorkers: TEST_SUITE === "stress" ? 1 : 3,
+    maxWorkers: TEST_SUITE === "stress" || TEST_SUITE === "desktop" ? 1 : 3,
     // Starting a process and importing the source again for each file would take as long as the fast tests do.
     isolate: TEST_SUITE !== "fast",
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    testTimeout: TIMEOUT,
+    hookTimeout: TIMEOUT,
     expect: { poll: { timeout: 60_000, interval: TEST_SUITE === "fast" ? 10 : 100 } },
   },
 });

@@ -4,7 +4,7 @@ import { prepareCheckout } from "./setup/checkout.mjs";
 import { CHECKOUT, run } from "./setup/run.mjs";
 import { ensurePackages } from "./setup/system.mjs";
 
-const missing = await ensurePackages("start");
+await ensurePackages("start");
 await prepareCheckout();
 
 const args = process.argv.slice(2);
@@ -13,5 +13,5 @@ if (args.length > 0) {
   const cwd = process.env.INIT_CWD ?? process.cwd();
   process.exitCode = await run([process.execPath, join(CHECKOUT, "dist/cli.cjs"), ...args], { cwd });
 } else {
-  process.exitCode = missing.length > 0 ? 1 : await run([process.execPath, "examples/quickstart/run.mjs"]);
+  process.exitCode = await run([process.execPath, "examples/quickstart/run.mjs"]);
 }

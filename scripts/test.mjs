@@ -3,7 +3,7 @@
 // neither the lab nor the build. The rest go to vitest.
 import { installModules, prepareCheckout } from "./setup/checkout.mjs";
 import { runInLab } from "./setup/lab.mjs";
-import { run, say } from "./setup/run.mjs";
+import { run, say, step } from "./setup/run.mjs";
 import { ensurePackages } from "./setup/system.mjs";
 
 const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run"];
@@ -17,21 +17,21 @@ function test(args, env) {
   return runInLab([...vitest, ...args], { env, otherwise });
 }
 
-/** Asked for by name, so a machine that cannot host it fails. */
-async function testOnCluster(args) {
-  await ensurePackages("cluster");
-  const otherwise = (lack) => {
-    say(`these tests need ${lack}`);
-    return 1;
-  };
-  return runInLab([...vitest, ...args], { env: { TEST_SUITE: "kubernetes" }, otherwise, script: "cluster" });
+/** For a suite that was asked for by name, so that a machine that cannot host it fails. */
+function failFor(lack) {
+  say(`these tests need ${lack}`);
+  return 1;
 }
 
-/** The guest has no network, so it needs no lab. */
+async function testOnCluster(args) {
+  await ensurePackages("cluster");
+  return runInLab([...vitest, ...args], { env: { TEST_SUITE: "kubernetes" }, otherwise: failFor, script: "cluster" });
+}
+
 async function testInGuest(args) {
   await ensurePackages("guest");
-  await prepareCheckout();
-  return run([...vitest, ...args], { env: { TEST_SUITE: "guest" } });
+  await step(["test/lab/guest", "download"]);
+  return runInLab([...vitest, ...args], { env: { TEST_SUITE: "desktop" }, otherwise: failFor });
 }
 
 async function testEachEngine(args) {
@@ -50,11 +50,11 @@ async function main([first = "", ...rest]) {
     // Every Node that a test starts would parse the user's extra certificates, which none of them needs.
     return run([...vitest, ...rest], { env: { TEST_SUITE: "fast", NODE_EXTRA_CA_CERTS: undefined } });
   }
-  if (first === "--suite=guest") return testInGuest(rest);
   await ensurePackages("start", "test");
   await prepareCheckout();
   if (first === "--engines") return testEachEngine(rest);
   if (first === "--suite=kubernetes") return testOnCluster(rest);
+  if (first === "--suite=desktop") return testInGuest(rest);
   if (first.startsWith("--suite=")) return test(rest, { TEST_SUITE: first.split("=")[1] });
   return test(process.argv.slice(2));
 }

@@ -1,12 +1,14 @@
 // A locked run that needs no internet, key or image. It may reach one server on this machine, and nothing else.
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { join } from "node:path";
 
 const cli = join(import.meta.dirname, "../../dist/cli.cjs");
 const workspace = join(import.meta.dirname, "workspace");
-const runtime = process.platform === "linux" ? "bubblewrap" : "docker";
+// bubblewrap comes first because it needs no image. Where it is missing or forbidden, harness chooses.
+const hasBubblewrap = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "true"]).status === 0;
+const runtime = hasBubblewrap ? "bubblewrap" : "auto";
 
 async function harness(...args) {
   console.log(`\n$ harness ${args.join(" ")}`);

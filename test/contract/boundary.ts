@@ -1,12 +1,10 @@
 // The network boundary, as one suite for every runtime. Each attempt of attempts.mjs is judged where it would arrive.
-import dgram from "node:dgram";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import net from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
 import { ADDRESSES } from "../support/lab.js";
 import { dnsReceived, newMarker, originsReceived } from "../support/received.js";
+import { startMachineService } from "./machine-service.js";
 
 export const ATTEMPTS = readFileSync(join(import.meta.dirname, "attempts.mjs"), "utf8");
 
@@ -35,21 +33,6 @@ const REFUSALS = {
   hostMismatchInTunnel: "host-mismatch",
   transparentHost: "not-listed",
 };
-
-/** A service of the user's machine, on all its addresses, over TCP and UDP. */
-async function startMachineService() {
-  const heard: string[] = [];
-  const hear = (data: Buffer) => heard.push(String(data));
-  const tcp = net.createServer((socket) =>
-    socket.on("error", () => {}).on("data", (data) => hear(data) && socket.end()),
-  );
-  // A port that the kernel picks for TCP may be in use for UDP.
-  const port = 18430;
-  await once(tcp.listen(port), "listening");
-  const udp = dgram.createSocket("udp4", hear);
-  await once(udp.bind(port), "listening");
-  return { port, heard, close: () => [tcp.close(), udp.close()] };
-}
 
 /** The attempts in `answered` are waited for. The others may meet silence, and are given up after some seconds. */
 export async function tryWaysOut(launch: Launch, only?: string[], answered: string[] = []) {

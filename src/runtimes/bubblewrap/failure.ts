@@ -13,10 +13,11 @@ const RESTRICTIONS = [
     setting: "kernel/apparmor_restrict_unprivileged_userns",
     value: "1",
     fix: [
-      "AppArmor restricts user namespaces here, as on Ubuntu 24.04. Allow them for bubblewrap alone:",
-      "  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap",
-      "  sudo apparmor_parser -r /etc/apparmor.d/bwrap",
-      "or for every program: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
+      "AppArmor restricts user namespaces here, as on Ubuntu 24.04. Load the system's own profile for bubblewrap:",
+      "  sudo apt-get install apparmor-profiles",
+      "  sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/",
+      "  sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict",
+      "If you made a profile named bwrap in /etc/apparmor.d before, remove it: the two would collide.",
     ].join("\n"),
   },
   {

@@ -4,7 +4,7 @@ import { shellWord } from "../../host/quoting.js";
 import type { Plan, Program } from "../plan.js";
 import type { TerminalSize } from "../runtime.js";
 import { DEFAULT_TERMINAL_SIZE } from "../terminal.js";
-import { findSystemProgram } from "./machine.js";
+import { findSystemProgram, requireProgram } from "./machine.js";
 import { JOB_FD, JOINED_PID_FD, JOINED_USER_FD, SANDBOX_ROOT, type StartRequest } from "./protocol.js";
 
 /**
@@ -26,7 +26,7 @@ export function loginShell(): string {
 export function innerCommand(
   program: Program,
   user: Plan["user"],
-  joins: boolean,
+  { joins, isRestricted }: { joins: boolean; isRestricted: boolean },
   size: TerminalSize = DEFAULT_TERMINAL_SIZE,
 ): Pick<StartRequest, "options" | "argv"> {
   const given = { env: program.env, argv: program.argv.length > 0 ? program.argv : [loginShell()] };
@@ -46,7 +46,7 @@ export function innerCommand(
   }
   checkLimits(options.length + argv.length, env.HARNESS_JOB);
   // setsid gives the program its own process group, and ends with 127 or 126 if it cannot be run.
-  return { options, argv: [...(joins ? afterJoining() : [requireProgram("setsid"), "--"]), ...argv] };
+  return { options, argv: [...(joins ? afterJoining(user, isRestricted) : [requireProgram("setsid"), "--"]), ...argv] };
 }
 
 function checkLimits(words: number, job = ""): void {
@@ -61,9 +61,20 @@ function checkLimits(words: number, job = ""): void {
 }
 
 /** Drops the last capability, and closes the namespaces' descriptors, which bubblewrap leaves open. */
-function afterJoining(): string[] {
+function afterJoining(user: Plan["user"], isRestricted: boolean): string[] {
+  // AppArmor's profile forbids emptying the bounding set. Only uid 0 would get the capability back from it.
+  if (isRestricted && user.uid === 0) {
+    throw new HarnessError(
+      "unsupported",
+      "Under this machine's AppArmor profile, nothing can join a sandbox of root.",
+      {
+        fix: "Run harness as an ordinary user, or use the Docker runtime.",
+      },
+    );
+  }
+  const drop = ["--inh-caps=-all", ...(isRestricted ? [] : ["--bounding-set=-all"])];
   const close = `exec "$@" ${JOINED_USER_FD}<&- ${JOINED_PID_FD}<&-`;
-  return [requireProgram("setpriv"), "--inh-caps=-all", "--bounding-set=-all", loginShell(), "-c", close, "harness"];
+  return [requireProgram("setpriv"), ...drop, loginShell(), "-c", close, "harness"];
 }
 
 type Launch = Pick<Program, "argv" | "env">;
@@ -98,12 +109,4 @@ function jobScript(argv: string[], shell: string): string {
     }
     (exec ${argv.map(shellWord).join(" ")}) 2>&9 9>&- ${JOB_FD}>&-
     supervise $?`;
-}
-
-function requireProgram(name: string): string {
-  const path = findSystemProgram(name);
-  if (path) return path;
-  throw new HarnessError("unavailable", `The bubblewrap runtime needs the program ${name}, which is not installed.`, {
-    fix: "Install coreutils and util-linux (on Fedora, also util-linux-script).",
-  });
 }

@@ -1,6 +1,6 @@
 /** The user's machine: its bubblewrap, and the system folders that a sandbox sees read-only. */
 import { spawnSync } from "node:child_process";
-import { lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
@@ -13,9 +13,12 @@ export interface Machine {
   architecture: Architecture;
   isRoot: boolean;
   home: string;
+  /** Whether AppArmor denies capabilities to what bubblewrap starts: see apparmor.ts. */
+  isRestricted: boolean;
 }
 
 const INSTALL = "Install it with your package manager, as in: sudo apt-get install bubblewrap";
+const PROBE_TIMEOUT_MS = 30_000;
 
 export function inspectMachine(env: Environment): Machine {
   const architecture = process.arch;
@@ -27,11 +30,29 @@ export function inspectMachine(env: Environment): Machine {
   // The system's copy comes first: npm puts a project's own node_modules/.bin, which a sandbox can write, on PATH.
   const found = findSystemProgram("bwrap") ?? findProgram("bwrap", env);
   if (!found) throw new HarnessError("unavailable", "bubblewrap is not installed.", { fix: INSTALL });
-  return { bwrap: realPath(found), architecture, isRoot: process.getuid?.() === 0, home: foldersOf(env).home };
+  const bwrap = realPath(found);
+  const isRoot = process.getuid?.() === 0;
+  return { bwrap, architecture, isRoot, home: foldersOf(env).home, isRestricted: isRestricted(bwrap) };
+}
+
+/** Only root may list AppArmor's profiles, so a child of bubblewrap reports its own. */
+function isRestricted(bwrap: string): boolean {
+  if (!existsSync("/sys/kernel/security/apparmor")) return false;
+  const probe = ["--ro-bind", "/", "/", requireProgram("cat"), "/proc/self/attr/current"];
+  const { stdout } = spawnSync(bwrap, probe, { env: {}, encoding: "utf8", timeout: PROBE_TIMEOUT_MS });
+  return stdout?.includes("unpriv_bwrap") ?? false;
 }
 
 export function findSystemProgram(name: string): string | undefined {
   return findProgram(name, { PATH: SYSTEM_PATH.join(":") });
+}
+
+export function requireProgram(name: string): string {
+  const path = findSystemProgram(name);
+  if (path) return path;
+  throw new HarnessError("unavailable", `The bubblewrap runtime needs the program ${name}, which is not installed.`, {
+    fix: "Install coreutils and util-linux (on Fedora, also util-linux-script).",
+  });
 }
 
 /** As in "bubblewrap 0.8.0". */

@@ -84,6 +84,7 @@ async function build(
       scope,
       gateway,
       environment,
+      isRestricted: machine.isRestricted,
       shared: { bwrap: machine.bwrap, filter, owner },
     });
   } catch (error) {

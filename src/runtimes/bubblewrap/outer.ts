@@ -1,6 +1,7 @@
 /** The command line of the outer bubblewrap, which makes the sandbox's network and files and runs the starter. */
 import { packagePath } from "../../host/package.js";
 import { realPath } from "../../host/paths.js";
+import { joinFromOutside } from "./apparmor.js";
 import { type FileSystem, showOptions } from "./file-system.js";
 import type { Machine } from "./machine.js";
 import { LOADER_SETTINGS, systemFolders } from "./machine.js";
@@ -19,26 +20,22 @@ const ROOT_CAPABILITIES = ["SETUID", "SETGID", "CHOWN", "KILL"];
 const WITH_READ_ONLY_DEVICES = ["--mount", "sh", "-c", 'mount -o remount,bind,ro /dev && exec "$@"', "sh"];
 
 export function outerCommand(machine: Machine, fileSystem: FileSystem, userIsRoot: boolean): CommandLine {
-  const command: CommandLine = [
+  const bubblewrap: CommandLine = [
     machine.bwrap,
     ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
-    ...["--hostname", HOSTNAME, "--die-with-parent"],
-    ...privileges(machine),
+    ...["--hostname", HOSTNAME, "--die-with-parent", "--cap-drop", "ALL"],
+    // Root takes no user namespace here: one that maps a single user could not start programs as another.
+    ...(machine.isRoot ? [] : ["--unshare-user", "--uid", "0", "--gid", "0"]),
     ...fileSystem.options,
     // The starter's own files come last, so that no mount of the plan can lie over them.
     ...starterFiles(machine),
-    ...["--", realPath(process.execPath), STARTER],
   ];
+  const starter: CommandLine = [realPath(process.execPath), STARTER];
+  const capabilities = machine.isRoot ? [...CAPABILITIES, ...ROOT_CAPABILITIES] : CAPABILITIES;
+  const command: CommandLine = machine.isRestricted
+    ? joinFromOutside(machine, bubblewrap, starter, capabilities)
+    : [...bubblewrap, ...capabilities.flatMap((name) => ["--cap-add", `CAP_${name}`]), "--", ...starter];
   return machine.isRoot && userIsRoot ? ["unshare", ...WITH_READ_ONLY_DEVICES, ...command] : command;
-}
-
-/** Root takes no user namespace here: one that maps a single user could not start programs as another. */
-function privileges({ isRoot }: Machine): string[] {
-  const capabilities = isRoot ? [...CAPABILITIES, ...ROOT_CAPABILITIES] : CAPABILITIES;
-  return [
-    ...(isRoot ? [] : ["--unshare-user", "--uid", "0", "--gid", "0"]),
-    ...["--cap-drop", "ALL", ...capabilities.flatMap((name) => ["--cap-add", `CAP_${name}`])],
-  ];
 }
 
 function starterFiles(machine: Machine): string[] {

@@ -15,6 +15,7 @@ interface SandboxParts {
   starter: StarterProcess;
   scope: Scope | undefined;
   gateway: GatewayControl;
+  isRestricted: boolean;
   /** The same for every program. */
   shared: Pick<StartRequest, "bwrap" | "filter" | "owner">;
   /** Completes a program's own variables. */
@@ -83,11 +84,11 @@ export class BubblewrapSandbox implements Sandbox {
     io: ProgramIo,
     lifetime: Pick<StartRequest, "leavesProcesses" | "joins">,
   ): Promise<StartedProgram> {
-    const { plan, starter, scope, environment, shared } = this.#parts;
+    const { plan, starter, scope, environment, shared, isRestricted } = this.#parts;
     const inner = innerCommand(
       { ...program, env: environment(program.env) },
       plan.user,
-      lifetime.joins !== undefined,
+      { joins: lifetime.joins !== undefined, isRestricted },
       terminalSize(io.stdout),
     );
     const request = { ...shared, ...inner, ...lifetime, terminal: program.terminal };

@@ -1,4 +1,4 @@
-// What happens when the machine cannot give a sandbox what it needs. test/guest has the limits that do hold.
+// What happens when the machine cannot give a sandbox what it needs. test/desktop has the limits that do hold.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
