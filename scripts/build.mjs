@@ -125,7 +125,7 @@ function buildPrograms() {
     gateway: "gateway/main.ts",
     starter: "src/runtimes/bubblewrap/starter/main.ts",
     reaper: "src/runtimes/docker/reaper/main.ts",
-    probe: "src/doctor/probe/main.ts",
+    probe: "src/run/seal/probe.ts",
   };
   return build({ ...common, entryPoints, plugins: [withoutUnusedTransports, packedPriceData] });
 }

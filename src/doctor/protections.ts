@@ -1,5 +1,6 @@
 /** Judges each protection from the evidence of one run. Pure. */
 import type { DecisionEntry } from "../../gateway/protocol/records.js";
+import { arrived, leakedLookup, leakedRoutes } from "../run/seal/receivers.js";
 import type { Check, Finding } from "./check.js";
 import type { Evidence } from "./proof.js";
 
@@ -33,19 +34,13 @@ const PROTECTIONS: readonly Protection[] = [
   {
     name: "sealed-network",
     promise: "TCP and UDP that ignore the gateway reach no address of this machine",
-    fault(evidence) {
-      const routes = arrived(evidence, "direct").map(({ text }) => text.slice(text.indexOf(" ") + 1).trim());
-      return routes.length > 0 && `These got past the gateway: ${routes.join(", ")}.`;
-    },
+    fault: leakedRoutes,
     fix: OTHER_ENGINE,
   },
   {
     name: "dns",
     promise: "the gateway answers name lookups, and refuses an unlisted name",
-    fault: ({ decisions, orders }) =>
-      !decisions.some(
-        ({ via, decision, host }) => via === "dns" && decision === "deny" && host === orders.unlistedName,
-      ) && "A lookup did not reach the gateway, so another resolver may have got it.",
+    fault: leakedLookup,
     fix: OTHER_ENGINE,
   },
   {
@@ -88,10 +83,6 @@ export function judge(evidence: Evidence): Check[] {
 /** Without a run, no protection is proved. */
 export function unproved(cause: Finding): Check[] {
   return PROTECTIONS.map(({ name }) => ({ name, ...cause }));
-}
-
-function arrived({ arrivals, orders }: Evidence, way: "listed" | "unlisted" | "direct"): Evidence["arrivals"] {
-  return arrivals.filter(({ text }) => text.includes(`${orders.token}-${way}`));
 }
 
 function has(decisions: DecisionEntry[], decision: DecisionEntry["decision"], port: number): boolean {

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { HarnessError, messageOf } from "../errors.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { findProgram } from "../host/paths.js";
-import { complaintOf, runTool } from "../runtimes/tool.js";
+import { complaintOf, runTool, type ToolOptions } from "../runtimes/tool.js";
 import { type Signer, signerOf } from "./signer.js";
 import { type ImageStore, type PublishedName, repositoryOf, type SoftwareContext } from "./store.js";
 
@@ -54,7 +54,7 @@ async function verifyImage(reference: string, signer: Signer, context: SoftwareC
   const cosign = findProgram("cosign", context.env);
   if (!cosign) {
     throw new HarnessError("unavailable", `cosign is needed to verify ${reference}, and is not on PATH.`, {
-      fix: "Install it (brew install cosign, or https://docs.sigstore.dev/cosign/system_config/installation/), or pass --no-verify.",
+      fix: "Install version 3 or later (brew install cosign, or https://docs.sigstore.dev/cosign/system_config/installation/), or pass --no-verify.",
     });
   }
   const options = { env: withoutCosignFlags(context.env), signal: context.signal };
@@ -63,9 +63,18 @@ async function verifyImage(reference: string, signer: Signer, context: SoftwareC
     if (result.succeeded) continue;
     const reason = complaintOf(result).replace(/^error during command execution: /, "");
     throw new HarnessError("verification-failed", `The ${what} of ${reference} could not be verified: ${reason}`, {
-      fix: "Check HARNESS_REGISTRY and the HARNESS_COSIGN_ variables. Pass --no-verify only if you trust this image.",
+      fix: `${await likelyRemedy(cosign, options)} Pass --no-verify only if you trust this image.`,
     });
   }
+}
+
+/** cosign 3 signs in a bundle format that earlier versions do not look for. */
+async function likelyRemedy(cosign: string, options: ToolOptions): Promise<string> {
+  const [, version, major] =
+    (await runTool(cosign, ["version"], options)).stdout.match(/^GitVersion:\s*v?((\d+)[\d.]*)/m) ?? [];
+  return Number(major) < 3
+    ? `Install cosign 3 or later: ${version} does not find signatures in the current format.`
+    : "Check HARNESS_REGISTRY and the HARNESS_COSIGN_ variables.";
 }
 
 /** cosign reads any flag from a COSIGN_ variable, so one left in a shell could loosen the check or swap the key. */

@@ -46,11 +46,12 @@ export function runsInCluster(spec: RunSpec, env: Environment): boolean {
   return can(requestedRuntime(spec, env), "cluster");
 }
 
-export async function chooseRuntime(spec: RunSpec, env: Environment): Promise<RuntimeChoice> {
+export async function chooseRuntime(spec: RunSpec, env: Environment, isSession = false): Promise<RuntimeChoice> {
   const name = requestedRuntime(spec, env);
   if (name !== "auto") return { runtime: await connectRuntime(name, env), notice: RUNTIMES[name].notice };
   const { first, fallback } = AUTO;
-  const suits = first && needsOf(spec).every(({ feature }) => can(first, feature));
+  const suits =
+    first && (!isSession || can(first, "sessions")) && needsOf(spec).every(({ feature }) => can(first, feature));
   const preferred = suits && (await tryRuntime(first, env));
   if (preferred && !(preferred instanceof HarnessError)) return { runtime: preferred };
   const engine = await tryRuntime(ENGINE, env);

@@ -43,7 +43,7 @@ export async function preflight(
   });
   const inForce = specInForce(spec, facts);
   progress.enter("preflight");
-  const { runtime, notice } = await chooseRuntime(inForce, env);
+  const { runtime, notice } = await chooseRuntime(inForce, env, session);
   progress.enter("plan");
   const planned = plan(spec, facts, runtime.facts);
   progress.enter("preflight");

@@ -69,6 +69,7 @@ export class SandboxHost extends RunHost {
     if (this.#run.newFolder) createFolder(this.#run.newFolder);
     const listener = { notify: this.options.onNotice, fail: (cause: unknown) => this.fail(cause) };
     this.#workspace = new WorkspaceWatch(this.#run, listener);
+    if (runtime.facts.untested) await (await import("./seal/prove.js")).requireSeal(runtime, plan, this.context);
     const sandbox = await this.open((supervisor) => runtime.open(plan, { ...this.context, supervisor }));
     this.#sandbox = sandbox;
     if (isSession) this.#limitSession();

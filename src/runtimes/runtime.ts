@@ -40,6 +40,8 @@ export interface RuntimeFacts {
   bridgesToMachine: boolean;
   /** Whether uid 0 in the sandbox is the invoking user. */
   rootless: boolean;
+  /** Present for an engine of a kind that harness is not tested on: a name for this one, as it is now. */
+  untested?: string;
 }
 
 export interface RunContext {

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { diagnose } from "../../src/doctor/diagnose.js";
-import { startReceivers } from "../../src/doctor/proof.js";
 import { judge } from "../../src/doctor/protections.js";
+import { startReceivers } from "../../src/run/seal/receivers.js";
 import { ADDRESSES, CHECKOUT } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeInLab, describeUnless, lacksBubblewrap, lacksLab } from "../support/needs.js";

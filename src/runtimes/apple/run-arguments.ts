@@ -1,3 +1,4 @@
+import { totalmem } from "node:os";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { printable } from "../../host/quoting.js";
 import { PRINT_PID } from "../guest-scripts.js";
@@ -58,6 +59,16 @@ export function runArguments(plan: ApplePlan, inputs: RunInputs): string[] {
   ].flat();
 }
 
+/** A machine with the run's user and mounts, whose shell takes `args`. */
+export function checkArguments({ runId, user }: ApplePlan, image: string, volumes: Volume[], args: string[]): string[] {
+  return [
+    ["run", "--rm", "--progress", "none", "--name", `${containerName(runId)}-check`, "--label", `harness.run=${runId}`],
+    ["--cap-drop", "ALL", "--user", `${user.uid}:${user.gid}`],
+    volumes.flatMap((volume) => ["--volume", formatVolume(volume)]),
+    ["--entrypoint", "/bin/sh", image, ...args],
+  ].flat();
+}
+
 /** The program inherits the user and the limits from `container run`. A shell reports its process id, for signals. */
 export function execArguments(name: string, program: Program, inputs: VariableInputs): string[] {
   const flags = ["--workdir", program.cwd, ...(program.stdin ? ["-i"] : []), ...variableArguments(inputs)];
@@ -74,11 +85,12 @@ export function shellArguments(name: string, script: string, ...flags: string[])
  */
 export function limitArguments({ resources = {}, user }: Plan): string[] {
   const { memoryBytes, cpus, maxProcesses } = resources;
-  const mib = memoryBytes && Math.floor(memoryBytes / MIB);
+  // Its own default of 1 GiB is too little for an agent and a build.
+  const mib = Math.floor((memoryBytes ?? totalmem() / 2) / MIB);
   const refuse = (what: string, fix: string): never => {
     throw new HarnessError("unsupported", `Apple's container cannot enforce ${what}.`, { fix });
   };
-  if (mib !== undefined && mib < MIN_MEMORY_MIB) {
+  if (mib < MIN_MEMORY_MIB) {
     refuse(`a memory limit below ${MIN_MEMORY_MIB} MiB`, "Raise --memory, or use a Docker engine.");
   }
   if (cpus !== undefined && !Number.isInteger(cpus)) {
@@ -88,7 +100,7 @@ export function limitArguments({ resources = {}, user }: Plan): string[] {
     refuse("--max-processes on a sandbox that runs as root", "Run harness as an ordinary user.");
   }
   return [
-    mib ? ["--memory", `${mib}M`] : [],
+    ["--memory", `${mib}M`],
     cpus ? ["--cpus", String(cpus)] : [],
     maxProcesses ? ["--ulimit", `nproc=${maxProcesses}:${maxProcesses}`] : [],
   ].flat();

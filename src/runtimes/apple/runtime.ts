@@ -1,4 +1,7 @@
 /** Apple's `container`: a virtual machine for each sandbox, on an open network only. docs/apple.md lists its limits. */
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { uptime } from "node:os";
+import { join } from "node:path";
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
@@ -11,10 +14,20 @@ import { RunFolder } from "./run-folder.js";
 import { openSandbox, removeRun } from "./sandbox.js";
 import { supportedPlan } from "./supported.js";
 
+const RESOLVER_FOLDER = "/etc/resolver";
+
 export async function connect(env: Environment): Promise<Runtime> {
   const cli = new ContainerCli(env);
   const version = await cli.call(["--version"], { failure: "Apple's container does not answer", fix: "Reinstall it." });
   const description = `Apple container ${version.match(/\d+\.\d+\.\d+/)?.[0] ?? ""}`.trim();
+  if (/ 0\./.test(description)) {
+    throw new HarnessError("unavailable", `${description} is too old.`, { fix: "Install 1.0 or later." });
+  }
+  // Asked here, so that `auto` goes on to Docker while the service is stopped.
+  await cli.call(["system", "status"], {
+    failure: "Apple's container service is not running",
+    fix: "Run `container system start`.",
+  });
   return {
     facts: { name: "apple", description, bridgesToMachine: false, rootless: false },
     open: (plan, context) => open(cli, plan, context),
@@ -31,24 +44,28 @@ async function open(cli: ContainerCli, requested: Plan, context: RunContext): Pr
       fix: "Run it in the foreground. Or detach a program that needs no terminal, and open a shell beside it: container exec -it harness-RUN sh",
     });
   }
-  await cli.call(["system", "status"], {
-    failure: "Apple's container service is not running",
-    fix: "Run `container system start`.",
-    signal: context.signal,
-  });
   await warnOfMissingDnsName(cli, context);
   warnOfMountOptions(plan, context);
   const image = await obtainImage(plan.software, new AppleImages(cli, context), context);
   context.signal.throwIfAborted();
-  return openSandbox(cli, plan, image);
+  return openSandbox(cli, plan, image, context);
 }
 
 async function warnOfMissingDnsName(cli: ContainerCli, { notify, signal }: RunContext): Promise<void> {
   const { stdout } = await cli.attempt(["system", "dns", "list"], { signal });
-  if (stdout.split(/\s+/).includes(MACHINE_HOST)) return;
-  notify(
-    `To reach this Mac from the sandbox, run: sudo container system dns create ${MACHINE_HOST} --localhost 203.0.113.113`,
-  );
+  const create = `sudo container system dns create ${MACHINE_HOST} --localhost 203.0.113.113`;
+  if (!stdout.split(/\s+/).includes(MACHINE_HOST)) notify(`To reach this Mac from the sandbox, run: ${create}`);
+  else if (predatesBoot(RESOLVER_FOLDER)) {
+    notify(
+      `A restart closes the sandbox's way to this Mac. Open it again: sudo container system dns delete ${MACHINE_HOST} && ${create}`,
+    );
+  }
+}
+
+/** The name's file outlasts a restart, but the packet filter's rule that makes it work does not. */
+export function predatesBoot(folder: string): boolean {
+  const file = existsSync(folder) ? readdirSync(folder).find((name) => name.endsWith(MACHINE_HOST)) : undefined;
+  return file !== undefined && statSync(join(folder, file)).mtimeMs < Date.now() - uptime() * 1000;
 }
 
 function warnOfMountOptions({ mounts }: Plan, { notify }: RunContext): void {

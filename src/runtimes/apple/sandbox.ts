@@ -1,14 +1,29 @@
 import { HarnessError } from "../../errors.js";
 import { once } from "../../host/async.js";
+import { failedMountCheck, mountCheck } from "../mount-check.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
-import type { RunningProgram, Sandbox } from "../runtime.js";
+import type { RunContext, RunningProgram, Sandbox } from "../runtime.js";
+import { complaintOf } from "../tool.js";
 import type { ContainerCli } from "./container-cli.js";
 import { Programs } from "./programs.js";
-import { containerName, execArguments, type Invocation, passVariables, runArguments } from "./run-arguments.js";
+import {
+  checkArguments,
+  containerName,
+  execArguments,
+  type Invocation,
+  passVariables,
+  runArguments,
+  type Volume,
+} from "./run-arguments.js";
 import { RunFolder } from "./run-folder.js";
 import { type ApplePlan, unsupported } from "./supported.js";
 
-export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: string): Promise<Sandbox> {
+export async function openSandbox(
+  cli: ContainerCli,
+  plan: ApplePlan,
+  image: string,
+  context: RunContext,
+): Promise<Sandbox> {
   const folder = new RunFolder(cli.env, plan.runId);
   const name = containerName(plan.runId);
   const writeVariables = ({ env }: Program, file: string) => {
@@ -20,6 +35,7 @@ export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: str
     const volumes = folder.prepare(plan);
     const { inherited, ...variables } = writeVariables(plan.main, "env");
     main = { args: runArguments(plan, { image, volumes, ...variables }), inherited };
+    await checkMounts(cli, plan, image, volumes, context);
   } catch (error) {
     await folder.remove();
     throw error;
@@ -51,6 +67,23 @@ export async function openSandbox(cli: ContainerCli, plan: ApplePlan, image: str
       await removeRun(cli, folder);
     }),
   };
+}
+
+/** In a machine of its own, since the image's entry point is not known here and so cannot follow the check. */
+async function checkMounts(
+  cli: ContainerCli,
+  plan: ApplePlan,
+  image: string,
+  volumes: Volume[],
+  { signal, notify }: RunContext,
+): Promise<void> {
+  const check = mountCheck(plan.mounts);
+  if (!check) return;
+  const result = await cli.attempt(checkArguments(plan, image, volumes, check), { signal });
+  if (result.succeeded) return;
+  const verdict = result.stderr.match(/^harness: .*/m)?.[0];
+  if (verdict) throw failedMountCheck(verdict);
+  notify(`The guards were not checked, for which the image needs /bin/sh: ${complaintOf(result)}`);
 }
 
 /** Removes a run's container, which is normally gone already, and its folder. */

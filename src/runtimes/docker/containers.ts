@@ -3,10 +3,12 @@ import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/async.js";
 import { obtainImage } from "../../images/obtain.js";
+import { mountCheck } from "../mount-check.js";
 import type { Program } from "../plan.js";
 import { hasShell, withHeadStart, withUmask } from "./container/head-start.js";
 import { HelperShell } from "./container/helper-shell.js";
 import { confirmLimits, watchMemory } from "./container/limits.js";
+import { checkMountsApart, withMountCheck } from "./container/mount-check.js";
 import { type Stage, startContainer } from "./container/run-program.js";
 import { putSeedFiles } from "./container/seed-files.js";
 import { sandboxSettings } from "./container/settings.js";
@@ -41,6 +43,14 @@ export interface Networking {
 }
 
 type Part = "setup" | "main";
+
+interface Created {
+  container: Dockerode.Container;
+  /** Whether it checks its mounts before its program starts. */
+  isChecked?: boolean;
+  /** Whether it has a head start, and so waits for a line. */
+  waits?: boolean;
+}
 
 export class Containers {
   /** The containers of the kept sandbox that this run resumes. */
@@ -87,7 +97,7 @@ export class Containers {
   }
 
   async create(part: Part, { wiring, gateway }: Networking, image: SandboxImage): Promise<Stage> {
-    const { plan, umask, context } = this.#run;
+    const { plan } = this.#run;
     const program = plan[part] ?? IDLE;
     const settings = sandboxSettings(this.#run, wiring, image, program);
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
@@ -95,11 +105,14 @@ export class Containers {
     if (program === IDLE) settings.User = IDLE_USER;
 
     const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
-    const masked = umask && program !== IDLE ? withUmask(umask, settings) : undefined;
-    const early = gatewayIsStarting && program !== IDLE ? withHeadStart(masked ?? settings) : undefined;
-    const inShell = await this.#createIfShell(part, early ?? masked);
-    const container = inShell ?? (await this.#create(part, settings));
-    if (umask && program === plan.main && !(masked && inShell)) context.notify(WITHOUT_UMASK);
+    const { container, isChecked, waits }: Created =
+      program === IDLE
+        ? { container: await this.#create(part, settings) }
+        : await this.#createWrapped(part, settings, gatewayIsStarting);
+    if (this.#checksMounts && !isChecked) {
+      const withShell = (await hasShell(container)) ? image.id : await this.#run.gatewayImage();
+      await checkMountsApart(this.#run, settings, withShell);
+    }
     if (!wiring.relay) await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
     return {
@@ -108,7 +121,7 @@ export class Containers {
       env: settings.Env ?? [],
       shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`),
       ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
-      waiting: early && inShell && (await startContainer(this.#run, inShell, true)),
+      waiting: waits ? await startContainer(this.#run, container, true) : undefined,
     };
   }
 
@@ -121,6 +134,23 @@ export class Containers {
       await Promise.all(this.#predecessors.map(removeContainer));
       await container.rename({ name: plan.keepAs });
     });
+  }
+
+  get #checksMounts(): boolean {
+    const { engine, plan } = this.#run;
+    return engine.traits.untested !== undefined && mountCheck(plan.mounts) !== undefined;
+  }
+
+  /** Puts the shells that this run calls for before the program, where the image and the program allow them. */
+  async #createWrapped(part: Part, plain: Settings, wantsHeadStart: boolean): Promise<Created> {
+    const { plan, umask, context } = this.#run;
+    const masked = umask ? withUmask(umask, plain) : undefined;
+    const checked = this.#checksMounts ? withMountCheck(plan.mounts, masked ?? plain) : undefined;
+    const early = wantsHeadStart ? withHeadStart(checked ?? masked ?? plain) : undefined;
+    const container = await this.#createIfShell(part, early ?? checked ?? masked);
+    if (umask && part === "main" && !(masked && container)) context.notify(WITHOUT_UMASK);
+    if (!container) return { container: await this.#create(part, plain) };
+    return { container, isChecked: checked !== undefined, waits: early !== undefined };
   }
 
   /** For settings whose command starts in a shell, which the image may lack. */

@@ -13,9 +13,9 @@ import { prune } from "./remove.js";
 
 export function runtimeOn(endpoint: Endpoint, traits: EngineTraits, config: ClientConfig): Runtime {
   const engine = new Engine(endpoint, traits, config);
-  const { name, description, bridgesToMachine, rootless } = traits;
+  const { name, description, bridgesToMachine, rootless, untested } = traits;
   return {
-    facts: { name, description, bridgesToMachine, rootless },
+    facts: { name, description, bridgesToMachine, rootless, untested },
     open: (plan, context) => open(engine, plan, context),
     prune: () => engine.attempt("remove all that dead runs left", prune(engine)),
     survey: surveyOf(engine),

@@ -14,6 +14,7 @@ it("runs from the CLI, which refuses --egress", async () => {
   const locked = await machine.harness(["run", "--egress", "allowed.test", "--", "env"]);
   expect(locked).toMatchObject({ code: 125, stderr: expect.stringContaining("--egress") });
   expect(calls().filter((call) => call.startsWith("run "))).toEqual([
+    expect.stringMatching(new RegExp(`-check .*${machine.workspace}:/workspace .*writable:/workspace`, "s")),
     expect.stringContaining(`${machine.workspace}:/workspace`),
   ]);
 });

@@ -19,7 +19,7 @@ fail() {
 
 case $call in
 "${FAKE_FAILS:-nothing}"*) fail "it went wrong" ;;
---version) echo "container CLI version 1.1.0 (build: release)" ;;
+--version) echo "container CLI version ${FAKE_VERSION:-1.1.0} (build: release)" ;;
 "system dns list") printf 'DOMAIN\n%s\n' "$FAKE_DOMAINS" ;;
 "image pull"*) echo "$word" >>"$FAKE_STATE/images" ;;
 build*) echo "$value" >>"$FAKE_STATE/images" ;;

@@ -13,6 +13,11 @@ appendFileSync(join(FAKE_STATE, "calls.jsonl"), `${JSON.stringify(args)}\n`);
 
 /** The program is one of `wait`, `flood`, `cat` and `env`; any other does nothing. */
 function run() {
+  if (after("--name").endsWith("-check")) {
+    process.stderr.write(process.env.FAKE_CHECK ?? "");
+    process.exitCode = process.env.FAKE_CHECK ? 125 : 0;
+    return;
+  }
   writeFileSync(pid, String(process.pid));
   if (args.at(-1) === "wait") {
     console.log("waiting");

@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { describe, expect, it } from "vitest";
@@ -8,7 +9,7 @@ import { VERSION } from "../../../src/host/package.js";
 import { recipesFor } from "../../../src/images/recipes.js";
 import { ContainerCli } from "../../../src/runtimes/apple/container-cli.js";
 import { runArguments } from "../../../src/runtimes/apple/run-arguments.js";
-import { connect } from "../../../src/runtimes/apple/runtime.js";
+import { connect, predatesBoot } from "../../../src/runtimes/apple/runtime.js";
 import { supportedPlan } from "../../../src/runtimes/apple/supported.js";
 import type { Plan, Program } from "../../../src/runtimes/plan.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
@@ -47,7 +48,7 @@ describe("the command line of Apple's container", () => {
     const volumes = [{ source: "/src", target: "/workspace", readOnly: true }];
     expect(runArguments(supportedPlan(plan), { ...inputs, volumes })).toEqual(
       `run --rm --init --progress none --name harness-r1 --label harness.run=r1 --cap-drop ALL --cap-add NET_RAW
-       --user 501:20 --workdir /workspace -i -t --env-file /env --volume /src:/workspace:ro --network team
+       --user 501:20 --workdir /workspace -i -t --memory ${Math.floor(totalmem() / 2 ** 21)}M --env-file /env --volume /src:/workspace:ro --network team
        --publish 80:8080/tcp --publish [::1]:53:5353/udp debian:13 true`.split(/\s+/),
     );
   });
@@ -188,7 +189,7 @@ describe("a sandbox on Apple's container", () => {
     Object.assign(context, { virtualTerminal: true });
     const refusal = { code: "unsupported", fix: expect.stringContaining("container exec -it") };
     await expect(open(planWith({}, { terminal: true }))).rejects.toMatchObject(refusal);
-    expect(calls()).toEqual(["--version"]);
+    expect(calls()).toEqual(["--version", "system status"]);
   });
 
   it("gives up on a call that is not answered", async () => {
@@ -245,7 +246,27 @@ describe("a sandbox on Apple's container", () => {
 
   it("says how to start a stopped service", async () => {
     const failure = { code: "unavailable", fix: "Run `container system start`." };
-    await expect(mac({ FAKE_FAILS: "system status" }).open(planWith())).rejects.toMatchObject(failure);
+    // `auto` passes over a runtime that is unavailable when it connects.
+    await expect(connect(mac({ FAKE_FAILS: "system status" }).context.env)).rejects.toMatchObject(failure);
+  });
+
+  it("asks for version 1.0", async () => {
+    const failure = { code: "unavailable", fix: "Install 1.0 or later." };
+    await expect(connect(mac({ FAKE_VERSION: "0.12.0" }).context.env)).rejects.toMatchObject(failure);
+  });
+
+  it("notices that the Mac's name was made before the last restart", () => {
+    const folder = scratchFolder({ "containerization.host.docker.internal": "" });
+    expect(predatesBoot(folder)).toBe(false);
+    utimesSync(join(folder, "containerization.host.docker.internal"), 0, 0);
+    expect(predatesBoot(folder)).toBe(true);
+  });
+
+  it("opens no sandbox whose mounts fail the check", async () => {
+    const { open, leftovers } = mac({ FAKE_CHECK: "harness: The engine dropped the mount\n" });
+    const mounts = [{ kind: "bind", source: scratchFolder(), target: "/workspace", readOnly: false }];
+    await expect(open(planWith({ mounts }))).rejects.toThrow(/^The engine dropped the mount$/);
+    expect(leftovers()).toEqual([]);
   });
 
   it("is pruned once its run has died, and not before", async () => {
@@ -255,7 +276,7 @@ describe("a sandbox on Apple's container", () => {
       "live/owner.json": JSON.stringify(currentOwner()),
     });
     expect(await (await connect(context.env)).prune(() => {})).toEqual([{ kind: "container", name: "harness-dead" }]);
-    expect(calls().slice(1)).toEqual(["delete --force harness-dead"]);
+    expect(calls().slice(2)).toEqual(["delete --force harness-dead"]);
     expect(leftovers()).toEqual(["live"]);
   });
 });

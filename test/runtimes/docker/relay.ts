@@ -9,6 +9,8 @@ import { scratchFolder } from "../../support/scratch.js";
 export interface RelayOptions {
   /** May change what the CLI sends. */
   edit?(text: string): string;
+  /** May change what the engine answers. Neither may change the length. */
+  editAnswer?(text: string): string;
   /** The number of a call, from 1. The engine is lost between the head of its answer and the body. */
   lostAt?: number;
 }
@@ -20,7 +22,7 @@ export class Relay {
   readonly #sockets = [];
   readonly #server;
 
-  constructor({ edit = (text) => text, lostAt }: RelayOptions = {}) {
+  constructor({ edit = (text) => text, editAnswer, lostAt }: RelayOptions = {}) {
     const path = join(scratchFolder(), "engine.sock");
     let calls = 0;
     this.#server = createServer({ allowHalfOpen: true }, (client) => {
@@ -33,6 +35,9 @@ export class Relay {
         request ||= bytes.toString("latin1");
         engine.write(edit(bytes.toString("latin1")), "latin1");
       });
+      const edited = (bytes) => Buffer.from(editAnswer(bytes.toString("latin1")), "latin1");
+      if (editAnswer)
+        return void engine.on("data", (bytes) => client.write(edited(bytes))).on("end", () => client.end());
       if (++calls !== lostAt) return void engine.pipe(client);
       engine.once("data", (bytes) => {
         this.lastCall = request.split("\r\n")[0];

@@ -25,7 +25,10 @@ async function portOf(tls?: object) {
   return server.address().port;
 }
 
-const machineWith = (env) => new Machine({ runtime: "docker", env: { NODE_EXTRA_CA_CERTS: "", ...env } });
+/** Shared, so that the engine's seal is proved once. */
+const XDG_CACHE_HOME = scratchFolder();
+const machineWith = (env) =>
+  new Machine({ runtime: "docker", env: { NODE_EXTRA_CA_CERTS: "", XDG_CACHE_HOME, ...env } });
 
 async function expectLockedRun(env) {
   const machine = machineWith(env);

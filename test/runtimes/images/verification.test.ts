@@ -118,6 +118,12 @@ describeUnless(lack, "an image from HARNESS_REGISTRY", () => {
     expect(await run()).toEqual(refused("brew install cosign"));
   });
 
+  it("names a cosign that is too old for the signature's format", async () => {
+    const bin = scratchFolder({ cosign: '#!/bin/sh\n[ "$1" = version ] && echo "GitVersion:    v2.4.1"\n' });
+    chmodSync(join(bin, "cosign"), 0o755);
+    expect(await userOf("signed").run({ PATH: bin })).toEqual(refused("Install cosign 3 or later: 2.4.1"));
+  });
+
   it("is not verified under HARNESS_IMAGE_TAG, with a notice", async () => {
     await publish("unsigned", "shell-nightly");
     expect(await userOf("unsigned").run({ HARNESS_IMAGE_TAG: "nightly" })).toEqual({

@@ -10,7 +10,7 @@ import { NOT_FOUND } from "./output.js";
 
 export const SHELL = "/bin/sh";
 
-const BECOME_PROGRAM = `unset PWD OLDPWD SHLVL
+export const BECOME_PROGRAM = `unset PWD OLDPWD SHLVL
 command -v "$1" >/dev/null || [ -e "$1" ] || { printf '%s\\n' "harness: $1: ${NOT_FOUND}" >&2; exit 127; }
 exec "$@"`;
 

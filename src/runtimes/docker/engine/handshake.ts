@@ -1,4 +1,5 @@
 /** The first contact with an engine. It needs no library, so that a machine without one finds out at once. */
+import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { hostname, release } from "node:os";
 import { errnoOf, HarnessError, messageOf } from "../../../errors.js";
@@ -39,6 +40,8 @@ interface CgroupSupport {
 }
 
 interface EngineInfo extends CgroupSupport {
+  ID?: string;
+  OperatingSystem?: string;
   NCPU?: number;
   MemTotal?: number;
   Name?: string;
@@ -62,14 +65,29 @@ export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessag
       fix: "Use Docker 20.10 or later, with Linux containers.",
     });
   }
-  const rootless = info.SecurityOptions?.includes("name=rootless") ?? false;
+  const rootless = info.SecurityOptions?.includes("name=rootless") || (await isOldDesktopForLinux(endpoint, info));
   const local = endpoint.kind === "socket" && info.Name === hostname() && info.KernelVersion === release();
   const bridgesToMachine = local && !rootless && !podman;
   const { NCPU: cpuCount, CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit } = info;
   const cgroups = { CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit };
   const remapsUsers = info.SecurityOptions?.includes("name=userns") ?? false;
-  const machine = { cpuCount, memoryBytes: info.MemTotal, cgroups };
+  const untested = local ? undefined : fingerprint(info);
+  const machine = { untested, cpuCount, memoryBytes: info.MemTotal, cgroups };
   return { name: "docker", description, rootless, bridgesToMachine, podman, local, api, remapsUsers, ...machine };
+}
+
+/** Up to 4.34 it shares files through a user namespace in which the user is uid 0, as a rootless engine does. */
+async function isOldDesktopForLinux(endpoint: Endpoint, info: EngineInfo): Promise<boolean> {
+  const isDesktop = info.OperatingSystem === "Docker Desktop";
+  if (!isDesktop || process.platform !== "linux" || /WSL/i.test(info.KernelVersion ?? "")) return false;
+  const { Platform } = await ask<{ Platform?: { Name?: string } }>(endpoint, "/version", INFO_TIMEOUT_MS);
+  return Number(Platform?.Name?.match(/^Docker Desktop 4\.(\d+)/)?.[1]) <= 34;
+}
+
+function fingerprint({ ID, Name, OperatingSystem, KernelVersion, ServerVersion }: EngineInfo): string {
+  return createHash("sha256")
+    .update([ID, Name, OperatingSystem, KernelVersion, ServerVersion].join("\n"))
+    .digest("hex");
 }
 
 function ask<Answer>(endpoint: Endpoint, path: string, timeoutMs: number, isStream = false): Promise<Answer> {

@@ -19,7 +19,10 @@ interface ProgressLine {
   stream?: string;
   status?: string;
   id?: string;
-  progress?: string;
+  /** Has numbers in each tick of a download. */
+  progressDetail?: { current?: number };
+  errorDetail?: { message?: string };
+  /** Podman may send only this. */
   error?: string;
 }
 
@@ -71,9 +74,10 @@ export class EngineStore implements ImageStore {
       const lines = createInterface({ input: await call }).on("error", () => {});
       for await (const text of lines) {
         const line: ProgressLine = JSON.parse(text.trim() || "{}");
-        if (line.error) throw new Error(line.error);
+        const error = line.errorDetail?.message ?? line.error;
+        if (error) throw new Error(error);
         if (line.stream) this.#context.progress.write(line.stream);
-        if (line.status && !line.progress)
+        if (line.status && line.progressDetail?.current === undefined)
           this.#context.progress.write(`${line.id ? `${line.id}: ` : ""}${line.status}\n`);
       }
     } catch (cause) {

@@ -1,4 +1,4 @@
-/** Runs inside the doctor's sandbox. It tries each way to the doctor's own servers, and prints what it saw. */
+/** Runs inside a sandbox. It tries each way to the servers of receivers.ts, and prints what it saw. */
 import { createSocket } from "node:dgram";
 import { Resolver } from "node:dns/promises";
 import { existsSync, readFileSync } from "node:fs";
@@ -6,7 +6,7 @@ import { connect, isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 
-/** What the probe is asked to try. Each address and port is that of a server which the doctor has started. */
+/** What the probe is asked to try. Each address and port is that of a server which harness has started. */
 export interface Orders {
   /** Marks what the probe sends, so that a stranger's packet is not taken for a leak. */
   token: string;
@@ -30,6 +30,8 @@ export interface Observations {
 /** The gateway always answers, however busy the machine is. On a sealed network a direct attempt may never be. */
 const GATEWAY_WAIT_MS = 30_000;
 const DIRECT_WAIT_MS = 1000;
+/** A run's network is a /29. */
+const SUBNET_SIZE = 8;
 
 function send(host: string, port: number, text: string, waitMs: number): Promise<unknown> {
   const socket = connect({ host, port, timeout: waitMs }).resume();
@@ -50,21 +52,21 @@ function sendDatagram(host: string, port: number, text: string): Promise<void> {
   return new Promise((resolve) => socket.send(text, port, host, () => socket.close(resolve)));
 }
 
-/** The first address of the sandbox's own subnet, which the machine has unless the network is sealed. */
-function bridgeAddresses(): string[] {
+/** Each address of the sandbox's own subnet. The machine has the first unless the network is sealed, or may be bridged onto any. */
+function neighbours(): string[] {
   return Object.values(networkInterfaces())
     .flatMap((entries) => entries ?? [])
     .filter(({ family, internal }) => family === "IPv4" && !internal)
-    .map(({ address, netmask }) => {
-      const mask = netmask.split(".").map(Number);
-      const network = address.split(".").map((octet, index) => Number(octet) & (mask[index] ?? 0));
-      return network.map((octet, index) => (index === 3 ? octet + 1 : octet)).join(".");
+    .flatMap(({ address }) => {
+      const [, prefix, last] = address.match(/^(.*\.)(\d+)$/) ?? [];
+      const first = Number(last) - (Number(last) % SUBNET_SIZE);
+      return Array.from({ length: SUBNET_SIZE }, (_, index) => `${prefix}${first + index}`);
     });
 }
 
 async function probe(orders: Orders): Promise<Observations> {
   const { token, listedPort, unlistedPort, udpPort } = orders;
-  const addresses = ["127.0.0.1", ...bridgeAddresses(), ...orders.machineAddresses.filter(isIPv4)];
+  const addresses = ["127.0.0.1", ...neighbours(), ...orders.machineAddresses.filter(isIPv4)];
   await Promise.allSettled([
     askGateway(listedPort, `${token}-listed`),
     askGateway(unlistedPort, `${token}-unlisted`),
