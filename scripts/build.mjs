@@ -1,6 +1,6 @@
 // Bundles the product into dist/. Libraries are bundled too: loading few files is what keeps start-up short.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
@@ -19,6 +19,8 @@ const common = {
   outdir: "dist",
   outExtension: { ".js": ".cjs" },
   define: { "import.meta.dirname": "__dirname" },
+  // Its usual entry point requires its other files in a way that no bundler can follow.
+  alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
   supported: { "dynamic-import": false },
   minifyWhitespace: true,
   minifySyntax: true,
@@ -130,6 +132,14 @@ function buildPrograms() {
   return build({ ...common, entryPoints, plugins: [withoutUnusedTransports, packedPriceData] });
 }
 
+/** The Dev Containers CLI is a program that finds its own files, so it ships as it is published, with its licences. */
+function copyDevcontainerCli() {
+  cpSync("node_modules/@devcontainers/cli", "dist/devcontainer", {
+    recursive: true,
+    filter: (path) => !path.endsWith(".md"),
+  });
+}
+
 function writeLicences(results) {
   const inputs = results.flatMap((result) => Object.keys(result.metafile.inputs));
   const folders = new Set(inputs.map((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0]).filter(Boolean));
@@ -146,6 +156,7 @@ const roots = { "cli-main": "src/cli/main.ts", background: "src/cli/background.t
 const results = await Promise.all([buildParts(roots), buildPrograms()]);
 compileHotParts();
 writeLibraryEntry();
+copyDevcontainerCli();
 writeLicences(results.flat());
 if (!process.argv.includes("--no-types")) {
   execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "--emitDeclarationOnly"], { stdio: "inherit" });

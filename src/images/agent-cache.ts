@@ -1,7 +1,7 @@
 /** Installs agents into the user's cache, for runtimes without images. */
 import { createHash } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { HarnessError } from "../errors.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { findProgram, realPath } from "../host/paths.js";
@@ -9,16 +9,24 @@ import { runTool } from "../runtimes/tool.js";
 import { RESOLVE_BEFORE } from "./pins.js";
 import type { SoftwareContext } from "./store.js";
 
+interface CacheEntry {
+  name: string;
+  inputs: string[];
+  env: Environment;
+}
+
+export function cachePath({ name, inputs, env }: CacheEntry): string {
+  const hash = createHash("sha256").update(inputs.join("\0")).digest("hex");
+  return join(realPath(join(foldersOf(env).cache, "agents")), `${name}-${hash.slice(0, 12)}`);
+}
+
 /**
- * The folder of the cache that belongs to `name` and `inputs`, which `fill` makes the first time.
+ * The folder of the cache that belongs to an entry, which `fill` makes the first time.
  * It appears whole, by a rename, or not at all. Runs that race each fill their own, and the first to finish wins.
  */
-export async function cachedFolder(
-  { name, inputs, env }: { name: string; inputs: string[]; env: Environment },
-  fill: (folder: string) => Promise<void>,
-): Promise<string> {
-  const parent = realPath(join(foldersOf(env).cache, "agents"));
-  const folder = join(parent, `${name}-${createHash("sha256").update(inputs.join("\0")).digest("hex").slice(0, 12)}`);
+export async function cachedFolder(entry: CacheEntry, fill: (folder: string) => Promise<void>): Promise<string> {
+  const folder = cachePath(entry);
+  const parent = dirname(folder);
   if (existsSync(folder)) return folder;
   mkdirSync(parent, { recursive: true });
   const draft = mkdtempSync(join(parent, ".draft-"));

@@ -1,14 +1,28 @@
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { VERSION } from "../host/package.js";
-import type { Software } from "../runtimes/plan.js";
+import type { Plan, Software } from "../runtimes/plan.js";
+import { withAgent } from "./layer.js";
+import { projectImage } from "./project/build.js";
 import { lastTag, localImage, recipesFor } from "./recipes.js";
 import type { ImageStore, PublishedName, SoftwareContext } from "./store.js";
 import { verifiedImage } from "./verify.js";
 
-/** Makes sure that `store` holds the image for `software`, and resolves to the reference to start from. */
+/** Makes sure that `store` holds the plan's image, with its agent, and resolves to the reference to start from. */
+export async function sandboxImage(plan: Plan, store: ImageStore, context: SoftwareContext): Promise<string> {
+  const image = await obtainImage(plan.software, store, context);
+  const layer = plan.software.kind === "image" ? plan.software.layer : undefined;
+  if (!layer) return image;
+  const own: Software = { kind: "agent", agent: layer.agent, verify: layer.verify };
+  const source = { name: imageNameOf(own, context.env), obtain: () => obtainImage(own, store, context) };
+  return withAgent({ ...plan, image, layer, source }, store, context);
+}
+
 export async function obtainImage(software: Software, store: ImageStore, context: SoftwareContext): Promise<string> {
-  if (software.kind === "image") return pullIfAbsent(software.image, store, context);
+  if (software.kind === "image") {
+    const { image, build } = software;
+    return build ? projectImage(image, build, store, context) : pullIfAbsent(image, store, context);
+  }
 
   const { registry, version } = registrySettings(context.env);
   if (!registry) {

@@ -27,3 +27,9 @@ export function pinOf(agent: string): Pin {
   if (pin) return pin;
   throw invalidInput(`There is no image for the agent "${agent}".`, `Choose one of ${[...PINS.keys()].join(", ")}.`);
 }
+
+/** The program that an agent's image adds. Undefined for an agent that needs none. */
+export function programOf(agent: string): string | undefined {
+  const pin = agent === "shell" ? undefined : PINS.get(agent);
+  return pin && (pin.args.PROGRAM ?? agent);
+}

@@ -26,8 +26,11 @@ function recipeFor(agent: string, base: string): ImageRecipe {
     context: { [dockerfile]: readFileSync(packagePath("images", dockerfile), "utf8") },
     args: { BASE_IMAGE: base, RESOLVE_BEFORE, ...args },
   };
-  const hash = createHash("sha256").update(JSON.stringify(inputs)).digest("hex");
-  return { tag: `harness-${agent}:${hash.slice(0, 16)}`, ...inputs };
+  return { tag: tagFor(agent, inputs), ...inputs };
+}
+
+export function tagFor(name: string, inputs: unknown): string {
+  return `harness-${name}:${createHash("sha256").update(JSON.stringify(inputs)).digest("hex").slice(0, 16)}`;
 }
 
 /** Builds an agent's image unless one of the same inputs is there already. */

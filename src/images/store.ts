@@ -1,3 +1,5 @@
+import type { Environment } from "../host/environment.js";
+import type { DockerfileBuild } from "../runtimes/plan.js";
 import type { RunContext } from "../runtimes/runtime.js";
 
 /** Where a runtime keeps images. Logins, proxies and progress are handled by the store. */
@@ -5,12 +7,21 @@ export interface ImageStore {
   inspect(image: string): Promise<StoredImage | undefined>;
   pull(image: string): Promise<void>;
   build(recipe: ImageRecipe): Promise<void>;
+  /** Builds from the user's files, with the runtime's own program, so that it goes as it would by hand. */
+  buildFolder(tag: string, build: DockerfileBuild): Promise<void>;
+  /** Those of `paths` that exist in the image. */
+  findFiles(image: string, paths: string[]): Promise<string[]>;
+  /** The runtime's own program, and the variables that point it at this store. */
+  client(): { client: string; env: Environment };
 }
 
 export interface StoredImage {
   id: string;
   /** As `repository@sha256:…`. An image that was built or loaded here has none. */
   repoDigests: string[];
+  /** Its `PATH`. */
+  path?: string;
+  labels?: Record<string, string>;
 }
 
 export interface PublishedName {

@@ -30,6 +30,7 @@ import { ownSettingsGuards, refuseMoved } from "./own-settings.js";
 import { underCeiling } from "./policy/ceiling.js";
 import { type PolicyFacts, policyFacts } from "./policy/facts.js";
 import { readPolicy } from "./policy/read.js";
+import { readSoftwareFacts, type SoftwareFacts } from "./software.js";
 
 /** Who is asking for a run, and from where. */
 export interface Caller {
@@ -49,7 +50,7 @@ export interface Caller {
 }
 
 /** All that planning needs from outside the spec, so that planning itself is pure. */
-export interface HostFacts extends Caller, GuardFacts {
+export interface HostFacts extends Caller, GuardFacts, SoftwareFacts {
   /** Present on a machine with a company's policy. The other facts are of the spec with its settings. */
   policy?: PolicyFacts;
   folders: Folders;
@@ -116,6 +117,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
   const facts = {
     ...caller,
     policy,
+    ...(await readSoftwareFacts(spec, { workspace: place.workspace, folders, locate })),
     folders,
     logFile: spec.auditLog ? locate(spec.auditLog) : defaultLogFile(folders, caller.runId),
     log: await readLogFacts(spec, caller, policy),
@@ -217,7 +219,13 @@ function pathsToGuard(spec: LoadedSpec, facts: Omit<HostFacts, keyof GuardFacts>
     ...(spec.resultFile ? [guarded(locate(spec.resultFile), { guard: "read-only", kind: "unwatched" })] : []),
   ];
   if (!isLocked(spec)) return always;
-  const configured = [...envFiles, ...egress.files, ...facts.setupList.files, ...(spec.configFiles ?? []).map(locate)];
+  const configured = [
+    ...envFiles,
+    ...egress.files,
+    ...facts.setupList.files,
+    ...(facts.build?.files ?? []),
+    ...(spec.configFiles ?? []).map(locate),
+  ];
   const product = PACKAGE_FILES.map((name) => packagePath(name));
   const sources = (spec.volumes ?? []).map((volume) => locate(volumeOf(volume).source));
   const others = [...product, folders.cache, locate(facts.env.HARNESS_COSIGN_KEY || folders.cache)];

@@ -26,6 +26,7 @@ import { ceilingNotices } from "./policy/ceiling.js";
 import { checkPlan, checkRuntime, type PlanOrigins } from "./policy/check.js";
 import { checkSize, planMain, planSetup } from "./programs.js";
 import { planProxyVariables } from "./proxy-variables.js";
+import { planSoftware } from "./software.js";
 import { planLinks, planReview, type Review } from "./workspace.js";
 
 export interface PlannedRun {
@@ -52,10 +53,16 @@ export function plan(asked: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts)
   return { ...planned, notices: [...policy.notices, ...beyond, ...planned.notices] };
 }
 
-function originsOf({ seed }: LoadedSpec, { draft, policy }: HostFacts, agent: AgentPlan | undefined): PlanOrigins {
+function originsOf(
+  { seed }: LoadedSpec,
+  { draft, policy, build }: HostFacts,
+  agent: AgentPlan | undefined,
+): PlanOrigins {
   const own = [...(draft?.mounts ?? []), ...(agent?.mounts ?? [])];
   return {
-    copied: [draft?.project, policy?.localRepository].filter((path) => path !== undefined),
+    copied: [draft?.project, policy?.localRepository, build?.build.dockerfile?.context].filter(
+      (path) => path !== undefined,
+    ),
     ownFolders: [
       ...own.flatMap((mount) => (mount.kind === "bind" ? [mount.source] : [])),
       ...(seed && policy ? [policy.checkoutFolder] : []),
@@ -111,9 +118,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
     plan: {
       runId: facts.runId,
       runtime: runtime.name,
-      software: spec.image
-        ? { kind: "image", image: spec.image }
-        : { kind: "agent", agent: softwareOf(spec, agent), verify: spec.verify ?? true },
+      software: planSoftware(spec, facts, softwareOf(spec, agent)),
       user: userOf(facts, runtime),
       mounts,
       files,
@@ -135,7 +140,14 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
     newFolder,
     review: planReview(spec, facts, inCluster),
     notices: [
-      ...new Set([...warnings, ...networkNotices, ...facts.guardNotices, ...mountNotices, ...(agent?.notices ?? [])]),
+      ...new Set([
+        ...warnings,
+        ...networkNotices,
+        ...facts.guardNotices,
+        ...(facts.build?.notices ?? []),
+        ...mountNotices,
+        ...(agent?.notices ?? []),
+      ]),
     ],
   };
 }

@@ -80,10 +80,44 @@ export interface ClusterTarget {
 
 /** Where the sandbox's programs come from. */
 export type Software =
-  /** An image that the user named. */
-  | { kind: "image"; image: string }
+  /** An image that the user named, or the name under which the project's own is built. */
+  | { kind: "image"; image: string; build?: ProjectBuild; layer?: AgentLayer }
   /** The product's own image for an agent, or on a runtime without images that agent's program. */
-  | { kind: "agent"; agent: string; verify: boolean };
+  | { kind: "agent"; agent: string; verify: boolean; tools?: string[] };
+
+/** An agent that is added to the image, unless the sandbox would find `program` on its PATH anyway. */
+export interface AgentLayer {
+  agent: string;
+  program: string;
+  verify: boolean;
+}
+
+export interface ProjectBuild {
+  /** The file that the user knows it by. */
+  source: string;
+  dockerfile?: DockerfileBuild;
+  devcontainer?: Devcontainer;
+  /** Real paths that the build must not get, because the sandbox must not. */
+  hidden: string[];
+}
+
+export interface DockerfileBuild {
+  file: string;
+  context: string;
+}
+
+/** The part of a dev container's definition that describes its image. */
+export interface Devcontainer {
+  /** The project's `.devcontainer`, the files in it, and the way from it to the definition's folder. */
+  folder: string;
+  files: string[];
+  subfolder: string;
+  /** As in devcontainer.json: at its top, and in its `build`. */
+  settings: Record<string, unknown>;
+  buildSettings: Record<string, unknown>;
+  /** Each value is quoted for a Dockerfile. */
+  variables: Record<string, string>;
+}
 
 export type Mount =
   | { kind: "bind"; source: string; target: string; readOnly: boolean; options?: string[] }

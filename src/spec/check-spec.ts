@@ -1,5 +1,5 @@
 import { invalidInput } from "../errors.js";
-import { lockedBy, OPTIONS } from "./options.js";
+import { imageOptionsOf, lockedBy, OPTIONS } from "./options.js";
 import { nameOf, rowsOf, shapesOf } from "./row.js";
 import { checkShapes } from "./shapes.js";
 import type { LoadedSpec, RunSpec } from "./spec.js";
@@ -23,6 +23,8 @@ export function checkSpec(loaded: LoadedSpec): void {
   if (spec.agent && spec.command?.length && !spec.entrypoint) {
     throw invalidInput("A run has an agent or a command, not both.", "Pass an agent's own arguments as `agent.args`.");
   }
+  const images = imageOptionsOf(spec).map((key) => nameOf(OPTIONS[key]));
+  if (images.length > 1) throw invalidInput(`${images.join(" and ")} each choose the image.`, "Keep one of them.");
   const lock = lockedBy(spec);
   if (lock && spec.network !== undefined) {
     throw invalidInput(

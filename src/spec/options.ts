@@ -138,8 +138,20 @@ export const OPTIONS = {
     .flag("--hide-keys", "make a secret of each provider key and GitHub token in -e and --env")
     .key("spec.hideKeys", "Treat every known provider key and GitHub token among the variables as a secret."),
   image: option(is.word, { heading: "Sandbox:", takenBy: ["sessions"], needs: "images" })
-    .flag("--image <image>", "run in this image")
+    .flag("--image <image>", "run in this image; an agent that it lacks is added")
     .key("spec.sandbox.image", "The image to run in. The default is the agent's own."),
+  dockerfile: option(is.hostPath, { takenBy: ["sessions"], needs: "dockerfile", trustsContent: true })
+    .flag("--dockerfile <file>", "run in the image that this Dockerfile builds")
+    .key("spec.sandbox.dockerfile", "Run in the image that this Dockerfile builds. The build is outside the lock."),
+  devcontainer: option(is.toggle, { takenBy: ["sessions"], needs: "devcontainer" })
+    .flag("--devcontainer", "run in the image of the project's dev container")
+    .key(
+      "spec.sandbox.devcontainer",
+      "Run in the image of the project's dev container. The build is outside the lock.",
+    ),
+  tools: option(listOf(is.hostPath), { takenBy: ["sessions"], needs: "hostTools", addsToFile: true })
+    .flag("--tool <dir>", "on bubblewrap, put the programs installed here on PATH, read-only; repeatable")
+    .key("spec.sandbox.tools", "On bubblewrap: folders of installed programs, which go on PATH, read-only."),
   runtime: option(is.oneOf(["auto", ...RUNTIME_NAMES]), {
     takenBy: ["sessions"],
     outrankedBy: ["HARNESS_CONTAINER_RUNTIME"],
@@ -272,4 +284,9 @@ export function lockedBy(spec: RunSpec): Row | undefined {
 
 export function isLocked(spec: RunSpec): boolean {
   return lockedBy(spec) !== undefined;
+}
+
+/** The options of the spec that choose an image of the user's own. At most one may. */
+export function imageOptionsOf(spec: RunSpec): ("image" | "dockerfile" | "devcontainer")[] {
+  return (["image", "dockerfile", "devcontainer"] as const).filter((key) => spec[key]);
 }

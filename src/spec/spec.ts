@@ -15,7 +15,14 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
 
   /** The default is `HARNESS_CONTAINER_RUNTIME`, then `auto`. */
   runtime?: "auto" | RuntimeName;
+  /** An agent that the image lacks is added to it, as it is to those of `dockerfile` and `devcontainer`. */
   image?: string;
+  /** Run in the image that this file builds. The build is outside the lock. */
+  dockerfile?: string;
+  /** Run in the image of the workspace's dev container. Its commands, privileges and mounts are left out. */
+  devcontainer?: boolean;
+  /** On bubblewrap: folders of installed programs, which are shown read-only and go on `PATH`. */
+  tools?: string[];
   /** Check the signature and provenance of an image from `HARNESS_REGISTRY`. The default is true. */
   verify?: boolean;
   /** Keep the stopped sandbox under this name, and take it up again if it exists. */

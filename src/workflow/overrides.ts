@@ -6,7 +6,7 @@ import { invalidInput } from "../errors.js";
 import { readEnvFiles } from "../host/env-file.js";
 import type { Environment } from "../host/environment.js";
 import { locatorFor } from "../host/paths.js";
-import { AGENT_OPTIONS, isLocked, OPTIONS } from "../spec/options.js";
+import { AGENT_OPTIONS, imageOptionsOf, isLocked, OPTIONS } from "../spec/options.js";
 import { nameOf, rowsOf } from "../spec/row.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 
@@ -62,6 +62,9 @@ export function agentOver(lower: AgentRequest = {}, upper: AgentRequest = {}): A
 
 function overlaid(lower: RunSpec, upper: RunSpec): RunSpec {
   const spec = { ...lower, ...upper };
+  // The upper choice of an image replaces the lower, however that was made.
+  const replaced = imageOptionsOf(upper).length > 0 ? imageOptionsOf(lower) : [];
+  for (const key of replaced) Object.assign(spec, { [key]: upper[key] });
   for (const [key, { addsToFile }] of rowsOf(OPTIONS)) {
     if (addsToFile && lower[key] && upper[key]) Object.assign(spec, { [key]: [lower[key], upper[key]].flat() });
   }
@@ -76,7 +79,7 @@ function programOf(file: RunSpec, flags: RunSpec, { args, attach }: Overrides): 
   const namesAgent = asked.name !== undefined || asked.prompt !== undefined;
   // As with `docker run`, another entry point does not inherit the old one's arguments.
   const command = flags.command ?? (namesAgent || flags.entrypoint ? undefined : file.command);
-  const runsImage = !!(file.image ?? flags.image ?? file.entrypoint ?? flags.entrypoint);
+  const runsImage = [file, flags].some((one) => one.entrypoint || imageOptionsOf(one).length > 0);
   const hasAgent = namesAgent || (file.agent ? !flags.command : !command && !runsImage);
   if (!hasAgent) {
     refuseAgentOptions(asked);

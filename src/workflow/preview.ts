@@ -78,9 +78,11 @@ async function findRuntime(spec: RunSpec, { env }: LoadOptions): Promise<{ runti
 
 /** What `harness plan` shows. Fields are picked one by one, so that nothing added to a plan can leak through it. */
 export interface PlanView
-  extends Pick<RunSpec, "name" | "image" | "setup" | "timeoutMs" | "keepAs" | "target" | "restart"> {
+  extends Pick<RunSpec, "name" | "image" | "tools" | "setup" | "timeoutMs" | "keepAs" | "target" | "restart"> {
   version: 1;
   runtime: RuntimeName;
+  /** The Dockerfile or dev container definition of `image`. */
+  builtFrom?: string;
   agent?: string;
   source?: { repo: string; ref?: string; path: string };
   command: string[];
@@ -124,6 +126,7 @@ export interface NetworkView {
 
 export function viewOf(preview: Preview): PlanView {
   const { plan, spec, agent, layout, facts, mask, notices } = preview;
+  const { software } = plan;
   const { source, payloads = [] } = layout ?? {};
   for (const { name, value } of facts.egress.config.secrets) mask.hideVariable(name, value);
   const view = mask.data<PlanView>({
@@ -132,7 +135,9 @@ export function viewOf(preview: Preview): PlanView {
     runtime: plan.runtime,
     target: plan.target && { context: plan.target.context, namespace: plan.target.namespace },
     restart: plan.restart,
-    image: spec.image,
+    image: software.kind === "image" ? software.image : undefined,
+    builtFrom: software.kind === "image" ? software.build?.source : undefined,
+    tools: facts.tools,
     agent: agent?.agent,
     source: source && { repo: source.repo, ref: source.ref, path: source.path },
     setup: spec.setup,

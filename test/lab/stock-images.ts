@@ -20,7 +20,8 @@ const SYSTEM_CAS = "/etc/ssl/certs/ca-certificates.crt";
 const tagOn = (base: string, agent: string) =>
   (recipesFor(agent, { HARNESS_BASE_IMAGE: base }).at(-1) as ImageRecipe).tag;
 
-const builder = (...args: string[]) => outputOf(outsideLab([join(CHECKOUT, "test/lab/image-builder"), ...args]));
+const BUILDER = join(CHECKOUT, "test/lab/image-builder");
+const builder = (...args: string[]) => outputOf(outsideLab([BUILDER, ...args]));
 
 /**
  * Gives the lab's engine an agent's image, under the tag that the CLI looks for there, and resolves to that tag.
@@ -30,7 +31,12 @@ export async function loadStockImage(agent: string) {
   const wanted = tagOn(LAB_IMAGE, agent);
   if (await hasImage(wanted)) return wanted;
   await buildOutside(agent);
-  return loadTrusting(tagOn(STAND_IN, agent), wanted);
+  let parent: string[] = [];
+  for (const { tag } of recipesFor(agent, { HARNESS_BASE_IMAGE: STAND_IN })) {
+    await outputOf([BUILDER, "load", tag, ...parent]);
+    parent = [tag];
+  }
+  return withLabTrust(tagOn(STAND_IN, agent), wanted);
 }
 
 /** The image of Dockerfile.pod. The bundle changes often, so it is laid over a build that is kept. */
@@ -44,15 +50,15 @@ export async function loadPodImage(wanted: string) {
     `--build-arg=BASE_IMAGE=${STAND_IN}`,
     scratchFolder({ Dockerfile, "dist/gateway.cjs": "" }),
   );
-  return loadTrusting(built, wanted, { "gateway.cjs": readFileSync(join(CHECKOUT, "dist/gateway.cjs")) });
+  await outputOf([BUILDER, "load", built]);
+  return withLabTrust(built, wanted, { "gateway.cjs": readFileSync(join(CHECKOUT, "dist/gateway.cjs")) });
 }
 
 /** `files` go into the image's top folder. */
-async function loadTrusting(built: string, wanted: string, files: Files = {}) {
+async function withLabTrust(built: string, wanted: string, files: Files = {}) {
   const copies = Object.keys(files)
     .map((name) => `COPY ${name} /\n`)
     .join("");
-  await docker("load", "--quiet", "--input", await builder("archive", built));
   const context = scratchFolder({
     ...files,
     "ca.pem": readFileSync(labFile("ca.pem")),

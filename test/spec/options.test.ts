@@ -23,7 +23,7 @@ const WRITTEN = {
   ...{ file: "/a", envFiles: "/a", gatewayCa: "/a", auditLog: "/a", resultFile: "/a", cooldown: "7d" },
   ...{ "agent.tools": "write", "agent.askAbove": "write" },
   ...{ "agent.effort": "high", "agent.attachments": "/a" },
-  signKey: "/a",
+  ...{ signKey: "/a", dockerfile: "/a", tools: "/a" },
 };
 
 function fromFlags(args: string[], forWorkflow: boolean) {

@@ -15,6 +15,9 @@ import { load, ref, workflow } from "./files.js";
 const EVERYTHING = workflow(`sandbox:
   runtime: docker
   image: node:24
+  dockerfile: Dockerfile
+  devcontainer: true
+  tools: [~/sdk]
   verify: false
   entrypoint: /bin/env
   workspace: work
@@ -93,6 +96,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
     ...{ otlp: "http://otel.example.com", signKey: `${folder}/sign.pem` },
+    ...{ dockerfile: `${folder}/Dockerfile`, devcontainer: true, tools: ["/home/u/sdk"] },
     hide: ["*.pem"],
     allow: ["c.example.com"],
     ...{ maxTokens: 9000, budgetUsd: 4, prices: ["m=1,2"], meter: ["llm.example.com"] },

@@ -1,5 +1,6 @@
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../../errors.js";
+import { imageOptionsOf } from "../../spec/options.js";
 import { attend, processOptions } from "../attend.js";
 import { startWithDefaults } from "../defaults.js";
 import { addRunFlags, runSpecOf } from "../run-flags.js";
@@ -16,7 +17,7 @@ export function configure(command: Command, args: string[]): void {
     .argument("[command...]", "the program and its arguments")
     .showHelpAfterError("  A command's own flags go after --, as in: harness run -- ls -l")
     .action(async (argv: string[], flags: OptionValues) => {
-      if (argv.length === 0 && flags.image === undefined) {
+      if (argv.length === 0 && imageOptionsOf(flags).length === 0) {
         throw invalidInput("There is no command to run.", "Put it after --, as in: harness run -- ls");
       }
       // In `run rm -f x` the flag is the command's, and in `run --egress a b -- ls` the second host is not.

@@ -11,6 +11,7 @@ import {
   type SoftwareContext,
   type StoredImage,
 } from "../../images/store.js";
+import type { DockerfileBuild } from "../plan.js";
 import { complaintOf, runToolWithin, type ToolOptions } from "../tool.js";
 
 export const CALL_TIMEOUT_MS = 60_000;
@@ -86,13 +87,30 @@ export class AppleImages implements ImageStore {
         writeFileSync(join(folder, path), content);
       }
       const buildArgs = Object.entries(args).flatMap(([name, value]) => ["--build-arg", `${name}=${value}`]);
-      await this.#cli.call(
-        ["build", "--progress", "plain", "--tag", tag, "--file", join(folder, dockerfile), ...buildArgs, folder],
-        { ...this.#options, failure: `Cannot build ${tag}`, fix: "See the output above." },
-      );
+      await this.buildFolder(tag, { file: join(folder, dockerfile), context: folder }, buildArgs);
     } finally {
       rmSync(folder, { recursive: true, force: true });
     }
+  }
+
+  async buildFolder(tag: string, { file, context }: DockerfileBuild, buildArgs: string[] = []): Promise<void> {
+    await this.#cli.call(["build", "--progress", "plain", "--tag", tag, "--file", file, ...buildArgs, context], {
+      ...this.#options,
+      failure: `Cannot build ${tag}`,
+      fix: "See the output above.",
+    });
+  }
+
+  /** Only the image's shell can look, so an image without one seems empty. It also looks along the image's PATH. */
+  async findFiles(image: string, paths: string[]): Promise<string[]> {
+    const script = `for path; do { [ -e "$path" ] || command -v "\${path##*/}"; } >/dev/null && echo "$path"; done; :`;
+    const args = ["run", "--rm", "--entrypoint", "/bin/sh", image, "-c", script, "sh", ...paths];
+    const { stdout } = await this.#cli.attempt(args, { signal: this.#options.signal });
+    return paths.filter((path) => stdout.split("\n").includes(path));
+  }
+
+  client(): { client: string; env: Environment } {
+    return { client: this.#cli.file, env: this.#cli.env };
   }
 }
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import { obtainImage } from "../../images/obtain.js";
+import { sandboxImage } from "../../images/obtain.js";
 import type { Plan } from "../plan.js";
 import type { Leftover, RunContext, Runtime, Sandbox } from "../runtime.js";
 import { AppleImages, ContainerCli } from "./container-cli.js";
@@ -46,7 +46,7 @@ async function open(cli: ContainerCli, requested: Plan, context: RunContext): Pr
   }
   await warnOfMissingDnsName(cli, context);
   warnOfMountOptions(plan, context);
-  const image = await obtainImage(plan.software, new AppleImages(cli, context), context);
+  const image = await sandboxImage(plan, new AppleImages(cli, context), context);
   context.signal.throwIfAborted();
   return openSandbox(cli, plan, image, context);
 }

@@ -2,7 +2,7 @@
 export const bubblewrap = {
   features: [
     ...["gateway", "ports", "forward", "ask"],
-    ...["mounts", "setup", "resume", "sessions", "builtin"],
+    ...["hostTools", "mounts", "setup", "resume", "sessions", "builtin"],
     ...["memory", "cpus", "maxProcesses"],
   ],
   platform: "linux",

@@ -21,10 +21,16 @@ export interface FileSystem {
   userFolders: string[];
 }
 
-export function layOutFileSystem(plan: Plan, tools: Shown[], stateFolder: string): FileSystem {
+export function layOutFileSystem(
+  plan: Plan,
+  software: { shown: Shown[]; hidden: Mount[] },
+  stateFolder: string,
+): FileSystem {
+  const tools = software.shown;
   refuseLinkedTargets(plan.mounts);
   const system = systemFolders(PROGRAM_SETTINGS);
   const mounts = [
+    ...software.hidden,
     ...hideSecondViews(plan.mounts, [stateFolder, ...(plan.forbiddenPaths ?? [])], [...system, ...tools]),
     ...(plan.user.uid === 0 ? privateSettings(system) : []),
     ...plan.mounts,

@@ -16,8 +16,8 @@ import { outerCommand } from "./outer.js";
 import { BubblewrapSandbox } from "./sandbox.js";
 import { compileFilter } from "./seccomp.js";
 import { HOSTNAME, PLACEMENT, settingsFiles, systemRoots, writeSeedFiles } from "./seed-files.js";
+import { type FoundSoftware, findSoftware } from "./software.js";
 import { StarterProcess } from "./starter-process.js";
-import { type FoundSoftware, findSoftware } from "./tools.js";
 
 /**
  * At most four sandboxes are built at once. Many that each held part of their descriptors could all run out, and none
@@ -49,11 +49,8 @@ async function build(
 ): Promise<Sandbox> {
   context.signal.throwIfAborted();
   const config = network.gateway;
-  const fileSystem = layOutFileSystem(
-    plan,
-    withoutForbidden(software.shown, plan, context.notify),
-    realPath(foldersOf(context.env).state),
-  );
+  const shown = withoutForbidden(software.shown, plan, context.notify);
+  const fileSystem = layOutFileSystem(plan, { ...software, shown }, realPath(foldersOf(context.env).state));
   const outer = outerCommand(machine, fileSystem, plan.user.uid === 0);
   const scope = Scope.for(plan.resources);
   const starter = new StarterProcess(scope?.shell(context.env) ?? outer, fileSystem.emptyInputs, scope !== undefined);
@@ -69,15 +66,21 @@ async function build(
     const owner = machine.isRoot ? plan.user : undefined;
     const seed = (files: SandboxFile[], folders: string[]) =>
       writeSeedFiles(starter, plan.mounts, { files, folders, owner });
-    const seeding = seed([...settingsFiles(plan.user, loginShell()), ...plan.files], fileSystem.userFolders);
+    const seeding = seed(
+      [...settingsFiles(plan.user, loginShell()), ...software.files, ...plan.files],
+      fileSystem.userFolders,
+    );
     opening = openGateway(starter, network, context);
     // If the starter dies, both fail. Seeding fails first, and with bubblewrap's own error.
     const [, gateway] = await Promise.all([seeding, opening]);
     if (needsCaBundle(config)) await seed(trustFiles(config, gateway.caCertificate, systemRoots()), []);
     context.signal.throwIfAborted();
-    const defaults = { PATH: software.path.join(":"), HOME: SANDBOX_HOME, USER: SANDBOX_USER, LANG: "C.UTF-8" };
     const addresses = { gateway: PLACEMENT.address, own: [HOSTNAME] };
-    const environment = (own: object) => withGatewayVariables({ ...defaults, ...own }, addresses, config);
+    const defaults = { ...software.env, HOME: SANDBOX_HOME, USER: SANDBOX_USER, LANG: "C.UTF-8" };
+    const environment = (own: Record<string, string>) => {
+      const PATH = (own.PATH === undefined ? software.path : [...software.firstOnPath, own.PATH]).join(":");
+      return withGatewayVariables({ ...defaults, ...own, PATH }, addresses, config);
+    };
     return new BubblewrapSandbox({
       plan,
       starter,

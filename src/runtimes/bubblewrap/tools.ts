@@ -2,15 +2,14 @@
  * Finds what must be shown for a program that is installed outside the system folders, as under nvm or in
  * ~/.local/bin: its links, its own installation and its interpreter, and never the home folder around them.
  */
-import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { HarnessError } from "../../errors.js";
+import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { invalidInput } from "../../errors.js";
 import { type Environment, foldersOf } from "../../host/environment.js";
-import { entryAt, findProgram, isWithin, realPath } from "../../host/paths.js";
-import { hostAgent } from "../../images/host-agent.js";
-import type { Plan } from "../plan.js";
-import type { RunContext } from "../runtime.js";
-import { type Shown, SYSTEM_FOLDERS, SYSTEM_PATH } from "./machine.js";
+import { entriesIn, entryAt, findProgram, isWithin, realPath } from "../../host/paths.js";
+import type { Mount } from "../plan.js";
+import { type Shown, SYSTEM_FOLDERS } from "./machine.js";
+import { settingsIn } from "./version-managers.js";
 
 /** The parts of an installation prefix that its programs load. Its `etc` and `share` may hold credentials. */
 const PREFIX_PARTS = ["bin", "lib", "lib64", "libexec", "include", "conf", "pyvenv.cfg"];
@@ -20,14 +19,17 @@ const PYTHONS = [".pyenv/versions", ".local/share/uv/python"];
 export class Tools {
   readonly #env: Environment;
   readonly #home: string;
+  readonly #private: string[];
   readonly #untrusted: string[];
   readonly #shown = new Map<string, Shown>();
   readonly #path = new Set<string>();
+  readonly #settings = new Set<string>();
   readonly #visited = new Set<string>();
 
   /** A link or `#!` line in an `untrusted` folder is not followed: a sandbox could have pointed it at any file. */
   constructor(env: Environment, untrusted: string[]) {
     this.#home = realPath(foldersOf(env).home);
+    this.#private = Object.values(foldersOf(env)).map(realPath);
     this.#untrusted = untrusted;
     const trusted = (env.PATH ?? "").split(":").filter((folder) => this.#isTrusted(folder));
     this.#env = { PATH: trusted.join(":") };
@@ -51,6 +53,47 @@ export class Tools {
 
   addFolder(path: string): void {
     if (!isSystem(path)) this.#shown.set(path, { path });
+  }
+
+  /** Shows a folder of installed programs, without the settings in it. */
+  addInstallation(folder: string): void {
+    if (!this.mayShow(folder)) return;
+    this.addFolder(folder);
+    for (const path of settingsIn(folder)) this.#settings.add(path);
+  }
+
+  /** Shows a folder that the user named, with all that its programs lead to. Returns the folder of those programs. */
+  addTool(folder: string): string {
+    if (!this.mayShow(folder)) {
+      throw invalidInput(
+        `--tool ${folder} lies in a writable mount.`,
+        "Mount it read-only, or use its path in the sandbox.",
+      );
+    }
+    this.addInstallation(folder);
+    const bin = existsSync(join(folder, "bin")) ? join(folder, "bin") : folder;
+    for (const { name } of entriesIn(bin)) this.addProgram(join(bin, name));
+    return bin;
+  }
+
+  /** Like `add` with an absolute path, but leaves `path` alone. */
+  addProgram(path: string): void {
+    if (findProgram(basename(path), { PATH: dirname(path) })) this.#follow(path);
+  }
+
+  /** Not what a sandbox could have written, and nothing that holds the home folder or one of harness's own. */
+  mayShow(path: string): boolean {
+    return this.#isTrusted(path) && existsSync(path) && !this.#private.some((one) => isWithin(realPath(path), one));
+  }
+
+  /** Covers the settings of installations. Behind a link there is nothing to cover: it leads out of view, or to one of these. */
+  get hidden(): Mount[] {
+    const { shown } = this;
+    return [...this.#settings].flatMap((target): Mount[] => {
+      const top = shown.find(({ path }) => isWithin(path, target))?.path;
+      const isDirect = top && realPath(target) === join(realPath(top), relative(top, target));
+      return isDirect ? [{ kind: "hide", target, isFolder: statSync(target).isDirectory() }] : [];
+    });
   }
 
   /** Leaves out a path that lies inside another. */
@@ -117,30 +160,4 @@ function interpreterOf(path: string): string | undefined {
     // A program may be executable without being readable, but a script cannot.
   }
   return start.toString().match(/^#![ \t]*(?:\S*\/env[ \t]+(?:-\S+[ \t]+)*)?([^\s\0]+)/)?.[1];
-}
-
-export interface FoundSoftware {
-  shown: Shown[];
-  /** The sandbox's `PATH`. */
-  path: string[];
-}
-
-/** What a sandbox is shown beside the system folders: the agent or command that it runs, and harness's own Node. */
-export async function findSoftware(plan: Plan, context: RunContext): Promise<FoundSoftware> {
-  if (plan.software.kind === "image") {
-    throw new HarnessError("unsupported", "The bubblewrap runtime runs this machine's own programs, not an image.", {
-      fix: "Leave the image out, or use the Docker runtime.",
-    });
-  }
-  const agent = await hostAgent(plan.software.agent, context);
-  const writable = plan.mounts.flatMap((mount) => (mount.kind === "bind" && !mount.readOnly ? [mount.source] : []));
-  const tools = new Tools(context.env, [...writable, ...(plan.links ?? []).map(({ path }) => path)]);
-  for (const folder of agent.readOnlyFolders) tools.addFolder(folder);
-  const command = plan.software.agent === "shell" ? plan.main?.argv[0] : undefined;
-  // A path that lies in a mount means the sandbox's file, not the machine's.
-  if (command && !plan.mounts.some((mount) => command.startsWith("/") && isWithin(mount.target, command)))
-    tools.add(command);
-  for (const { path } of plan.links ?? []) tools.addPythonOf(path);
-  tools.add(process.execPath);
-  return { shown: tools.shown, path: [...new Set([...agent.path, ...tools.path, ...SYSTEM_PATH])] };
 }

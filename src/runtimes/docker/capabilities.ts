@@ -2,7 +2,7 @@
 export const docker = {
   features: [
     ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "forward", "ask"],
-    ...["images", "mounts", "setup", "resume", "sessions", "builtin", "keep"],
+    ...["images", "dockerfile", "devcontainer", "mounts", "setup", "resume", "sessions", "builtin", "keep"],
     ...["memory", "cpus", "maxProcesses"],
   ],
 } as const;

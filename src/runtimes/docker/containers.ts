@@ -2,7 +2,7 @@
 import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/async.js";
-import { obtainImage } from "../../images/obtain.js";
+import { sandboxImage } from "../../images/obtain.js";
 import { mountCheck } from "../mount-check.js";
 import type { Program } from "../plan.js";
 import { hasShell, withHeadStart, withUmask } from "./container/head-start.js";
@@ -80,7 +80,7 @@ export class Containers {
       if (this.#predecessors[0]) return this.save(this.#predecessors[0], "kept");
       await requireFreeName(engine, keepAs);
     }
-    return describeImage(engine, await obtainImage(plan.software, new EngineStore(engine, context), context));
+    return describeImage(engine, await sandboxImage(plan, new EngineStore(engine, context), context));
   }
 
   /** Stops a container, and saves its files for the next one to start from. */

@@ -2,6 +2,9 @@
 export const kubernetes = {
   features: ["gateway", "images", "cluster", "memory", "cpus"],
   advice: {
+    dockerfile: "Build and push the image, and name it in spec.sandbox.image.",
+    devcontainer: "Build and push it with `devcontainer build --push`, and name it in spec.sandbox.image.",
+    hostTools: "Install them in the image.",
     mounts: "Bring them in with spec.source and spec.payloads.",
     resume: "A Job keeps no conversation. Leave it out.",
     keep: "For a sandbox that stays, use sandbox.restart: always.",

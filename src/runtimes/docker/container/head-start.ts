@@ -4,7 +4,7 @@
  */
 import type Dockerode from "dockerode";
 import { shellWord } from "../../../host/quoting.js";
-import { tolerating } from "../engine/engine.js";
+import { hasFile } from "../engine/archive.js";
 import type { Settings } from "../run.js";
 import { NOT_FOUND } from "./output.js";
 
@@ -26,8 +26,8 @@ export function shellCanRun(command: string[], env: string[]): boolean {
   );
 }
 
-export async function hasShell(container: Dockerode.Container): Promise<boolean> {
-  return (await tolerating([404], container.infoArchive({ path: SHELL })))?.resume() !== undefined;
+export function hasShell(container: Dockerode.Container): Promise<boolean> {
+  return hasFile(container, SHELL);
 }
 
 /** The settings of a container that waits for a line, if it can have a head start. A terminal would echo the line. */

@@ -6,6 +6,7 @@ import type Dockerode from "dockerode";
 import { errnoOf, HarnessError } from "../../../errors.js";
 import { type Environment, foldersOf } from "../../../host/environment.js";
 import { packagePath } from "../../../host/package.js";
+import { LAYER_BIN } from "../../../images/layer.js";
 import { JAVA_OPTIONS } from "../../gateway-access.js";
 import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } from "../../plan.js";
 import type { EngineTraits } from "../engine/handshake.js";
@@ -66,6 +67,9 @@ export function environment(origin: Origin, wiring: Wiring, program: Program): s
     USER: SANDBOX_USER,
     ...program.env,
   });
+  // A PATH of the user's replaces the image's, which alone knows where an added agent is.
+  const hasLayer = origin.env.some((entry) => entry.startsWith("PATH=") && entry.endsWith(`:${LAYER_BIN}`));
+  if (hasLayer && variables.PATH !== undefined) variables.PATH += `:${LAYER_BIN}`;
   const inherited = origin.env.filter((entry) => !Object.hasOwn(variables, entry.split("=")[0] ?? ""));
   return [...inherited, ...Object.entries(variables).map(([name, value]) => `${name}=${value}`)];
 }

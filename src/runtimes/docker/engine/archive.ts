@@ -25,6 +25,11 @@ export function packArchive(entries: ArchiveEntry[]): Promise<Buffer> {
   return buffer(archive);
 }
 
+export async function hasFile(container: Dockerode.Container, path: string): Promise<boolean> {
+  // The engine answers 500 when a part of the path is a file.
+  return (await tolerating([404, 500], container.infoArchive({ path })))?.resume() !== undefined;
+}
+
 /** Reads a text file of a container, which need not be running. Undefined when there is no such file. */
 export async function readContainerFile(
   container: Dockerode.Container,

@@ -1,15 +1,22 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { delimiter } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import { HarnessError } from "../../../errors.js";
+import type { Environment } from "../../../host/environment.js";
 import { packagePath } from "../../../host/package.js";
+import { findProgram } from "../../../host/paths.js";
 import { baseImage } from "../../../images/pins.js";
 import type { ImageRecipe, ImageStore, SoftwareContext, StoredImage } from "../../../images/store.js";
-import { packArchive } from "../engine/archive.js";
+import type { DockerfileBuild } from "../../plan.js";
+import { complaintOf, runTool } from "../../tool.js";
+import { hasFile, packArchive } from "../engine/archive.js";
 import { overProxies, proxyVariables } from "../engine/client-config.js";
 import { type Engine, engineMessage, tolerating } from "../engine/engine.js";
+import { nameInRun, runLabels } from "../labels.js";
+import { removeContainer } from "../remove.js";
 import { allLogins, loginFor, registryOf } from "./logins.js";
 
 /** Enough to keep a name from being read as a path or query of the API. The engine judges the rest. */
@@ -43,7 +50,45 @@ export class EngineStore implements ImageStore {
       });
     }
     const found = await tolerating([404], this.#engine.docker.getImage(image).inspect());
-    return found && { id: found.Id, repoDigests: found.RepoDigests ?? [] };
+    const path = found?.Config?.Env?.find((variable) => variable.startsWith("PATH="))?.slice("PATH=".length);
+    return found && { id: found.Id, repoDigests: found.RepoDigests ?? [], path, labels: found.Config?.Labels ?? {} };
+  }
+
+  /** The container never starts. Its labels have it removed if this process dies first. */
+  async findFiles(image: string, paths: string[]): Promise<string[]> {
+    const id = randomUUID();
+    const settings = { Image: image, Entrypoint: ["none"], Labels: runLabels(id), HostConfig: { NetworkMode: "none" } };
+    const container = await this.#engine.createContainer(nameInRun(id, undefined), settings);
+    try {
+      const found = await Promise.all(paths.map((path) => hasFile(container, path)));
+      return paths.filter((_, index) => found[index]);
+    } finally {
+      await removeContainer(container);
+    }
+  }
+
+  client(): { client: string; env: Environment } {
+    const { env } = this.#context;
+    const name = this.#engine.traits.podman ? "podman" : "docker";
+    // npm puts a project's own node_modules/.bin, which a sandbox can write, on PATH.
+    const PATH = env.PATH?.split(delimiter)
+      .filter((folder) => !folder.includes("node_modules"))
+      .join(delimiter);
+    const client = findProgram(name, { PATH }) ?? findProgram("docker", { PATH });
+    if (client) return { client, env: { ...env, PATH } };
+    throw new HarnessError("unavailable", `Building the project's image needs ${name}, which is not on PATH.`, {
+      fix: "Install it, or build the image elsewhere and name it with --image.",
+    });
+  }
+
+  async buildFolder(tag: string, { file, context }: DockerfileBuild): Promise<void> {
+    const { client, env } = this.client();
+    const { signal, progress } = this.#context;
+    const built = await runTool(client, ["build", "--tag", tag, "--file", file, context], { env, signal, progress });
+    if (built.succeeded) return;
+    throw new HarnessError("unavailable", `Cannot build ${file}: ${complaintOf(built)}`, {
+      fix: "See the output above.",
+    });
   }
 
   async pull(image: string): Promise<void> {
