@@ -5,10 +5,11 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, HarnessError, invalidInput } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { currentOwner, isGone, type Owner } from "../host/owner.js";
-import { isWithin, realPath } from "../host/paths.js";
+import { entryAt, isWithin, realPath } from "../host/paths.js";
 import type { Bytes } from "./folder.js";
 import type { IgnoreRules } from "./ignores.js";
 
@@ -67,8 +68,11 @@ export interface Gitlink {
 }
 
 export type DraftKind = "draft" | "clone";
-/** A sandbox has the draft mounted, or `accept` is writing. */
-type Use = "run" | "accept";
+/** A sandbox has the draft mounted, `accept` is under way, or it has come to merging and writing. */
+type Use = "run" | "accept" | "write";
+const WRITE_WAIT_MS = 120_000;
+/** A new draft's folder is without a lock only for a moment. */
+const UNLOCKED_MS = 60_000;
 
 export function draftsFolder(folders: Folders, kind: DraftKind = "draft"): string {
   return join(realPath(folders.data), kind === "draft" ? "drafts" : "checkouts");
@@ -78,11 +82,13 @@ export class StoredDraft {
   readonly id: string;
   readonly kind: DraftKind;
   readonly folder: string;
+  readonly #folders: Folders;
   #record: DraftRecord | undefined;
 
   constructor(folders: Folders, id: string, kind: DraftKind = "draft") {
     this.id = id;
     this.kind = kind;
+    this.#folders = folders;
     this.folder = join(draftsFolder(folders, kind), id);
   }
 
@@ -126,12 +132,12 @@ export class StoredDraft {
   /** One of the JSON files in the draft's folder. */
   read<Content>(name: string): Content | undefined {
     const file = join(this.folder, name);
-    if (!existsSync(file)) return undefined;
     try {
       const { v, ...content } = JSON.parse(readFileSync(file, "utf8"));
       if (v === 1) return content;
-    } catch {
-      // Reported below.
+    } catch (error) {
+      // A lock may go at any moment, so only the read itself can tell.
+      if (["ENOENT", "ENOTDIR"].includes(errnoOf(error) ?? "")) return undefined;
     }
     throw new HarnessError("unsupported", `${file} is damaged, or was written by a later release.`, {
       fix: `Update harness. The files themselves are in ${join(this.folder, "files")}.`,
@@ -163,6 +169,17 @@ export class StoredDraft {
       rmSync(join(this.folder, offer));
     }
     return () => rmSync(lock, { force: true });
+  }
+
+  /** Waits until no other draft is being written back, since two merges into one file could lose an edit. */
+  async lockForWriting(): Promise<() => void> {
+    for (const deadline = Date.now() + WRITE_WAIT_MS; ; await sleep(20 + Math.random() * 200)) {
+      const unlock = this.lock("write");
+      const other = listDrafts(this.#folders).find((draft) => draft.folder !== this.folder && draft.isInUse("write"));
+      if (!other) return unlock;
+      unlock();
+      if (Date.now() > deadline) throw other.#inUse("write");
+    }
   }
 
   /** Removes it, unless something needs it. */
@@ -216,7 +233,10 @@ export function listDrafts(folders: Folders): StoredDraft[] {
 export function removeHalfDrafts(folders: Folders): StoredDraft[] {
   const abandoned = StoredDraft.all(folders, "draft").filter((draft) => {
     const has = (name: string): boolean => existsSync(join(draft.folder, name));
-    return !has(RECORD) && has("run.lock") && !draft.isInUse("run");
+    if (has(RECORD)) return false;
+    if (has("run.lock")) return !draft.isInUse("run");
+    const folder = entryAt(draft.folder);
+    return folder?.isDirectory() && Date.now() - folder.mtimeMs > UNLOCKED_MS;
   });
   for (const draft of abandoned) draft.remove();
   return abandoned;

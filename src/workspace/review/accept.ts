@@ -201,13 +201,18 @@ async function mergeAndWrite(
   { steps: wanted, accepted }: Journal,
 ): Promise<Conflict[]> {
   const { draft } = review;
-  const { steps, conflicts } = await planMerge(review, project, wanted);
-  if (conflicts.length > 0) return conflicts;
-  draft.write(JOURNAL, { steps, accepted } satisfies Journal);
-  writeSteps(review, project, steps);
-  addAccepted(draft, accepted);
-  rmSync(join(draft.folder, JOURNAL));
-  return [];
+  const unlock = await draft.lockForWriting();
+  try {
+    const { steps, conflicts } = await planMerge(review, project, wanted);
+    if (conflicts.length > 0) return conflicts;
+    draft.write(JOURNAL, { steps, accepted } satisfies Journal);
+    writeSteps(review, project, steps);
+    addAccepted(draft, accepted);
+    rmSync(join(draft.folder, JOURNAL));
+    return [];
+  } finally {
+    unlock();
+  }
 }
 
 /** Beside a clone, the sandbox may have written files that no review covers. */
