@@ -1,7 +1,9 @@
 // One file, because the order matters: the silent streams wait beside all else, and an engine restart would end them.
-import { describeEachRuntime, describeInLab } from "../support/needs.js";
+import { describeEachRuntime, describeInLab, describeOnOneRuntime } from "../support/needs.js";
 import { crowd } from "./crowd.js";
+import { drafts } from "./drafts.js";
 import { engineRestart } from "./engine-restart.js";
+import { filters, pushes } from "./filters.js";
 import { floods } from "./floods.js";
 import { fullDisk } from "./full-disk.js";
 import { killsOnBubblewrap } from "./kills-bubblewrap.js";
@@ -19,5 +21,8 @@ besideSilentStreams(() => {
   describeEachRuntime("a full disk", fullDisk);
   describeEachRuntime("random data", tunnels);
   describeEachRuntime("a hostile sandbox", floods);
+  describeEachRuntime("drafts", drafts);
+  describeEachRuntime("the filters", filters);
+  describeOnOneRuntime("the filters: pushes at once", pushes);
 });
 describeInLab("an engine restart", engineRestart);
