@@ -1,8 +1,11 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, constants, openSync, readSync } from "node:fs";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { causeOf, HarnessError, invalidInput } from "../errors.js";
+import { causeOf, errnoOf, HarnessError, invalidInput } from "../errors.js";
+import { entryAt, realPath } from "./paths.js";
 
 const MAX_BYTES = 16_000_000;
+const WRITER_WAIT_MS = 30_000;
+const POLL_MS = 5;
 /** What bytes that are not UTF-8, such as a Latin-1 `é`, decode to. */
 export const UNDECODABLE = "\uFFFD";
 const NOT_UTF8 = "a character here is not valid UTF-8";
@@ -40,10 +43,12 @@ export function readBounded(path: string, kind: string): Buffer {
   let size = 0;
   let descriptor: number | undefined;
   try {
-    descriptor = openSync(path, "r");
+    // Opening a named pipe would wait for a writer for ever, and no signal is handled meanwhile.
+    const isNamedPipe = entryAt(realPath(path))?.isFIFO();
+    descriptor = openSync(path, constants.O_RDONLY | (isNamedPipe ? constants.O_NONBLOCK : 0));
     for (let count = -1; count !== 0 && size <= MAX_BYTES; size += count) {
       const piece = Buffer.allocUnsafe(65_536);
-      count = readSync(descriptor, piece);
+      count = isNamedPipe ? readPipe(descriptor, piece, size > 0) : readSync(descriptor, piece);
       pieces.push(piece.subarray(0, count));
     }
   } catch (error) {
@@ -58,4 +63,20 @@ export function readBounded(path: string, kind: string): Buffer {
     throw invalidInput(`The ${kind} ${path} is larger than 16 MB.`, "Check that it is the right file, or shorten it.");
   }
   return Buffer.concat(pieces);
+}
+
+/** A read gives 0 both before a writer has come and after it has gone, and EAGAIN while one is silent. */
+function readPipe(descriptor: number, piece: Buffer, hadWriter: boolean): number {
+  const clock = new Int32Array(new SharedArrayBuffer(4));
+  for (let waited = 0; hadWriter || waited < WRITER_WAIT_MS; waited += POLL_MS) {
+    try {
+      const count = readSync(descriptor, piece);
+      if (count > 0 || hadWriter) return count;
+    } catch (error) {
+      if (errnoOf(error) !== "EAGAIN") throw error;
+      hadWriter = true;
+    }
+    Atomics.wait(clock, 0, 0, POLL_MS);
+  }
+  throw new Error("it is a pipe, and nothing wrote to it for 30 s");
 }

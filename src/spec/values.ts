@@ -24,9 +24,7 @@ export const hostPath = scalar("string", "is empty", (path, { locate }) =>
 export const outputPath: Shape<string> = {
   ...hostPath,
   parse: outputFile,
-  check: (path, name) => {
-    if (URL_START.test(path)) throw invalidInput(`${name} ${NOT_A_URL}.`, "Name a file.");
-  },
+  check: refuseUrl,
   read(written, path, reader) {
     if (typeof written === "string" && URL_START.test(written)) throw reader.error(path, NOT_A_URL, "Name a file.");
     return hostPath.read(written, path, reader);
@@ -238,8 +236,14 @@ export function variableOf(given: string): Record<string, string> {
   throw invalidInput("--env names a variable that is not set in your environment.", "Export it, or write NAME=VALUE.");
 }
 
+/** A URL would be read as a relative path, and make a folder called `https:`. */
+function refuseUrl(path: string, name: string): void {
+  if (URL_START.test(path)) throw invalidInput(`${name} ${NOT_A_URL}.`, "Name a file.");
+}
+
 /** Other flags read `-` as a standard stream, so here it must not quietly name a file. */
-function outputFile(value: string): string {
+function outputFile(value: string, flag: string): string {
+  refuseUrl(value, flag);
   if (value !== "-") return value;
   throw invalidInput('"-" is not the name of a file.', "Name one. For --audit-log, /dev/stdout works too.");
 }

@@ -1,5 +1,6 @@
+import { execFileSync, spawn } from "node:child_process";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { readEnvFiles } from "../../src/host/env-file.js";
 import { scratchFolder } from "../support/scratch.js";
 
@@ -90,6 +91,16 @@ describe("an env file", () => {
     ["UTF-16BE", Buffer.from(windows, "utf16le").swap16()],
   ])("may be %s with a BOM and CRLF", (_, bytes) => {
     expect(read(bytes)).toEqual({ A: "é", B: "2" });
+  });
+
+  it("may be a named pipe, but is refused if no writer comes", () => {
+    const pipe = join(scratchFolder(), "pipe");
+    execFileSync("mkfifo", [pipe]);
+    spawn("sh", ["-c", '{ echo A=b; sleep 0.05; echo B=c; } >"$0"', pipe]);
+    expect(readEnvFiles([pipe], {})).toEqual({ A: "b", B: "c" });
+    const wait = vi.spyOn(Atomics, "wait").mockReturnValue("timed-out");
+    onTestFinished(() => wait.mockRestore());
+    expect(() => readEnvFiles([pipe], {})).toThrow("nothing wrote to it for 30 s");
   });
 
   it("is refused past 16 MB, even when it has no end", () => {
