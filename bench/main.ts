@@ -13,13 +13,14 @@ import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
-import { defaults, startup } from "./sections/startup.js";
+import { defaults, policy, startup } from "./sections/startup.js";
 
 const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   gateway: gatewayAlone,
   relay: withRuns,
   startup,
   defaults,
+  policy,
   detached,
   builtin,
   memory,

@@ -1,6 +1,8 @@
 // Whole commands, from start to exit, with images built.
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { stringify } from "yaml";
 import { docker } from "../../test/support/engine.js";
 import { LAB_IMAGE } from "../../test/support/lab.js";
 import { Machine } from "../../test/support/machine.js";
@@ -60,6 +62,20 @@ function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMos
   return comparison;
 }
 
+/** Both sides pay for the mount namespace. On one of them the policy's file is then removed. */
+export async function policy({ rounds }: Effort): Promise<void> {
+  const egress = { allow: ["preset:npm", ".example.com", HOST], deny: ["denied.test"] };
+  const spec = { egress, sandbox: { forbiddenMounts: ["~/.ssh"] }, timeout: "8h" };
+  const text = stringify({ apiVersion: "harness/v1", kind: "Policy", spec });
+  const time = (hasPolicy: boolean) => {
+    const machine = new Machine({ runtime: "bubblewrap", policy: text, env: { NODE_EXTRA_CA_CERTS: undefined } });
+    if (!hasPolicy) rmSync(machine.policyFile);
+    return timing(() => outputOf([...machine.cli, "run", "--egress", HOST, "--", "true"], machine.spawnOptions()));
+  };
+  const samples = await interleave({ "no policy": time(false), "policy.yaml": time(true) }, rounds * 4);
+  printAdded("A locked run on bubblewrap, under a company's policy (ms)", samples, "no policy");
+}
+
 /** The same run three times. The difference is what it costs to find, check and read the files. */
 export async function defaults({ rounds }: Effort): Promise<void> {
   const [flagged, project, both] = [newMachine("bubblewrap"), newMachine("bubblewrap"), newMachine("bubblewrap")];
@@ -77,20 +93,20 @@ export async function defaults({ rounds }: Effort): Promise<void> {
     "harness.yaml": time(project),
     "and config.yaml": time(both),
   };
-  const samples = await interleave(contenders, rounds * 4);
-  const rows = [...samples].map(([name, values]) => {
-    const added = median(values.map((value, round) => value - (samples.get("flags")?.[round] ?? 0)));
-    return [
-      name,
-      whole(median(values)),
-      ...(name === "flags" ? [] : [added.toFixed(1), verdict(added, { atMost: 15 })]),
-    ];
-  });
-  printTable(
+  printAdded(
     "A locked run on bubblewrap, by where its settings come from (ms)",
-    ["", "Median", "Added", "Target"],
-    rows,
+    await interleave(contenders, rounds * 4),
+    "flags",
   );
+}
+
+/** Reading a file may add 15 ms to the contender named `base`. */
+function printAdded(title: string, samples: Map<string, number[]>, base: string): void {
+  const rows = [...samples].map(([name, values]) => {
+    const added = median(values.map((value, round) => value - (samples.get(base)?.[round] ?? 0)));
+    return [name, whole(median(values)), ...(name === base ? [] : [added.toFixed(1), verdict(added, { atMost: 15 })])];
+  });
+  printTable(title, ["", "Median", "Added", "Target"], rows);
 }
 
 async function compareExec(rounds: number): Promise<void> {

@@ -1,5 +1,4 @@
 /** Where a run's records are also sent, and their form in OTLP/HTTP with JSON. */
-import { validateHeaderName, validateHeaderValue } from "node:http";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { VERSION } from "../host/package.js";
@@ -45,8 +44,7 @@ export function parseHeaders(pairs: string[], source: string): Record<string, st
     const headers = pairs.map((pair) => {
       const [, name = "", encoded = ""] = /^\s*(.*?)\s*=(.*)$/s.exec(pair) ?? [];
       const value = decodeURIComponent(encoded.trim());
-      validateHeaderName(name);
-      validateHeaderValue(name, value);
+      if (!/^[\w-]+$/.test(name) || /[^ -~]/.test(value)) throw new Error("not a header");
       return [name, value];
     });
     return Object.fromEntries(headers);

@@ -50,6 +50,8 @@ export interface ListContext {
   loginPreset?: string;
   /** Mirrors that a cooldown covers whatever the user's own configuration says. */
   registries?: RegistryIndex[];
+  /** The entries of the company's policy. They may name a public suffix, whose list is slow to load. */
+  policyEntries?: string[];
 }
 
 export async function readEgress(values: string[], context: ListContext): Promise<EgressList> {
@@ -154,7 +156,7 @@ class ListReader {
     refuseFileName(entry.text);
     refuseForeignSyntax(entry);
     const rule = this.#add(entry.text);
-    if (!isWildcardAllow(rule)) return;
+    if (!isWildcardAllow(rule) || this.#context.policyEntries?.includes(rule.text)) return;
     this.#suffixes ??= await import("./public-suffix.js");
     this.#suffixes.refusePublicSuffix(rule);
   }

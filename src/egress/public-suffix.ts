@@ -17,10 +17,10 @@ export function refusePublicSuffix(rule: Rule): void {
   );
 }
 
-/** Whether the wildcard's domain is known to hand out hosts to its customers. */
+/** Whether the wildcard's domain is known to hand out hosts to strangers. */
 export function isSharedDomain(rule: Rule): boolean {
   const domain = fixedDomainOf(rule.host);
-  return CLOUD_DOMAIN.test(domain) || isSuffix(domain, "isPrivate");
+  return CLOUD_DOMAIN.test(domain) || isSuffix(domain, "isPrivate") || isSuffix(domain, "isIcann");
 }
 
 /** Whether the names directly under `domain` are given out by a registry (`isIcann`) or a company (`isPrivate`). */

@@ -104,6 +104,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
   const context: ListContext = {
     ...caller,
     registries: policy?.registries,
+    policyEntries: policy?.settings.egress,
     variables,
     loginPreset: agent?.login?.method.preset,
   };

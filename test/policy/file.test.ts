@@ -38,7 +38,6 @@ it.each([
   ["egress:\n  allow:\n    - a.test\n    - b.test/path", ':7: spec.egress.allow[1] has the entry "b.test/path"'],
   ["egress:\n  allow: [auto]", ":5: spec.egress.allow[0] has the entry"],
   ["egress:\n  allow: ['@list.txt']", ":5: spec.egress.allow[0] has the entry"],
-  ["egress:\n  allow: [.com]", "anyone can register"],
   ["egress:\n  allow: [preset:nope]", "no such preset"],
   ["egress:\n  deny:\n    - !a.test", ":6: YAML reads a leading ! as a tag"],
   [`egress:\n  allow: \${HOSTS}`, ":5: a policy takes no variables"],

@@ -32,6 +32,9 @@ it.each([
 
 it("gives a run without a list the policy's, or an empty one, and warns of entries beyond it", async () => {
   expect((await planUnder(LIST, {})).gateway.policy.rules).toEqual(["a.test"]);
+  const wide = { egress: { allow: [".gov.uk"] } };
+  expect((await planUnder(wide, {})).gateway.policy.rules).toEqual([".gov.uk"]);
+  await expect(planUnder(wide, { egress: [".gov.uk"] })).rejects.toThrow("anyone can register");
   expect((await planUnder({}, {})).gateway.policy).toMatchObject({ mode: "enforce", rules: [] });
   const { notices } = await planUnder(LIST, { egress: ["a.test", "b.test"], allowRequests: ["GET c.test/**"] });
   expect(notices).toEqual(["The policy /etc/harness/policy.yaml does not allow b.test, c.test, which this run lists."]);

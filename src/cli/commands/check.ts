@@ -76,7 +76,7 @@ async function check(targets: string[], flags: Flags): Promise<void> {
   const budget = { maxTokens: flags.maxTokens, budgetUsd: flags.budget, prices: flags.price, meter: flags.meter };
   const result = await checkEgress(
     { ...budget, egress, allowRequest, git, cooldown, cooldownExcept, ceiling: policy?.ceiling, targets },
-    context,
+    { ...context, policyEntries: hasList ? undefined : egress },
   );
   const beyond = policy ? entriesBeyond(policy.ceiling, result.rules) : [];
   if (beyond.length > 0) result.findings.unshift({ level: "warning", message: policySays(doesNotAllow(beyond)) });

@@ -4,7 +4,7 @@ import { parseException } from "../../../gateway/policy/cooldown-rule.js";
 import { EntryError, parseRule, type Rule } from "../../../gateway/policy/index.js";
 import { parseCollectorUrl, parseHeaders } from "../../audit/otlp.js";
 import { parsePrice, readBudget } from "../../egress/budget.js";
-import { isWildcardAllow, refuseFileName, shown, splitEntries } from "../../egress/entries.js";
+import { refuseFileName, shown, splitEntries } from "../../egress/entries.js";
 import { findPreset, presetNames } from "../../egress/presets.js";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { decodeText } from "../../host/text-file.js";
@@ -99,7 +99,7 @@ export function policySchema(): JsonSchema {
   return { $schema: "http://json-schema.org/draft-07/schema#", title: "harness policy", ...FORMAT.schema };
 }
 
-export async function parsePolicy(path: string, bytes: Uint8Array): Promise<Omit<CompanyPolicy, "sha256">> {
+export function parsePolicy(path: string, bytes: Uint8Array): Omit<CompanyPolicy, "sha256"> {
   const document = new YamlDocument(path, "policy", decodeText(bytes));
   const reader = FORMAT.readerOf(document, (written) => written);
   const file = FORMAT.read(document.values(refuseUnreadable), reader);
@@ -112,8 +112,8 @@ export async function parsePolicy(path: string, bytes: Uint8Array): Promise<Omit
   }
   const allowed = valueAt<ListItem[]>(file, "spec.egress.allow");
   const rules = [
-    ...(await rulesOf(allowed ?? [], parseRule, reader)),
-    ...(await rulesOf(valueAt(file, "spec.egress.deny") ?? [], parseDenial, reader)),
+    ...rulesOf(allowed ?? [], parseRule, reader),
+    ...rulesOf(valueAt(file, "spec.egress.deny") ?? [], parseDenial, reader),
   ];
   const texts = (wanted: Rule["effect"]): string[] => [
     ...new Set(rules.filter(({ effect }) => effect === wanted).map(({ text }) => text)),
@@ -131,15 +131,12 @@ function parseDenial(text: string): Rule {
   return parseRule(text.replace(/^!?/, "!"));
 }
 
-async function rulesOf(items: ListItem[], parse: (entry: string) => Rule, reader: Reader): Promise<Rule[]> {
+function rulesOf(items: ListItem[], parse: (entry: string) => Rule, reader: Reader): Rule[] {
   const rules: Rule[] = [];
   for (const { text: item, path } of items) {
     for (const { text } of splitEntries(item)) {
       try {
-        const found = expand(text).map(parse);
-        const written = /^preset:/i.test(text) ? undefined : found.find(isWildcardAllow);
-        if (written) (await import("../../egress/public-suffix.js")).refusePublicSuffix(written);
-        rules.push(...found);
+        rules.push(...expand(text).map(parse));
       } catch (error) {
         if (!(error instanceof EntryError)) throw error;
         throw reader.error(path, `has the entry "${shown(text)}", which is not valid: ${error.message}`, error.fix);

@@ -15,7 +15,7 @@ export async function readPolicy(path = POLICY_FILE): Promise<CompanyPolicy | un
   if (!bytes) return undefined;
   const { parsePolicy } = await import("./format.js");
   try {
-    return { ...(await parsePolicy(path, bytes)), sha256: hash("sha256", bytes) };
+    return { ...parsePolicy(path, bytes), sha256: hash("sha256", bytes) };
   } catch (error) {
     if (!(error instanceof HarnessError) || path !== POLICY_FILE) throw error;
     throw invalidInput(error.message, `${error.fix ?? ""} ${STOPS_RUNS}`.trim());

@@ -132,7 +132,7 @@ function isExcepted(rule: CooldownRule, text: string): boolean {
 /** A workflow's clone is a copy already. `checkPlan` refuses whatever else the sandbox could write to. */
 function draftOf(policy: CompanyPolicy, { draft, file, seed }: LoadedSpec): RunSpec {
   if (!policy.draft || draft || seed) return {};
-  if (draft === false) throw deniedByPolicy("requires a draft", "Remove draft: false.");
+  if (draft === false) throw deniedByPolicy("requires a draft", "Leave out --no-draft, or draft: false.");
   if (file !== undefined) throw deniedByPolicy("requires a draft, which -f cannot have", "Run in the file's folder.");
   return { draft: true };
 }
