@@ -32,11 +32,12 @@ export async function gatherEvidence(
         command,
         payloads: [probe],
         egress: [`${MACHINE_HOST}:${attempts.orders.listedPort}`],
+        mountsOnlyScratch: true,
         probePort: attempts.orders.listedPort,
         timeoutMs: PROBE_LIMIT_MS,
       };
       const observations = await runProbe(spec, {
-        env: { ...options.env, XDG_STATE_HOME: folder, XDG_DATA_HOME: folder, HTTPS_PROXY: "", https_proxy: "" },
+        env: { ...options.env, XDG_STATE_HOME: folder, HTTPS_PROXY: "", https_proxy: "" },
         signal: options.signal,
         onRecord: (record) => record.type === "decision" && attempts.decisions.push(record),
       });

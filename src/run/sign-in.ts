@@ -52,6 +52,7 @@ function specFor({ agent, login, args, settings }: SignIn, workspace: string, fo
   return {
     ...settings,
     softwareOf: agent,
+    mountsOnlyScratch: true,
     entrypoint,
     command,
     workspace,

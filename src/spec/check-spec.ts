@@ -16,6 +16,7 @@ export function checkSpec(loaded: LoadedSpec): void {
     subfolder: _subfolder,
     softwareOf: _of,
     probePort: _port,
+    mountsOnlyScratch: _scratch,
     ...spec
   } = loaded;
   checkKeys(spec);

@@ -101,6 +101,8 @@ export interface LoadedSpec extends RunSpec {
   softwareOf?: string;
   /** The port of the doctor's own server. Under a policy, the probe reaches that and nothing else. */
   probePort?: number;
+  /** harness made every mounted folder for this run, so a policy's draft would have nothing to protect. */
+  mountsOnlyScratch?: true;
 }
 
 /** What the gateway lets out. Any key before `maxUpload` locks the run, even as an empty list. */

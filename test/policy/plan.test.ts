@@ -119,6 +119,11 @@ it("takes what it does allow", async () => {
   expect(plan.network).toMatchObject({ outerNetwork: "db", ports: [{ hostPort: 3000 }] });
 });
 
+it("lets a sign-in write its login under a required draft", async () => {
+  const { facts } = await planUnder(DRAFT, { mountsOnlyScratch: true, volumes: [".:/login"] });
+  expect(facts.draft).toBeUndefined();
+});
+
 it("refuses another image for the gateway, and a runtime that cannot keep it", async () => {
   for (const name of ["HARNESS_REGISTRY", "HARNESS_IMAGE_TAG", "HARNESS_BASE_IMAGE", "HARNESS_POD_IMAGE"]) {
     await expect(planUnder({}, {}, { env: { [name]: "mine" } })).rejects.toMatchObject(denied(name));

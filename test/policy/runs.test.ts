@@ -12,7 +12,7 @@ import { CHECKOUT, LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeEachRuntime, describeInLab, describeOnOneRuntime } from "../support/needs.js";
 import { run } from "../support/process.js";
-import { dnsReceived, newMarker, originsReceived } from "../support/received.js";
+import { dnsReceived, modelReceived, newMarker, originsReceived } from "../support/received.js";
 import { scratchFolder } from "../support/scratch.js";
 import { workflow } from "../workflow/files.js";
 import { policyText } from "./policies.js";
@@ -178,6 +178,19 @@ describeOnOneRuntime("under a company's policy", (runtime) => {
       code: 0,
       stdout: expect.stringContaining("/etc/harness/policy.yaml, SHA-256"),
     });
+  });
+
+  it("the built-in agent's own calls, which start outside the sandbox, stay under it", async () => {
+    const [machine, marker] = [machineUnder({}, { runtime }), newMarker()];
+    const result = await machine.harness(["-a", "builtin", "--env", `ANTHROPIC_API_KEY=sk-${marker}`, "-p", marker]);
+    expect(result).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/builtin failed: .* the policy \/etc\/harness\/policy.yaml does not allow it/),
+    });
+    expect(machine.decisions()).toMatchObject([
+      { host: "api.anthropic.com", reason: "denied-by-policy", by: "builtin" },
+    ]);
+    expect(modelReceived(marker)).toEqual([]);
   });
 
   it("a broken file stops every kind of run, and names its line", async () => {

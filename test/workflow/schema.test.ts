@@ -92,7 +92,9 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ maxTokens: 5000, budgetUsd: 2.5, fork: true, effort: "high", attachments: [`${folder}/notes.md`] },
     ...{ tools: "run", askAbove: "write", maxTurns: 9 },
   };
-  const expected: Required<Omit<LoadedSpec, "seed" | "probePort" | "trustedPaths" | "subfolder">> = {
+  const expected: Required<
+    Omit<LoadedSpec, "seed" | "probePort" | "mountsOnlyScratch" | "trustedPaths" | "subfolder">
+  > = {
     ...{ name: "demo", agent, command: ["make", "test"], entrypoint: "/bin/env", timeoutMs: 5_400_000 },
     detach: true,
     ...{ otlp: "http://otel.example.com", signKey: `${folder}/sign.pem` },

@@ -34,11 +34,12 @@ export interface PolicyFacts extends CompanyPolicy, Imposed {
 }
 
 export function policyFacts(
-  policy: CompanyPolicy | undefined,
+  found: CompanyPolicy | undefined,
   spec: LoadedSpec,
   caller: PolicyCaller,
 ): PolicyFacts | undefined {
-  if (!policy) return undefined;
+  if (!found) return undefined;
+  const policy = spec.mountsOnlyScratch ? { ...found, draft: false } : found;
   const mirrors = { npm: policy.npmRegistries, pypi: policy.pypiRegistries, crates: policy.cratesRegistries };
   const repository = spec.seed?.repository?.repo ?? "";
   const local = /^file:/i.test(repository) ? fileURLToPath(repository) : repository;
