@@ -124,6 +124,19 @@ it("lets a sign-in write its login under a required draft", async () => {
   expect(facts.draft).toBeUndefined();
 });
 
+it("builds a project's image only if it says so, and never from a forbidden folder or with a forbidden tool", async () => {
+  const [cwd, other] = [scratchFolder({ Dockerfile: "FROM base" }), scratchFolder({ Dockerfile: "FROM base" })];
+  const policy = { sandbox: { allowBuilds: true, forbiddenMounts: [other] } };
+  await expect(planUnder({}, { dockerfile: "Dockerfile" }, { cwd })).rejects.toMatchObject(denied("building an image"));
+  expect((await planUnder(policy, { dockerfile: "Dockerfile" }, { cwd })).plan.software.build).toBeDefined();
+  for (const [spec, runtime] of [
+    [{ dockerfile: join(other, "Dockerfile") }, "docker"],
+    [{ tools: [other] }, "bubblewrap"],
+  ]) {
+    await expect(planUnder(policy, spec, { cwd, runtime })).rejects.toMatchObject(denied("out of every sandbox"));
+  }
+});
+
 it("refuses another image for the gateway, and a runtime that cannot keep it", async () => {
   for (const name of ["HARNESS_REGISTRY", "HARNESS_IMAGE_TAG", "HARNESS_BASE_IMAGE", "HARNESS_POD_IMAGE"]) {
     await expect(planUnder({}, {}, { env: { [name]: "mine" } })).rejects.toMatchObject(denied(name));

@@ -4,7 +4,7 @@ import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { isWithin, overlap } from "../../host/paths.js";
 import { can, type RuntimeName } from "../../runtimes/catalog.js";
-import type { BindMount, Plan } from "../../runtimes/plan.js";
+import type { BindMount, Plan, Software } from "../../runtimes/plan.js";
 import type { LoadedSpec } from "../../spec/spec.js";
 import { refuseUnsupported } from "../choose-runtime.js";
 import type { PolicyFacts } from "./facts.js";
@@ -59,12 +59,20 @@ export interface PlanOrigins {
   ownFolders: string[];
 }
 
+/** The machine's folders that the sandbox's programs come from. */
+function foldersOf(software: Software): string[] {
+  if (software.kind === "agent") return software.tools ?? [];
+  return [software.build?.dockerfile?.context, software.build?.devcontainer?.folder].filter(
+    (path) => path !== undefined,
+  );
+}
+
 export function checkPlan(policy: PolicyFacts, plan: Plan, { copied, ownFolders }: PlanOrigins): void {
-  const { network } = plan;
+  const { network, software } = plan;
   if (network.kind !== "gateway" || network.directToMachine || !network.gateway.policy.ceiling) {
     throw deniedByPolicy("lets no traffic pass by the gateway");
   }
-  if ("build" in plan.software && plan.software.build && !policy.allowBuilds) {
+  if (software.kind === "image" && software.build && !policy.allowBuilds) {
     throw deniedByPolicy(
       "does not allow building an image, which has an open network",
       "Name a finished one with --image.",
@@ -76,7 +84,7 @@ export function checkPlan(policy: PolicyFacts, plan: Plan, { copied, ownFolders 
     throw deniedByPolicy("lets a port be published only on loopback, since other machines could connect to it", fix);
   }
   const mounts = plan.mounts.filter((mount) => mount.kind === "bind");
-  for (const source of [...copied, ...mounts.map((mount) => mount.source)]) {
+  for (const source of [...copied, ...foldersOf(software), ...mounts.map((mount) => mount.source)]) {
     const path = policy.forbiddenPaths.find((one) => overlap(one, source));
     if (!path) continue;
     const clause = path === source ? "" : `, and ${source} ${isWithin(path, source) ? "lies in it" : "holds it"}`;

@@ -100,6 +100,7 @@ export function policySchema(): JsonSchema {
 }
 
 export function parsePolicy(path: string, bytes: Uint8Array): Omit<CompanyPolicy, "sha256"> {
+  // No parse cache: it lies in the user's own folder, where it could be edited.
   const document = new YamlDocument(path, "policy", decodeText(bytes));
   const reader = FORMAT.readerOf(document, (written) => written);
   const file = FORMAT.read(document.values(refuseUnreadable), reader);
