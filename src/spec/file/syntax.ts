@@ -48,7 +48,7 @@ export class YamlSyntax {
 
   /** Plain data in which each scalar is the text that was written, or null where there is none. */
   values(): unknown {
-    const document = this.#document.clone();
+    const document = this.#document;
     visit(document, {
       Alias: (_, node) => {
         if (!node.resolve(document)) throw this.#errorAt(node.range?.[0], "YAML reads a leading * as an alias.", QUOTE);
