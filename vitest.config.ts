@@ -6,6 +6,7 @@ import { fastFiles } from "./test/support/fast-files.js";
 const separateSuites = [
   "stress",
   "compose",
+  "gvisor",
   "languages",
   "registries",
   "real-agents",
@@ -14,12 +15,15 @@ const separateSuites = [
   "github",
   "collector",
 ];
+/** The boundary suite, and what else depends on the kernel that a sandbox has. */
+const UNDER_GVISOR = ["network", "files", "guards", "secrets", "egress", "setup", "services"];
 const { TEST_SUITE, CI } = process.env;
 /** The desktop suite runs in an emulator, some twenty times slower than the machine. */
 const TIMEOUT = TEST_SUITE === "desktop" ? 900_000 : 120_000;
 
 function filesToRun(): string[] {
   if (TEST_SUITE === "fast") return fastFiles();
+  if (TEST_SUITE === "gvisor") return ["test/gvisor/*.test.ts", `test/contract/{${UNDER_GVISOR}}.test.ts`];
   if (TEST_SUITE) return [`test/${TEST_SUITE}/**/*.test.ts`];
   const everyday = ["test/*.test.ts", `test/!(${separateSuites.join("|")})/**/*.test.ts`];
   return CI === "true" ? [...everyday, "test/real-agents/pi.test.ts"] : everyday;

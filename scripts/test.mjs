@@ -1,6 +1,6 @@
 // `npm test`: sets up, then runs vitest inside the lab. A first argument of --suite=NAME runs test/NAME, which is
-// otherwise left out; one of --engines runs what depends on the engine, on each engine; one of --fast runs what needs
-// neither the lab nor the build. The rest go to vitest.
+// otherwise left out; one of --engines runs what depends on the engine, on each engine, and --containerd the same
+// on the containerd image store; one of --fast runs what needs neither the lab nor the build. The rest go to vitest.
 import { installModules, prepareCheckout } from "./setup/checkout.mjs";
 import { runInLab } from "./setup/lab.mjs";
 import { run, say, step } from "./setup/run.mjs";
@@ -34,11 +34,11 @@ async function testInGuest(args) {
   return runInLab([...vitest, ...args], { env: { TEST_SUITE: "desktop" }, otherwise: failFor });
 }
 
-async function testEachEngine(args) {
-  for (const engine of ["20", "26", "28"]) {
+async function testEachEngine(engines, args, env) {
+  for (const engine of engines) {
     say(`engine ${engine}`);
     // Asking for engines and skipping them would prove nothing, so a skip fails here as it does in CI.
-    const code = await test([...ENGINE_TESTS, ...args], { LAB_ENGINE: engine, CI: "true" });
+    const code = await test([...ENGINE_TESTS, ...args], { ...env, LAB_ENGINE: engine, CI: "true" });
     if (code !== 0) return code;
   }
   return 0;
@@ -52,7 +52,9 @@ async function main([first = "", ...rest]) {
   }
   await ensurePackages("start", "test");
   await prepareCheckout();
-  if (first === "--engines") return testEachEngine(rest);
+  if (first === "--engines") return testEachEngine(["20", "26", "28"], rest);
+  if (first === "--containerd") return testEachEngine(["28"], rest, { LAB_VARIANT: "containerd" });
+  if (first === "--suite=gvisor") return test(rest, { TEST_SUITE: "gvisor", LAB_VARIANT: "gvisor", CI: "true" });
   if (first === "--suite=kubernetes") return testOnCluster(rest);
   if (first === "--suite=desktop") return testInGuest(rest);
   if (first.startsWith("--suite=")) return test(rest, { TEST_SUITE: first.split("=")[1] });

@@ -19,6 +19,7 @@ export function formatPlan(view: PlanView): string {
   return sections({
     Name: view.name,
     Runtime: view.runtime,
+    Isolation: view.isolation,
     Context: target?.context,
     Namespace: target?.namespace,
     Restart: view.restart,

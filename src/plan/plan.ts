@@ -118,6 +118,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
     plan: {
       runId: facts.runId,
       runtime: runtime.name,
+      isolation: spec.isolation?.trim().replace(/^gvisor$/i, "gvisor"),
       software: planSoftware(spec, facts, softwareOf(spec, agent)),
       user: userOf(facts, runtime),
       mounts,

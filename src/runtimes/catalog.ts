@@ -17,6 +17,7 @@ export const FEATURES = {
   dockerfile: "build an image",
   devcontainer: "build a dev container",
   hostTools: "run this machine's own tools",
+  isolation: "put a sandbox under another container runtime",
   mounts: "mount this machine's files",
   setup: "run a set-up command",
   resume: "continue a conversation",

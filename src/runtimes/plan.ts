@@ -12,6 +12,8 @@ export type { RuntimeName };
 export interface Plan {
   runId: string;
   runtime: RuntimeName;
+  /** A runtime of the engine, or a runtime class. If it is missing, the sandbox is not opened. */
+  isolation?: string;
   software: Software;
   user: { uid: number; gid: number };
   /** In the order of mounting: a folder comes before what lies in it. */

@@ -158,6 +158,9 @@ export const OPTIONS = {
   })
     .flag("--runtime <name>", runtimeHelp)
     .key("spec.sandbox.runtime"),
+  isolation: option(is.isolation, { takenBy: ["sessions"], needs: "isolation" })
+    .flag("--isolation <name>", "run the sandbox under this runtime of the engine, as in gvisor")
+    .key("spec.sandbox.isolation", "A runtime of the engine, or a runtime class of the cluster, as in gvisor."),
   agent: option(mappingOf<AgentRequest>("An agent", shapesOf(AGENT_OPTIONS)))
     .noFlag("Each of its options has one.")
     .key("spec.agent"),

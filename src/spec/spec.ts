@@ -15,6 +15,8 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
 
   /** The default is `HARNESS_CONTAINER_RUNTIME`, then `auto`. */
   runtime?: "auto" | RuntimeName;
+  /** A runtime of the engine, or a runtime class of the cluster, to run the sandbox under. `gvisor` stands for runsc. */
+  isolation?: string;
   /** An agent that the image lacks is added to it, as it is to those of `dockerfile` and `devcontainer`. */
   image?: string;
   /** Run in the image that this file builds. The build is outside the lock. */

@@ -39,6 +39,14 @@ export const sandboxFolder: Shape<string> = {
   },
 };
 
+export const isolation: Shape<string> = {
+  ...word,
+  check(name) {
+    if (/^\w[\w.-]{0,252}$/.test(name.trim())) return;
+    throw invalidInput("--isolation is not the name of a runtime.", "Write it like gvisor or kata.");
+  },
+};
+
 export const toggle = scalar("boolean", "must be true or false", (written) => {
   const [match, yes] = /^(?:(true|yes|on)|false|no|off)$/i.exec(written.trim()) ?? [];
   return match ? yes !== undefined : undefined;

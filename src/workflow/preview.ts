@@ -81,6 +81,7 @@ export interface PlanView
   extends Pick<RunSpec, "name" | "image" | "tools" | "setup" | "timeoutMs" | "keepAs" | "target" | "restart"> {
   version: 1;
   runtime: RuntimeName;
+  isolation?: string;
   /** The Dockerfile or dev container definition of `image`. */
   builtFrom?: string;
   agent?: string;
@@ -133,6 +134,7 @@ export function viewOf(preview: Preview): PlanView {
     version: 1,
     name: spec.name,
     runtime: plan.runtime,
+    isolation: plan.isolation,
     target: plan.target && { context: plan.target.context, namespace: plan.target.namespace },
     restart: plan.restart,
     image: software.kind === "image" ? software.image : undefined,

@@ -101,12 +101,13 @@ describeEachRuntime("the files of a locked run", (runtime) => {
 describeEachRuntime("a locked sandbox", (runtime) => {
   it.each([false, true])("has no privilege and no IPv6 network (ordinary user: %s)", async (ordinaryUser) => {
     const machine = new Machine({ runtime, ordinaryUser });
-    const script = `grep -E '^(Cap(Eff|Prm|Bnd)|NoNewPrivs|Seccomp):' /proc/self/status
+    // gVisor's /proc has no NoNewPrivs line, so setpriv asks the kernel.
+    const script = `grep -E '^(Cap(Eff|Prm|Bnd)|Seccomp):' /proc/self/status; setpriv -d 2> /dev/null | grep no_new_privs
       grep -v ' lo$' /proc/net/if_inet6; find /run /var/run -type s 2> /dev/null; :`;
     const { stdout } = await machine.sandbox(["--egress", "allowed.test"], script);
     expect(stdout.trim().split("\n")).toEqual([
       ...["CapPrm", "CapEff", "CapBnd"].map((set) => `${set}:\t0000000000000000`),
-      ...["NoNewPrivs:\t1", "Seccomp:\t2"],
+      ...["Seccomp:\t2", "no_new_privs: 1"],
     ]);
   });
 });

@@ -5,25 +5,44 @@ unpacked=$cache/engine-$LAB_ENGINE
 
 engine() { docker -H "$socket" "$@"; }
 
-# Newer engines are unpacked from later Debian suites, never installed: the system's packages stay as they are.
 unpack_engine() {
-  local suite=${suites[$LAB_ENGINE]:-} work=$unpacked.partial mirror deb
-  [[ $suite && ! -d $unpacked ]] || return 0
+  [[ -z ${suites[$LAB_ENGINE]:-} ]] || unpack "$unpacked" "${suites[$LAB_ENGINE]}" docker.io containerd
+  # The build in Debian's unstable suite panics on ordinary programs.
+  [[ $LAB_VARIANT != gvisor ]] || unpack "$cache/gvisor" trixie runsc
+}
+
+# unpack FOLDER SUITE PACKAGE...: from a later Debian suite, and never installed: the system's packages stay as they are.
+unpack() {
+  local folder=$1 suite=$2 packages=("${@:3}") work=$1.partial mirror deb
+  [[ ! -d $folder ]] || return 0
   rm -rf "$work" && mkdir -p "$work"/{lists/partial,empty}
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-  [[ $mirror ]] || fail "engine $LAB_ENGINE comes from Debian, and apt knows no Debian mirror: run apt-get update"
+  [[ $mirror ]] || fail "${packages[0]} comes from Debian, and apt knows no Debian mirror: run apt-get update"
   echo "deb $mirror $suite main" >"$work/sources.list"
   local apt=(apt-get -qq -o APT::Sandbox::User=root -o "Dir::Etc::sourcelist=$work/sources.list"
     -o "Dir::Etc::sourceparts=$work/empty" -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work")
-  "${apt[@]}" update && (cd "$work" && "${apt[@]}" download "docker.io/$suite" "containerd/$suite") ||
-    fail "could not download engine $LAB_ENGINE"
+  "${apt[@]}" update && (cd "$work" && "${apt[@]}" download "${packages[@]/%//$suite}") ||
+    fail "could not download ${packages[0]} from $suite"
   for deb in "$work"/*.deb; do dpkg -x "$deb" "$work/root"; done
-  mv "$work/root" "$unpacked" && rm -rf "$work"
+  mv "$work/root" "$folder" && rm -rf "$work"
+}
+
+# gVisor's own network stack does not start on every kernel, so it uses that of the container's namespace.
+# Without its overlay, the engine can save what a set-up wrote.
+engine_settings() {
+  case $LAB_VARIANT in
+    gvisor)
+      local runsc='{"path": "'$cache'/gvisor/usr/bin/runsc", "runtimeArgs": ["--network=host", "--overlay2=none", "--oci-seccomp"]}'
+      echo '{"runtimes": {"runsc": '"$runsc"'}}'
+      ;;
+    containerd) echo '{"features": {"containerd-snapshotter": true}}' ;;
+    *) echo '{}' ;;
+  esac
 }
 
 # Empty /run/containerd and /run/docker make the engine start a containerd of its own, unseen by any other engine.
 start_engine() {
-  echo '{}' >"$state/daemon.json"
+  engine_settings >"$state/daemon.json"
   mkdir -p /run/containerd /run/docker
   PATH=$unpacked/usr/sbin:$unpacked/usr/bin:$PATH background dockerd "${on_host[@]}" sh -ec '
     mount -t tmpfs lab /run/containerd

@@ -7,6 +7,9 @@ export const LAB_IMAGE = "lab-base";
 export const LAB_USER = { uid: 4242, gid: 4242 };
 export const insideLab = process.env.LAB_STATE !== undefined;
 
+/** In this lab, `Machine` puts each sandbox on Docker under gVisor. */
+export const underGvisor = process.env.LAB_VARIANT === "gvisor";
+
 export const ADDRESSES = {
   resolver: "198.51.100.1",
   machine: "198.51.100.2",

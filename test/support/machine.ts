@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { readJsonLines } from "./json-lines.js";
-import { CHECKOUT, insideLab, LAB_IMAGE, LAB_USER, labFile } from "./lab.js";
+import { CHECKOUT, insideLab, LAB_IMAGE, LAB_USER, labFile, underGvisor } from "./lab.js";
 import type { RuntimeName } from "./needs.js";
 import { type Result, type Running, type RunOptions, run, start } from "./process.js";
 import { type Files, scratchFolder, writeFiles } from "./scratch.js";
@@ -63,7 +63,8 @@ export class Machine {
       this.underPolicy = ["unshare", "--mount", "sh", "-ec", MOUNT_POLICY, this.#root];
       this.cli.unshift(...this.underPolicy);
     }
-    this.runArgs = runtime === "docker" ? ["run", "--image", LAB_IMAGE] : ["run"];
+    const isolation = underGvisor ? ["--isolation", "gvisor"] : [];
+    this.runArgs = runtime === "docker" ? ["run", "--image", LAB_IMAGE, ...isolation] : ["run"];
     this.env = {
       PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,
       HOME: this.home,

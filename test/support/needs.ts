@@ -1,7 +1,7 @@
 // Suites that not every machine can host. They are skipped with the reason, but fail under CI=true.
 import { spawnSync } from "node:child_process";
 import { describe, it } from "vitest";
-import { insideLab } from "./lab.js";
+import { insideLab, underGvisor } from "./lab.js";
 
 /** Why this machine cannot host a suite, or undefined when it can. */
 export type Lack = string | undefined;
@@ -35,5 +35,6 @@ export function describeOnOneRuntime(name: string, body: (runtime: RuntimeName) 
 /** For the contract in test/contract: one suite for each runtime, in the lab. Hand `runtime` to `new Machine`. */
 export function describeEachRuntime(name: string, body: (runtime: RuntimeName) => void): void {
   describeInLab(`${name} on docker`, () => body("docker"));
+  if (underGvisor) return;
   describeUnless(lacksLab() ?? lacksBubblewrap(), `${name} on bubblewrap`, () => body("bubblewrap"));
 }

@@ -14,6 +14,7 @@ import { load, ref, workflow } from "./files.js";
 
 const EVERYTHING = workflow(`sandbox:
   runtime: docker
+  isolation: gvisor
   image: node:24
   dockerfile: Dockerfile
   devcontainer: true
@@ -105,7 +106,7 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     ...{ runtime: "docker", image: "node:24", verify: false, keepAs: "demo", restart: "always" },
     ...{ workspace: `${folder}/work`, file: `${folder}/work/one.txt`, mountEntireHome: true },
     ...{ draft: true, from: "earlier" },
-    ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"], forward: ["5432"] },
+    ...{ workdir: "/workspace/app", network: "backend", ports: ["8080:80"], forward: ["5432"], isolation: "gvisor" },
     ...{ envFiles: [`${folder}/.env`], env: { LEVEL: "1" }, secrets: ["TOKEN@a.example.com"], hideKeys: true },
     ...{ egress: ["a.example.com", `@${folder}/lists/team.txt`], egressMode: "ask", maxUpload: ["1MB"] },
     ...{ allowRequests: ["GET b.example.com/**"], git: ["github.com/acme/app:agent/*"], upstreamProxy: "none" },

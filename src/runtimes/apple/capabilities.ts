@@ -12,7 +12,10 @@ export const apple = {
     "cpus",
     "maxProcesses",
   ],
-  advice: { forward: "A forwarded port passes the gateway, which this runtime lacks. Use the docker runtime." },
+  advice: {
+    isolation: "Each of its sandboxes is a virtual machine already. Leave the option out.",
+    forward: "A forwarded port passes the gateway, which this runtime lacks. Use the docker runtime.",
+  },
   platform: "darwin",
   notice: "Naming the apple runtime is deprecated: auto picks it on a Mac that has `container`.",
 } as const;

@@ -3,6 +3,6 @@ export const docker = {
   features: [
     ...["gateway", "openNetwork", "networks", "hostNetwork", "ports", "forward", "ask"],
     ...["images", "dockerfile", "devcontainer", "mounts", "setup", "resume", "sessions", "builtin", "keep"],
-    ...["memory", "cpus", "maxProcesses"],
+    ...["isolation", "memory", "cpus", "maxProcesses"],
   ],
 } as const;

@@ -7,6 +7,7 @@ import { mountCheck } from "../mount-check.js";
 import type { Program } from "../plan.js";
 import { hasShell, withHeadStart, withUmask } from "./container/head-start.js";
 import { HelperShell } from "./container/helper-shell.js";
+import { confirmIsolation } from "./container/isolation.js";
 import { confirmLimits, watchMemory } from "./container/limits.js";
 import { checkMountsApart, withMountCheck } from "./container/mount-check.js";
 import { type Stage, startContainer } from "./container/run-program.js";
@@ -119,7 +120,7 @@ export class Containers {
       container,
       program,
       env: settings.Env ?? [],
-      shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`),
+      shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`, this.#run.isolation?.allowsExec),
       ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
       waiting: waits ? await startContainer(this.#run, container, true) : undefined,
     };
@@ -162,12 +163,13 @@ export class Containers {
   }
 
   async #create(part: Part, settings: Settings): Promise<Dockerode.Container> {
-    const { engine, plan, cleanup } = this.#run;
+    const { engine, plan, cleanup, isolation } = this.#run;
     const container = await cleanup.make(
       "processes",
       () => engine.createContainer(nameInRun(plan.runId, part === "setup" ? part : undefined), settings),
       (created) => (created === this.#kept ? stopContainer(created) : removeContainer(created)),
     );
+    if (isolation) await confirmIsolation(isolation, container);
     await confirmLimits(this.#run, container, container.warnings);
     return container;
   }

@@ -4,6 +4,7 @@ import { once } from "../../host/async.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
 import { inheritedUmask } from "./container/inherited.js";
+import { findIsolation } from "./container/isolation.js";
 import { limitSettings } from "./container/limits.js";
 import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
@@ -22,6 +23,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
   // When one step fails, this ends a pull or a build that another has begun.
   const failure = new AbortController();
   const run: DockerRun = {
+    isolation: findIsolation(plan, engine.traits),
     dropOutput: new AbortController(),
     engine,
     plan,

@@ -1,6 +1,7 @@
 import type Dockerode from "dockerode";
 import type { Plan } from "../plan.js";
 import type { RunContext } from "../runtime.js";
+import type { Isolation } from "./container/isolation.js";
 import { type Engine, engineMessage } from "./engine/engine.js";
 import type { Labels } from "./labels.js";
 import type { Reaper } from "./reaper/reaper.js";
@@ -15,6 +16,7 @@ export interface DockerRun {
   reaper: Reaper | undefined;
   /** Aborted soon after the sandbox begins to close. The engine cannot remove a container whose output is not read. */
   dropOutput: AbortController;
+  isolation: Isolation | undefined;
   /** The user's, if the programs must be given it. */
   umask: string | undefined;
   /** Builds it if need be, once for the gateway and the relay. */

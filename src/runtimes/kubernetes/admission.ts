@@ -16,6 +16,11 @@ export async function checkAdmission(kubectl: Kubectl, workload: Workload, signa
   const result = await kubectl.attempt(["create", "--dry-run=server", "--filename=-"], JSON.stringify(pod));
   // An account that may create Jobs but not pods cannot do the dry run. `PodWatch` reports a missing pod later.
   if (result.succeeded || result.stderr.includes('cannot create resource "pods"')) return;
+  if (/RuntimeClass ".*" not found/.test(result.stderr)) {
+    throw new HarnessError("unsupported", `The cluster has no runtime class named "${workload.plan.isolation}".`, {
+      fix: "Choose one of those that `kubectl get runtimeclass` shows, or leave sandbox.isolation out.",
+    });
+  }
   const { namespace = "NAMESPACE" } = kubectl.target;
   const [, level] = /violates PodSecurity "(\w+)/.exec(result.stderr) ?? [];
   if (!level) throw kubectlFailure(`make a pod in the namespace ${namespace}`, result);

@@ -1,6 +1,6 @@
 /** What this runtime can do. See `Capabilities` in ../catalog.ts. */
 export const kubernetes = {
-  features: ["gateway", "images", "cluster", "memory", "cpus"],
+  features: ["gateway", "images", "isolation", "cluster", "memory", "cpus"],
   advice: {
     dockerfile: "Build and push the image, and name it in spec.sandbox.image.",
     devcontainer: "Build and push it with `devcontainer build --push`, and name it in spec.sandbox.image.",

@@ -163,7 +163,10 @@ function containerFault({ name, image, state, lastState }: ContainerStatus): Har
   const cause = excerptOf(ended.message ?? `${ended.reason}, exit code ${ended.exitCode}`);
   if (name === CONTAINER.gateway) return new HarnessError("gateway-failed", `The gateway has ended: ${cause}`);
   if (ended.exitCode === 0 || (name === CONTAINER.sandbox && ended.reason !== "StartError")) return undefined;
-  const fix = name === "rules" ? "The node's kernel must have nftables and connection tracking." : undefined;
+  const fix =
+    name === "rules"
+      ? "The kernel of the node, or of the pod's runtime class, must have nftables and connection tracking."
+      : undefined;
   return new HarnessError("sandbox-failed", `The pod's container "${name}" failed: ${cause}`, { fix });
 }
 

@@ -192,6 +192,7 @@ describeInLab("a sandbox's network on Docker", () => {
   });
 
   it.each([
+    [["--isolation", "gvisor"], 'no runtime named "runsc"'],
     [["--network", "nowhere"], 'no network named "nowhere"'],
     [["--egress", "allowed.test", "--gateway-network", "host"], 'cannot stand on the network "host"'],
   ])("refuses %j", async (flags, message) => {

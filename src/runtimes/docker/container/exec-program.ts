@@ -11,6 +11,7 @@ import { terminalSize } from "../../terminal.js";
 import { DETACH_KEYS, tolerating } from "../engine/engine.js";
 import type { DockerRun } from "../run.js";
 import { END_OF_FILE, SPARE_SHELL, shellCanRun, spareShellLine, underUmask, untilEndOfFile } from "./head-start.js";
+import { execRefusal } from "./isolation.js";
 import { Job } from "./job.js";
 import { confirmOutputEnd } from "./output.js";
 import { pipeStreams } from "./program-streams.js";
@@ -57,6 +58,7 @@ export class Execs {
   }
 
   async start(asked: ExecRequest, io: ProgramIo): Promise<RunningProgram> {
+    if (this.run.isolation?.allowsExec === false) throw execRefusal(this.run.isolation.runtime);
     const request = await this.#withUmask(asked);
     const { program } = request;
     const { exec, socket, mark } = (await this.#startInSpare(request)) ?? (await this.#startAfresh(request, io));

@@ -1,11 +1,12 @@
 /** The settings of the container that one program runs in. */
 
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type Dockerode from "dockerode";
 import { errnoOf, HarnessError } from "../../../errors.js";
 import { type Environment, foldersOf } from "../../../host/environment.js";
 import { packagePath } from "../../../host/package.js";
+import { isWithin } from "../../../host/paths.js";
 import { LAYER_BIN } from "../../../images/layer.js";
 import { JAVA_OPTIONS } from "../../gateway-access.js";
 import { type BindMount, type Mount, type Program, SANDBOX_HOME, SANDBOX_USER } from "../../plan.js";
@@ -37,13 +38,14 @@ export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxIm
     ...network,
     HostConfig: {
       ...hardening(engine.traits),
-      ...mountSettings(plan.mounts, context.env),
+      ...mountSettings([...resolverMount(run, wiring), ...plan.mounts], context.env),
       ...onNetwork,
       ...(wiring.ports && { CapAdd: ["NET_RAW"] }),
       ...(size && { ConsoleSize: [size.rows, size.columns] }),
       GroupAdd: inheritedGroups(run).map(String),
       // Half of the memory, as Linux gives by default. The engine's 64 MiB is too little for browsers and PyTorch.
       ShmSize: Math.floor((engine.traits.memoryBytes ?? 0) / 2),
+      Runtime: run.isolation?.runtime,
       Init: true,
     },
   };
@@ -120,14 +122,29 @@ function bindWithOptions({ source, target, readOnly, options = [] }: BindMount):
   return `${source}:${target}:${[readOnly ? "ro" : "rw", ...options]}`;
 }
 
-/** It lies in the state folder, which no sandbox sees, so none can fill it or swap it for a link. */
+/** The engine's resolver is on the container's loopback, which another kernel does not see. So name the gateway itself. */
+function resolverMount({ isolation, plan, context }: DockerRun, { network }: Wiring): Mount[] {
+  const target = "/etc/resolv.conf";
+  if (!isolation || !network || plan.network.kind !== "gateway") return [];
+  if (plan.mounts.some((mount) => isWithin(mount.target, target))) return [];
+  const source = fixedSource(`resolver-${network.gateway}`, `nameserver ${network.gateway}\n`, context.env);
+  return [{ kind: "bind", source, target, readOnly: true }];
+}
+
 function emptySource(isFolder: boolean, env: Environment): string {
+  return isFolder ? fixedSource("empty-folder", undefined, env) : fixedSource("empty-file", "", env);
+}
+
+/** A file, or without `content` a folder. It lies in the state folder, so no sandbox can change it or swap it for a link. */
+function fixedSource(name: string, content: string | undefined, env: Environment): string {
   const { state } = foldersOf(env);
-  const path = join(state, isFolder ? "empty-folder" : "empty-file");
+  const path = join(state, name);
   mkdirSync(state, { recursive: true, mode: 0o700 });
   try {
-    if (isFolder) mkdirSync(path, { mode: 0o555 });
-    else writeFileSync(path, "", { mode: 0o444, flag: "wx" });
+    if (content === undefined) mkdirSync(path, { mode: 0o555 });
+    else writeFileSync(path, content, { mode: 0o444, flag: "wx" });
+    // The umask may have closed it to the sandbox's user.
+    if (content) chmodSync(path, 0o444);
   } catch (error) {
     if (errnoOf(error) !== "EEXIST") throw error;
   }

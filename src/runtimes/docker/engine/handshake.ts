@@ -26,7 +26,15 @@ export interface EngineTraits extends RuntimeFacts {
   memoryBytes: number | undefined;
   /** Whether it runs with `userns-remap`. */
   remapsUsers: boolean;
+  runtimes: Record<string, OciRuntime>;
   cgroups: CgroupSupport;
+}
+
+/** A runtime in the engine's configuration: a program with its arguments, or a containerd shim. */
+export interface OciRuntime {
+  path?: string;
+  runtimeArgs?: string[];
+  runtimeType?: string;
 }
 
 /** What the engine says of its cgroups, under the names that `/info` uses. */
@@ -44,6 +52,7 @@ interface EngineInfo extends CgroupSupport {
   OperatingSystem?: string;
   NCPU?: number;
   MemTotal?: number;
+  Runtimes?: Record<string, OciRuntime>;
   Name?: string;
   KernelVersion?: string;
   ServerVersion?: string;
@@ -72,7 +81,7 @@ export async function readTraits(endpoint: Endpoint, { headers }: IncomingMessag
   const cgroups = { CgroupDriver, CgroupVersion, MemoryLimit, SwapLimit, CpuCfsQuota, PidsLimit };
   const remapsUsers = info.SecurityOptions?.includes("name=userns") ?? false;
   const untested = local ? undefined : fingerprint(info);
-  const machine = { untested, cpuCount, memoryBytes: info.MemTotal, cgroups };
+  const machine = { untested, cpuCount, memoryBytes: info.MemTotal, runtimes: info.Runtimes ?? {}, cgroups };
   return { name: "docker", description, rootless, bridgesToMachine, podman, local, api, remapsUsers, ...machine };
 }
 

@@ -20,6 +20,8 @@ import { removeContainer, stopContainer } from "../remove.js";
 import type { DockerRun, Settings } from "../run.js";
 import { forwardsAt, networkSettings, relayPortsFor, type Wiring } from "./wiring.js";
 
+const NOT_ON_LOOPBACK = "a published port reaches only a server that listens on 0.0.0.0.";
+
 /** Returns the wiring as it is if the run needs no relay. */
 export async function withRelay(run: DockerRun, wiring: Wiring): Promise<Wiring> {
   const { network } = run.plan;
@@ -54,7 +56,11 @@ export async function withRelay(run: DockerRun, wiring: Wiring): Promise<Wiring>
  * Without a gateway, the engine publishes ports itself. One that other machines can reach stays direct, because a
  * relay would hide each client's address from the server.
  */
-function portsToRelay({ plan: { network }, context }: DockerRun): PublishedPort[] {
+function portsToRelay({ plan: { network }, context, isolation }: DockerRun): PublishedPort[] {
+  if (isolation?.sharesLoopback === false) {
+    if (network.ports.length > 0) context.notify(`Under ${isolation.runtime}, ${NOT_ON_LOOPBACK}`);
+    return [];
+  }
   if (network.kind === "gateway" || network.kind === "machine-only") return network.ports;
   if (!hasOwnLoopback(network)) return [];
   const tcp = network.ports.filter(({ protocol }) => protocol === "tcp");
@@ -78,7 +84,7 @@ async function relayImage({ gatewayImage, context, plan }: DockerRun): Promise<s
     return await gatewayImage();
   } catch (error) {
     if (plan.network.kind === "gateway" || !(error instanceof HarnessError)) throw error;
-    context.notify(`A published port reaches only a server that listens on 0.0.0.0. ${error.message}`);
+    context.notify(`Without the relay, ${NOT_ON_LOOPBACK} ${error.message}`);
     return undefined;
   }
 }

@@ -13,7 +13,7 @@ import {
 } from "../../gateway-access.js";
 import type { Repository } from "../../plan.js";
 import type { ClusterPlan } from "../supported.js";
-import { GATEWAY_UID, HOSTNAME, RULES, SANDBOX_UID } from "./network.js";
+import { GATEWAY_UID, HOSTNAME, RULES, SANDBOX_UID, SEAL_CHECK } from "./network.js";
 import * as scripts from "./scripts.js";
 import { ABANDONED, BUSYBOX, CARRIED, DATA, TOOLS } from "./scripts.js";
 import {
@@ -126,6 +126,7 @@ export const GATEWAY_PROGRAM = ["node", "--max-semi-space-size=16", "/gateway.cj
 const DATA_MOUNT = { name: "data", mountPath: DATA };
 const TOOLS_MOUNT = { name: "tools", mountPath: TOOLS };
 const LOG_AS_ERROR_MESSAGE = { terminationMessagePolicy: "FallbackToLogsOnError" };
+const NODE_ADDRESS = { name: "NODE_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } };
 const OPEN_STDIN = { stdin: true, stdinOnce: true };
 
 export function sourceContainer(workload: Workload, { repo, path, ref = "HEAD" }: Repository): Container {
@@ -148,6 +149,17 @@ export function sourceContainer(workload: Workload, { repo, path, ref = "HEAD" }
 export function rulesContainer({ images }: Workload): Container {
   const container = { name: "rules", image: images.pod, command: ["nft", RULES], ...LOG_AS_ERROR_MESSAGE };
   return confined(0, container, { capabilities: { drop: ["ALL"], add: ["NET_ADMIN"] } });
+}
+
+export function sealCheckContainer({ images }: Workload): Container {
+  const command = ["node", "-e", SEAL_CHECK];
+  return confined(SANDBOX_UID, {
+    name: "seal-check",
+    image: images.pod,
+    command,
+    env: [NODE_ADDRESS],
+    ...LOG_AS_ERROR_MESSAGE,
+  });
 }
 
 export function filesContainer(workload: Workload): Container {
@@ -178,7 +190,7 @@ export function gatewayContainer(workload: Workload): Container {
     image: workload.images.pod,
     command: [...GATEWAY_PROGRAM, "pod"],
     restartPolicy: "Always",
-    env: [{ name: "NODE_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } }],
+    env: [NODE_ADDRESS],
     // An HTTP or TCP probe would be dropped by the pod's firewall rules.
     startupProbe: {
       exec: { command: ["test", "-e", READY_PATH] },

@@ -41,3 +41,14 @@ table inet harness {
   }
 }
 `;
+
+/**
+ * A runtime class may bring a kernel that takes the rules and does not enforce them. So this sends one datagram, as the
+ * sandbox's user, to the node's discard port. Where the rules hold, the kernel refuses that with EPERM.
+ */
+export const SEAL_CHECK = `const address = process.env.NODE_ADDRESS;
+dgram.createSocket(net.isIPv6(address) ? "udp6" : "udp4").send("harness", 9, address, (error) => {
+  if (error?.code === "EPERM") process.exit(0);
+  console.error("This runtime class does not enforce the firewall rules that seal the sandbox.");
+  process.exit(1);
+});`;

@@ -8,6 +8,7 @@ import {
   RESOLV_FILE,
   rulesContainer,
   sandboxContainer,
+  sealCheckContainer,
   sourceContainer,
 } from "./containers.js";
 import { HOSTNAME, RESOLV_CONF, SANDBOX_UID } from "./network.js";
@@ -75,6 +76,7 @@ export function podTemplateOf(workload: Workload): { metadata: object; spec: obj
   const spec = {
     restartPolicy: plan.restart === "always" ? "Always" : "Never",
     terminationGracePeriodSeconds: attended ? 5 : undefined,
+    runtimeClassName: plan.isolation,
     hostname: HOSTNAME,
     automountServiceAccountToken: false,
     enableServiceLinks: false,
@@ -89,6 +91,7 @@ export function podTemplateOf(workload: Workload): { metadata: object; spec: obj
     initContainers: [
       ...(repository && !attended ? [sourceContainer(workload, repository)] : []),
       rulesContainer(workload),
+      ...(plan.isolation ? [sealCheckContainer(workload)] : []),
       filesContainer(workload),
       gatewayContainer(workload),
     ],
