@@ -9,6 +9,7 @@ import type { PathMap } from "./paths.js";
 export const PROTOCOL_VERSION = 1;
 
 const MAX_WORD_LENGTH = 4096;
+const MAX_ITEMS = 5000;
 
 export interface AgentShapes {
   /** The editor's requests that are passed on, each with what the agent may answer. */
@@ -27,7 +28,9 @@ export interface SessionUpdate {
 const maybe = <Shape extends z.ZodType>(shape: Shape): z.ZodType<z.output<Shape> | undefined> =>
   shape.optional().catch(undefined);
 const listOf = <Shape extends z.ZodType>(shape: Shape): z.ZodType<z.output<Shape>[]> =>
-  z.array(maybe(shape)).transform((items) => items.filter((item) => item !== undefined));
+  z
+    .array(z.unknown())
+    .transform((items) => items.slice(0, MAX_ITEMS).flatMap((item) => shape.safeParse(item).data ?? []));
 
 const flag = maybe(z.boolean());
 const offered = maybe(z.object({}));

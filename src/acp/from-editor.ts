@@ -19,12 +19,16 @@ export function paramsForAgent(method: string, params: Fields, sandbox: Sandbox,
   if (method === "initialize") return initialization(params);
   const { paths } = sandbox;
   const mapped = (name: string, map: (item: unknown) => unknown): Fields =>
-    Array.isArray(params[name]) ? { [name]: params[name].map(map) } : {};
-  const folder = (path: unknown): string => folderInSandbox(String(path), paths);
+    Array.isArray(params[name]) ? { [name]: params[name].flatMap(map) } : {};
+  const furtherFolder = (folder: unknown): string[] => {
+    const inSandbox = paths.open(String(folder));
+    if (!inSandbox) notify(`The sandbox does not have the editor's folder ${folder}. Mount it with -v.`);
+    return inSandbox ? [inSandbox] : [];
+  };
   return {
     ...params,
-    ...(typeof params.cwd === "string" && { cwd: folder(params.cwd) }),
-    ...mapped("additionalDirectories", folder),
+    ...(typeof params.cwd === "string" && { cwd: folderInSandbox(params.cwd, paths) }),
+    ...mapped("additionalDirectories", furtherFolder),
     ...mapped("mcpServers", (server) => mcpServer(server, sandbox, notify)),
     ...mapped("prompt", (block) => withUri(block, paths)),
   };

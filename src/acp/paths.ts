@@ -1,7 +1,8 @@
 /** Translates between the editor's paths and the sandbox's. */
-import { isAbsolute, join, relative, resolve } from "node:path";
+import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { isWithin, realPath } from "../host/paths.js";
+import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 
 /** A file or folder of the user's machine, by its real path, and where the sandbox has it. */
 export interface Root {
@@ -9,7 +10,8 @@ export interface Root {
   target: string;
 }
 
-const MAX_PATH_LENGTH = 4096;
+/** Each part of a path that does not exist costs a system call. */
+const MAX_DEPTH = 64;
 
 export class PathMap {
   readonly #roots: Root[];
@@ -30,14 +32,17 @@ export class PathMap {
 
   /** As `toSandbox`, for a session's folder. From now on, paths in it go back to the editor under this name. */
   open(folder: string): string | undefined {
-    const inSandbox = this.toSandbox(folder);
+    // With -f, the workspace is one file of the folder.
+    const file = this.#roots.find(({ source }) => dirname(source) === realPath(folder));
+    const inSandbox =
+      this.toSandbox(folder) ?? (file && dirname(file.target) === SANDBOX_WORKSPACE ? SANDBOX_WORKSPACE : undefined);
     if (inSandbox) this.#aliases.set(realPath(folder), resolve(folder));
     return inSandbox;
   }
 
   /** Undefined for a path outside the mounts, and for one that a link leads out of its mount. */
   toHost(path: string): string | undefined {
-    if (!isAbsolute(path) || path.length > MAX_PATH_LENGTH || path.includes("\0")) return undefined;
+    if (!isAbsolute(path) || path.split("/").length > MAX_DEPTH || path.includes("\0")) return undefined;
     const mounted = innermost(this.#roots, "target", path);
     // The sandbox also has the workspace under its path on the user's machine.
     const root = mounted ?? innermost(this.#roots, "source", path);

@@ -4,9 +4,10 @@ import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LineSplitter } from "../../gateway/protocol/lines.js";
 import { MAX_LINE_BYTES } from "../agents/watch.js";
+import { adviser, formatAdvice } from "../audit/advice.js";
 import type { AuditRecord } from "../audit/records.js";
 import { formatDestination } from "../audit/wording.js";
-import { invalidInput } from "../errors.js";
+import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { realPath } from "../host/paths.js";
 import { Outlet, pipeInput } from "../host/streams.js";
@@ -38,6 +39,7 @@ export class AcpServer {
   readonly #early: Message[] = [];
   readonly #heard = deferred();
   #relay: Relay | undefined;
+  #advise: ReturnType<typeof adviser> | undefined;
   #lastNotice = "";
 
   /** `stdin` and `stdout` are the editor's. */
@@ -51,13 +53,17 @@ export class AcpServer {
       stdin: this.#agentInput,
       stdout: this.#agentOutput(),
       ask: this.#editor.ask,
-      onNotice: (message) => this.#notify(message),
+      onNotice: (message) => {
+        this.#lastNotice = message;
+        options.onNotice?.(message);
+        this.#show(message);
+      },
       onRecord: (record) => this.#tellRefusal(record),
       acp: (plan, facts) => this.#connect(plan, facts),
     });
     const run = pendingRun("", starting);
     const explained = run.result
-      .then(({ exitCode }) => `The agent has ended with exit code ${exitCode}. ${this.#lastNotice}`.trim(), inWords)
+      .then(({ exitCode }) => this.#causeOf(exitCode), inWords)
       .then((cause) => this.#explainEnd(cause));
     this.run = { ...run, started: () => run.started().catch(() => false), result: explained.then(() => run.result) };
     this.#listenToEditor();
@@ -112,17 +118,29 @@ export class AcpServer {
     });
   }
 
+  /** For what the agent can cause at will: each is said once, and only so many. */
   #notify(message: string): void {
-    this.#lastNotice = message;
-    if (!this.#editor.addNotice(message)) return;
-    this.#options.onNotice?.(message);
+    if (this.#show(message)) this.#options.onNotice?.(message);
+  }
+
+  /** Returns whether the notice is new. */
+  #show(message: string): boolean {
+    const isNew = this.#editor.addNotice(message);
     if (this.#relay?.isPrompting) this.#editor.showNotices();
+    return isNew;
   }
 
   #tellRefusal(record: AuditRecord): void {
-    if (record.type !== "decision" || record.decision !== "deny" || !this.#relay?.isPrompting) return;
-    this.#editor.addNotice(`The gateway refused ${formatDestination(record)}: ${record.reason}.`);
-    this.#editor.showNotices();
+    if (record.type !== "decision" || record.decision !== "deny") return;
+    this.#advise ??= adviser();
+    const advice = formatAdvice(this.#advise({ ...record, count: 1 }));
+    this.#show(`The gateway refused ${formatDestination(record)}: ${advice}.`);
+  }
+
+  /** When harness ends a run, its last notice says why. */
+  #causeOf(exitCode: number): string {
+    const cause = exitCode === EXIT_LIMIT ? this.#lastNotice : "The editor's log has its last output.";
+    return `The agent has ended with exit code ${exitCode}. ${cause}`;
   }
 
   async #explainEnd(message: string): Promise<void> {

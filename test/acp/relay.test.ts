@@ -47,6 +47,15 @@ describe("the paths of an editor", () => {
     expect(new PathMap(ROOTS).toHost(path)).toBe(onHost);
   });
 
+  it("lead from a folder to the workspace when only one of its files is mounted", () => {
+    const paths = new PathMap([{ source: `${project}/a.txt`, target: "/workspace/a.txt" }]);
+    expect([paths.open(project), paths.open(data), paths.toHost("/workspace/b")]).toEqual([
+      "/workspace",
+      undefined,
+      undefined,
+    ]);
+  });
+
   it("come back under the name by which the editor opened the project", () => {
     const paths = new PathMap(ROOTS);
     expect(paths.open(`${top}/alias`)).toBe("/workspace");

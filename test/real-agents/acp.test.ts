@@ -53,6 +53,14 @@ describeEachRuntime("harness acp under acpx", (runtime) => {
     await expect.poll(() => machine.auditLog().at(-1).type).toBe("end");
   });
 
+  it("finishes a task with builtin, whose command the editor approves", options, async () => {
+    using model = await startModel();
+    const machine = await machineWith("shell", runtime);
+    const flags = ["-a", "builtin", "--tools", "run", "--model-url", `http://localhost:${model.port}`];
+    expect(await prompt(machine, flags)).toContain(ANSWER);
+    expect(machine.read("hello.txt")).toBe("hello\n");
+  });
+
   it.for(AGENTS.slice(0, 2))("has $agent start the editor's MCP server in the sandbox", options, async (row) => {
     using model = await startModel({ script: callEachServer("near") });
     const machine = await machineWith(row.software, runtime);

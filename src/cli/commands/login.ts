@@ -4,6 +4,8 @@ import { AGENTS, findAgent } from "../../agents/catalog.js";
 import { isSignedIn, type Login, loginOf } from "../../agents/login.js";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
+import { VariableMask } from "../../spec/file/variables.js";
+import type { RunSpec } from "../../spec/spec.js";
 import { attend, processOptions } from "../attend.js";
 import { notify, print, printJson, table } from "../output.js";
 import { addFlagsNamed, runSpecOf } from "../run-flags.js";
@@ -15,6 +17,9 @@ export const EXAMPLES = [
   "harness login                           # which agents are signed in",
 ];
 
+/** How this machine runs a sandbox and reaches the network. The user's config.yaml may set them too. */
+const SETTINGS: (keyof RunSpec)[] = ["upstreamProxy", "gatewayCa", "gatewayNetwork", "runtime", "verify"];
+
 export function configure(command: Command): void {
   command
     .usage("[options] [AGENT] [-- SIGN-IN-ARGUMENTS...]")
@@ -22,17 +27,15 @@ export function configure(command: Command): void {
     .argument("[args...]", "passed on to the agent's own sign-in")
     .option("--remove", "delete the agent's login from this machine")
     .option("--json", "without an agent, print JSON");
-  addFlagsNamed(command, ["upstreamProxy", "gatewayCa", "gatewayNetwork", "runtime", "verify"]).action(
-    async (name: string | undefined, args: string[], flags: OptionValues) => {
-      if (name === undefined && flags.remove) throw invalidInput("--remove needs an agent.", choices());
-      if (name === undefined) return list(flags.json);
-      if (flags.json) throw invalidInput("--json goes with the list of logins.", "Leave it, or the agent, out.");
-      const agent = findAgent(name).name;
-      const login = logins().get(agent);
-      if (!login) throw new HarnessError("unsupported", `harness cannot sign ${agent} in.`, { fix: choices() });
-      return flags.remove ? remove(agent, login) : signInTo(agent, login, args, flags);
-    },
-  );
+  addFlagsNamed(command, SETTINGS).action(async (name: string | undefined, args: string[], flags: OptionValues) => {
+    if (name === undefined && flags.remove) throw invalidInput("--remove needs an agent.", choices());
+    if (name === undefined) return list(flags.json);
+    if (flags.json) throw invalidInput("--json goes with the list of logins.", "Leave it, or the agent, out.");
+    const agent = findAgent(name).name;
+    const login = logins().get(agent);
+    if (!login) throw new HarnessError("unsupported", `harness cannot sign ${agent} in.`, { fix: choices() });
+    return flags.remove ? remove(agent, login) : signInTo(agent, login, args, flags);
+  });
 }
 
 function logins(): Map<string, Login> {
@@ -63,7 +66,14 @@ function remove(agent: string, login: Login): void {
 
 async function signInTo(agent: string, login: Login, args: string[], flags: OptionValues): Promise<void> {
   const { signIn } = await import("../../run/sign-in.js");
-  const request = { agent, login, args, settings: runSpecOf(flags) };
+  const { loadDefaults } = await import("../../workflow/defaults.js");
+  const { spec } = loadDefaults(
+    runSpecOf(flags),
+    undefined,
+    { cwd: process.cwd(), env: process.env },
+    new VariableMask(),
+  );
+  const request = { agent, login, args, settings: Object.fromEntries(SETTINGS.map((key) => [key, spec[key]])) };
   if (await signIn(request, processOptions(process.stdin), (run) => attend(run, {}))) {
     return notify(
       `\`harness -a ${agent}\` now uses this login when it is given no key, and --egress auto allows its hosts.\n` +
