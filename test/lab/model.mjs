@@ -11,6 +11,7 @@ const DECODERS = { gzip: zlib.gunzipSync, zstd: zlib.zstdDecompressSync };
 const SHELL_TOOLS = {
   bash: (command) => ({ command, description: "Run a command" }),
   Bash: (command) => ({ command, description: "Run a command" }),
+  run: (command) => ({ command }),
   exec_command: (cmd) => ({ cmd }),
   shell_command: (command) => ({ command }),
   shell: (command) => ({ command: ["bash", "-c", command] }),
