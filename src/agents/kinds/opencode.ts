@@ -82,6 +82,8 @@ function providerConfig(model: ModelChoice): object {
 function pluginSource(oneShot: boolean): string {
   return `export const harness = async () => {
   delete process.env.npm_config_offline;
+  // As a server it tries the download again for each session. No registry answers at this address.
+  if (process.argv.includes("acp")) process.env["npm_config_@opencode-ai:registry"] = "offline://none/";
   return {
     event({ event }) {
       const { type, attempt, message } = event.properties?.status ?? {};
