@@ -48,17 +48,12 @@ describeOnOneRuntime("harness acp", (runtime) => {
     });
     chmodSync(join(machine.workspace, installed, "opencode"), 0o755);
     machine.env.PATH = `${join(machine.workspace, installed)}:${machine.env.PATH}`;
-    const flags = [
-      "-a",
-      "opencode",
-      "--env",
-      "OPENAI_API_KEY=k",
-      "--secret",
-      "TOKEN@other.test",
-      "--egress-mode",
-      "ask",
-    ];
-    const { server, agent, heard } = openEditor(machine, flags);
+    const spec = { agent: { type: "opencode" }, egress: { mode: "ask" }, sandbox: { draft: true } };
+    machine.write({
+      "harness.yaml": JSON.stringify({ apiVersion: "harness/v1", kind: "Harness", metadata: { name: "app" }, spec }),
+    });
+    await machine.harness(["trust", "--yes"]);
+    const { server, agent, heard } = openEditor(machine, ["--env", "OPENAI_API_KEY=k", "--secret", "TOKEN@other.test"]);
     await using _ = server;
 
     await agent.request("initialize", INITIALIZE);

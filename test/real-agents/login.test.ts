@@ -78,6 +78,7 @@ describeEachRuntime("a subscription", (runtime) => {
       expect(refused(machine)).toEqual([]);
       await converse(machine, [...flags, "--max-tokens", "9000"]);
       expect(provider.refreshes.filter(Boolean)).toHaveLength(1);
+      expect(provider.refreshes.includes(false)).toBe(agent === "codex");
       expect(provider.model.requests.at(-1).key).toBe(provider.accessTokens.at(-1));
 
       await machine.harness(["login", agent, "--remove"]);

@@ -6,6 +6,7 @@ import http from "node:http";
 import https from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startModel } from "../lab/model.mjs";
 import { outputOf } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -106,6 +107,10 @@ export async function startProviders(script?) {
       return void request.pipe(onward);
     }
     const [status, body] = answer(headers, path, await text(request));
+    // Codex takes no lock before it refreshes, so its first refresh waits for a rival.
+    if (headers.host === "auth.openai.com" && refreshes.length === 1) {
+      for (let tries = 0; tries < 200 && refreshes.length === 1; tries++) await sleep(50);
+    }
     response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
   });
   server.on("upgrade", (_request, socket) => socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"));
