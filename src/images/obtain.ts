@@ -1,4 +1,4 @@
-import { invalidInput } from "../errors.js";
+import { invalidInput, messageOf } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { VERSION } from "../host/package.js";
 import type { Plan, Software } from "../runtimes/plan.js";
@@ -15,7 +15,11 @@ export async function sandboxImage(plan: Plan, store: ImageStore, context: Softw
   if (!layer) return image;
   const own: Software = { kind: "agent", agent: layer.agent, verify: layer.verify };
   const source = { name: imageNameOf(own, context.env), obtain: () => obtainImage(own, store, context) };
-  return withAgent({ ...plan, image, layer, source }, store, context);
+  return withAgent({ ...plan, image, layer, source }, store, context).catch((error) => {
+    if (!plan.setup || context.signal.aborted) throw error;
+    context.notify(`${layer.program} could not be added, so the set-up command must install it. ${messageOf(error)}`);
+    return image;
+  });
 }
 
 export async function obtainImage(software: Software, store: ImageStore, context: SoftwareContext): Promise<string> {

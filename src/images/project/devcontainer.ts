@@ -30,10 +30,10 @@ export async function readDevcontainer(workspace: string): Promise<Definition> {
   const file = inProject(definition, workspace);
   const config = await parseDefinition(file, workspace);
   const service = config.dockerComposeFile ? await readService(config, file, workspace) : undefined;
-  const image = service ? service.image : config.image;
+  const image = String((service ?? config).image ?? "").trim();
   const build = service?.build ?? { dockerfile: config.dockerFile, context: config.context, ...mapping(config.build) };
   const dockerfile = dockerfileOf(build, dirname(file), workspace);
-  if (!dockerfile && typeof image !== "string") throw mistake(file, "it names no image, Dockerfile or Compose service");
+  if (!dockerfile && !image) throw mistake(file, "it names no image, Dockerfile or Compose service");
 
   const folder = inProject(join(workspace, ".devcontainer"), workspace);
   const leftOut = [

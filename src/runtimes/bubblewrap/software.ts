@@ -75,8 +75,9 @@ async function addManaged(tools: Tools, env: Environment): Promise<ManagedTools>
   return found;
 }
 
-function show({ installations = [], parts = [], programs = [] }: Managed, tools: Tools): void {
+function show({ installations = [], parts = [], programs = [], command }: Managed, tools: Tools): void {
   for (const folder of installations) tools.addInstallation(folder);
   for (const part of parts) if (tools.mayShow(part)) tools.addFolder(part);
   for (const program of programs) tools.addProgram(program);
+  if (command) tools.add(command);
 }

@@ -5,7 +5,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { type Environment, foldersOf } from "../../host/environment.js";
-import { entriesIn, findProgram, isWithin } from "../../host/paths.js";
+import { entriesIn, isWithin } from "../../host/paths.js";
 import { readTextFile } from "../../host/text-file.js";
 import { SANDBOX_WORKSPACE, type SandboxFile } from "../plan.js";
 
@@ -17,6 +17,8 @@ export interface Managed {
   parts?: string[];
   /** Programs whose links and interpreters are followed. */
   programs?: string[];
+  /** The manager's own command, if it lies elsewhere on PATH. */
+  command?: string;
   env?: Environment;
   files?: SandboxFile[];
 }
@@ -72,7 +74,8 @@ const mise: Manager = async (folder, env) => {
   return {
     installations: foldersIn(installs).flatMap(foldersIn),
     parts: [folder, ...under(root, ["installs", "migrations"])],
-    programs: [findProgram("mise", env) ?? [], shim ? join(folder, shim) : []].flat(),
+    programs: shim ? [join(folder, shim)] : [],
+    command: "mise",
     env: {
       MISE_DATA_DIR: root,
       MISE_GLOBAL_CONFIG_FILE: MISE_SETTINGS,

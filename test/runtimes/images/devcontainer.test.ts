@@ -10,7 +10,7 @@ const read = (files: Files) => readBuild(undefined, scratchFolder(files));
 
 describe("a dev container's definition", () => {
   it("may have comments, trailing commas, a byte order mark and CRLF, in any of its places", async () => {
-    const text = '\uFEFF// ours\r\n{\r\n "name": "x", "image": "debian", \r\n "postCreateCommand": "make",\r\n}\r\n';
+    const text = '\uFEFF// ours\r\n{\r\n "name": "x", "image": " debian ", \r\n "postCreateCommand": "make",\r\n}\r\n';
     for (const place of [DEFINITION, ".devcontainer.json", ".devcontainer/go/devcontainer.json"]) {
       const { build, notices } = await read({ [place]: text });
       expect(build.devcontainer?.settings).toEqual({ image: "debian" });
@@ -37,6 +37,7 @@ describe("a dev container's definition", () => {
     [{}, /has no \.devcontainer\/devcontainer\.json/],
     [{ [DEFINITION]: '{\n"image": "a"\n"x": 1}' }, /devcontainer\.json:3: comma expected/],
     [{ [DEFINITION]: "[]" }, /names no image/],
+    [{ [DEFINITION]: '{"image": " "}' }, /names no image/],
     [{ [DEFINITION]: '{"image": "a"}', ".devcontainer.json": '{"image": "b"}' }, /several dev containers/],
     [{ [DEFINITION]: '{"build": {"dockerfile": "D", "context": "../.."}}' }, /outside the project/],
     [{ [DEFINITION]: '{"dockerComposeFile": "../../compose.yml"}' }, /outside the project/],

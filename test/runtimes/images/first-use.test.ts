@@ -48,6 +48,23 @@ describeInLab("an image that is needed for the first time", () => {
     expect(machine.auditLog()[0]).toMatchObject({ type: "start", image: pi?.tag });
   });
 
+  it("is not needed by a run whose set-up installs the agent into the user's image", async () => {
+    const machine = await userWithNpm("exit 7");
+    const setup = "printf '#!/bin/sh\\necho own' >/tmp/pi && chmod +x /tmp/pi";
+    const flags = [
+      "--image",
+      LAB_IMAGE,
+      "--setup",
+      setup,
+      "--env",
+      "PATH=/tmp:/bin",
+      "--model-url",
+      "http://api.openai.com/v1",
+    ];
+    const { code, stdout, stderr } = await machine.harness([...flags, "-p", "hello"]);
+    expect([code, stdout], stderr).toEqual([0, "own\n"]);
+  });
+
   it("stops the run at a failed step, shows why, and leaves no image to be reused", async () => {
     const machine = await userWithNpm("echo 'the registry is down' >&2; exit 7");
     const { code, stdout, stderr } = await machine.harness(["run", "--", "echo", "ran"]);
