@@ -33,7 +33,7 @@ export async function withAgent(request: Layering, store: ImageStore, context: S
   if (places.some((place) => isSupplied(place, request))) return image;
 
   const recipe = portableRecipe(layer.agent, source.name);
-  const tag = tagFor(`${layer.agent}-layered`, [stored.id, recipe.tag, places]);
+  const tag = tagFor(`${layer.agent}-layered`, [stored.id, recipe.tag]);
   // Looking into an image takes a container, so the answer is kept: as this folder, or as the layered image.
   const hasAgent = { name: `${layer.agent}-in-image`, inputs: [stored.id, ...places], env: context.env };
   if (existsSync(cachePath(hasAgent))) return image;
