@@ -48,8 +48,15 @@ describeInLab("an image that is needed for the first time", () => {
     expect(machine.auditLog()[0]).toMatchObject({ type: "start", image: pi?.tag });
   });
 
-  it("is not needed by a run whose set-up installs the agent into the user's image", async () => {
-    const machine = await userWithNpm("exit 7");
+  it("stops the run at a failed step, shows why, and leaves no image to be reused", async () => {
+    const machine = await userWithNpm("echo 'the registry is down' >&2; exit 7");
+    const { code, stdout, stderr } = await machine.harness(["run", "--", "echo", "ran"]);
+    const [{ tag }] = recipesFor("shell", machine.env);
+    expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
+    expect(stderr).toMatch(/the registry is down.*npm install.*non-zero code: 7.*NODE_EXTRA_CA_CERTS/s);
+    expect(await hasImage(tag)).toBe(false);
+
+    // A run whose set-up installs the agent into the user's image does without it.
     const setup = "printf '#!/bin/sh\\necho own' >/tmp/pi && chmod +x /tmp/pi";
     const flags = [
       "--image",
@@ -61,16 +68,7 @@ describeInLab("an image that is needed for the first time", () => {
       "--model-url",
       "http://api.openai.com/v1",
     ];
-    const { code, stdout, stderr } = await machine.harness([...flags, "-p", "hello"]);
-    expect([code, stdout], stderr).toEqual([0, "own\n"]);
-  });
-
-  it("stops the run at a failed step, shows why, and leaves no image to be reused", async () => {
-    const machine = await userWithNpm("echo 'the registry is down' >&2; exit 7");
-    const { code, stdout, stderr } = await machine.harness(["run", "--", "echo", "ran"]);
-    const [{ tag }] = recipesFor("shell", machine.env);
-    expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
-    expect(stderr).toMatch(/the registry is down.*npm install.*non-zero code: 7.*NODE_EXTRA_CA_CERTS/s);
-    expect(await hasImage(tag)).toBe(false);
+    const own = await machine.harness([...flags, "-p", "hello"]);
+    expect([own.code, own.stdout], own.stderr).toEqual([0, "own\n"]);
   });
 });
