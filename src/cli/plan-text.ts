@@ -15,7 +15,7 @@ const NETWORKS: Record<NetworkView["kind"], string> = {
 };
 
 export function formatPlan(view: PlanView): string {
-  const { source, target, network, resources = {} } = view;
+  const { builtin, source, target, network, resources = {} } = view;
   return sections({
     Name: view.name,
     Runtime: view.runtime,
@@ -26,6 +26,8 @@ export function formatPlan(view: PlanView): string {
     Image: view.builtFrom ? `${view.image}, built from ${view.builtFrom} outside the lock` : view.image,
     Tools: view.tools?.join(", "),
     Agent: view.agent,
+    Model: builtin && `${builtin.model} at ${builtin.url}, called from outside the sandbox`,
+    Tools: builtin && `${builtin.tools}, asking above ${builtin.askAbove}`,
     Source: source && `${source.repo} (${source.ref ?? "default branch"}) -> ${source.path}`,
     "Set-up": view.setup?.trimEnd().split("\n"),
     Command: view.command.map(quoted).join(" ").split("\n").filter(Boolean),

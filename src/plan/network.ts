@@ -16,7 +16,8 @@ import type { RunSpec } from "../spec/spec.js";
 import { withModelMetered } from "./budget.js";
 import type { HostFacts } from "./facts.js";
 import { idleCapNotices, machineEntries } from "./input/egress.js";
-import { policySays } from "./policy/policy.js";
+import { entriesBeyond } from "./policy/ceiling.js";
+import { deniedByPolicy, policySays } from "./policy/policy.js";
 
 /** LM Studio's, for a run that names no model server. */
 const DEFAULT_MODEL_PORT = 1234;
@@ -62,7 +63,10 @@ export function planModelGateway({ egress }: HostFacts, agent: AgentPlan | undef
   const model = agent?.loop && agent.model;
   if (!model) return undefined;
   const { policy, filters } = egress.config;
-  const rules = [entryFor(model.host, model.port), ...policy.rules.filter((rule) => rule.startsWith("!"))];
+  const entry = entryFor(model.host, model.port);
+  if (policy.ceiling && entriesBeyond(policy.ceiling, [entry]).length > 0)
+    throw deniedByPolicy(`does not allow the model's host ${entry}`, "Choose a model on a host that it allows.");
+  const rules = [entry, ...policy.rules.filter((rule) => rule.startsWith("!"))];
   const own = { ...policy, mode: "enforce" as const, rules, requestRules: [] };
   return withModelMetered({ ...egress.config, policy: own, secrets: [], filters: { budget: filters?.budget } }, model);
 }

@@ -85,6 +85,8 @@ export interface PlanView
   /** The Dockerfile or dev container definition of `image`. */
   builtFrom?: string;
   agent?: string;
+  /** The built-in agent reaches `url` from outside the sandbox, without an entry. */
+  builtin?: { model: string; url: string; tools: string; askAbove: string };
   source?: { repo: string; ref?: string; path: string };
   command: string[];
   /** A prompt that the agent gets on its standard input. */
@@ -129,6 +131,7 @@ export function viewOf(preview: Preview): PlanView {
   const { plan, spec, agent, layout, facts, mask, notices } = preview;
   const { software } = plan;
   const { source, payloads = [] } = layout ?? {};
+  const loop = agent?.loop;
   for (const { name, value } of facts.egress.config.secrets) mask.hideVariable(name, value);
   const view = mask.data<PlanView>({
     version: 1,
@@ -141,6 +144,7 @@ export function viewOf(preview: Preview): PlanView {
     builtFrom: software.kind === "image" ? software.build?.source : undefined,
     tools: facts.tools,
     agent: agent?.agent,
+    builtin: loop && { model: loop.model.name, url: loop.model.url, tools: loop.tools, askAbove: loop.askAbove },
     source: source && { repo: source.repo, ref: source.ref, path: source.path },
     setup: spec.setup,
     command: plan.main.argv,

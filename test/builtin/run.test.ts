@@ -1,7 +1,10 @@
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
-import { LAB_IMAGE } from "../support/lab.js";
+import { Server } from "proxy-chain";
+import { expect, it, onTestFinished } from "vitest";
+import { schemaFaults } from "../audit/logs.js";
+import { policyText } from "../policy/policies.js";
+import { CHECKOUT, LAB_IMAGE } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeEachRuntime, describeOnOneRuntime } from "../support/needs.js";
 import { dnsReceived, modelReceived, newMarker, originsReceived } from "../support/received.js";
@@ -125,6 +128,7 @@ describeOnOneRuntime("a run of the built-in agent", (runtime) => {
       "No line matches.",
       expect.stringContaining("denied"),
     ]);
+    expect(schemaFaults(machine.auditLog())).toEqual([]);
     expect(existsSync(join(machine.workspace, "made"))).toBe(false);
     expect(machine.auditLog().filter(({ type }) => type === "approval")).toMatchObject([{ call: 8, approved: false }]);
   });
@@ -164,6 +168,44 @@ describeOnOneRuntime("a run of the built-in agent", (runtime) => {
       { key: KEY, host: "api.anthropic.com", tools: ["read", "list", "search", "find"] },
     ]);
     expect(machine.auditLog()[0]).toMatchObject({ network: "gateway", rules: [] });
+  });
+
+  it("goes through the parent proxy, and obeys a company's ceiling and budget", async () => {
+    const [marker, tunnels] = [newMarker(), [] as string[]];
+    const proxy = new Server({
+      host: "127.0.0.1",
+      port: 0,
+      prepareRequestFunction: ({ hostname }) => void tunnels.push(hostname),
+    });
+    await proxy.listen();
+    onTestFinished(() => proxy.close(true));
+    const policy = policyText({ egress: { allow: ["api.openai.com"] }, budget: { maxTokens: 100_000 } });
+    const machine = new Machine({ runtime, policy, env: { HTTPS_PROXY: `http://127.0.0.1:${proxy.port}` } });
+    const ask = (key: string) => machine.harness(["-a", "builtin", "--env", `${key}=${KEY}`, "-p", marker]);
+    expect((await ask("ANTHROPIC_API_KEY")).stderr).toContain("does not allow the model's host api.anthropic.com");
+    expect(await ask("OPENAI_API_KEY")).toMatchObject({ code: 0 });
+    expect([tunnels, modelReceived(marker).map(({ host }) => host)]).toEqual([["api.openai.com"], ["api.openai.com"]]);
+    expect(machine.auditLog().find(({ type }) => type === "usage")).toMatchObject({ costUsd: expect.any(Number) });
+  });
+
+  it("asks the library's callback, and kills a command at the time limit", async () => {
+    const commands = ["touch denied", "touch approved; sleep 600"];
+    using model = await scripted(commands.map((command) => call("run", { command })));
+    const { workspace: cwd, env } = new Machine({ runtime });
+    const { run } = await import(join(CHECKOUT, "dist/index.js"));
+    const agent = {
+      name: "builtin",
+      modelUrl: `localhost:${model.port}`,
+      prompt: "Go.",
+      tools: "run",
+      askAbove: "read",
+    } as const;
+    const result = await run(
+      { agent, timeoutMs: 3000 },
+      { cwd, env, approve: ({ input }) => input.command === commands[1] },
+    );
+    expect(result).toMatchObject({ status: "timed_out", exitCode: 124 });
+    expect(["denied", "approved"].map((name) => existsSync(join(cwd, name)))).toEqual([false, true]);
   });
 
   it("chats in a detached run, asks before each change, and cancels a command with Ctrl-C", async () => {
