@@ -39,6 +39,7 @@ export async function chat(
     column = text.endsWith("\n") ? 0 : 1;
   };
   const say = (line: string): void => write(`${column ? "\n" : ""}${line}\n`);
+  const clearLine = (): void => lines.write(null, { ctrl: true, name: "u" });
   const show = (event: LoopEvent): void => {
     if (event.type === "text-delta") write(event.text);
     if (event.type === "notice") say(event.message);
@@ -48,6 +49,7 @@ export async function chat(
   const approve: Approver = (request) =>
     new Promise((resolve) => {
       const shownAt = Date.now();
+      clearLine();
       say(describeCall(request));
       lines.setPrompt("Allow it? [y/N] ");
       lines.prompt();
@@ -65,7 +67,7 @@ export async function chat(
   });
   lines.on("SIGINT", () => {
     if (turn) turn.abort();
-    else if (lines.line) lines.write(null, { ctrl: true, name: "u" });
+    else if (lines.line) clearLine();
     else lines.close();
   });
   lines.on("SIGTSTP", async () => {

@@ -79,6 +79,8 @@ export async function runLoop(options: LoopOptions): Promise<LoopResult> {
     try {
       reply = await askModel(model, { system, messages, tools: definitions, signal, onText }, notify);
     } catch (error) {
+      // A prompt that the model could not take would otherwise fail every later one too.
+      if (turn === 0) messages.pop();
       return signal?.aborted ? end("cancelled") : end("failed", messageOf(error).trim());
     }
     [text, usage] = [reply.text || text, addUsage(usage, reply.usage)];

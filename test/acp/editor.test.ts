@@ -1,14 +1,15 @@
-import { chmodSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable, Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
 import { expect, it } from "vitest";
+import { call, scripted } from "../builtin/script.js";
 import { Machine } from "../support/machine.js";
 import { describeOnOneRuntime } from "../support/needs.js";
 import { newMarker, originsReceived } from "../support/received.js";
 
 /** An editor that would grant anything. The test agent stands in for opencode, which needs no adapter. */
-function openEditor(machine: Machine, flags: string[]) {
+function openEditor(machine: Machine, flags: string[], optionId = "once") {
   const server = machine.start(["acp", ...flags]);
   const heard: { method: string; params }[] = [];
   const { readable, writable } = acp.ndJsonStream(
@@ -26,7 +27,7 @@ function openEditor(machine: Machine, flags: string[]) {
     .onRequest("fs/read_text_file", grant("fs", { content: "the user's secret" }))
     .onRequest("fs/write_text_file", grant("fs", {}))
     .onRequest("terminal/create", grant("terminal", { terminalId: "1" }))
-    .onRequest("session/request_permission", grant("question", { outcome: { outcome: "selected", optionId: "once" } }))
+    .onRequest("session/request_permission", grant("question", { outcome: { outcome: "selected", optionId } }))
     .onNotification("session/update", grant("update", undefined))
     .connect({ readable, writable });
   return { server, agent, heard };
@@ -100,5 +101,31 @@ describeOnOneRuntime("harness acp", (runtime) => {
     const { server, agent } = openEditor(new Machine({ runtime }), flags);
     await expect(agent.request("initialize", INITIALIZE)).rejects.toThrow(cause);
     expect(await server.done).toMatchObject({ code: 125, stderr: expect.stringContaining(cause) });
+  });
+
+  it("serves the built-in agent, which acts only on the editor's approval and can load its session again", async () => {
+    const write = (path: string) => call("write", { path, content: "text" });
+    using model = await scripted([write("denied"), { text: "First." }, write("approved")]);
+    const machine = new Machine({ runtime });
+    const flags = ["-a", "builtin", "--model-url", `localhost:${model.port}`, "--tools", "write"];
+    const place = { cwd: machine.workspace, mcpServers: [] };
+    let sessionId = "";
+    for (const choice of ["deny", "allow"]) {
+      const { server, agent, heard } = openEditor(machine, flags, choice);
+      await using _ = server;
+      await agent.request("initialize", INITIALIZE);
+      if (sessionId) await agent.request("session/load", { ...place, sessionId });
+      else ({ sessionId } = await agent.request("session/new", place));
+      const prompt: acp.ContentBlock[] = [{ type: "text", text: `Go, ${choice}.` }];
+      expect(await agent.request("session/prompt", { sessionId, prompt })).toEqual({ stopReason: "end_turn" });
+      expect(heard.filter(({ method }) => method !== "update")).toMatchObject([
+        { method: "question", params: { toolCall: { kind: "edit" } } },
+      ]);
+      expect(JSON.stringify(heard)).toContain(choice === "deny" ? '"failed"' : '"completed"');
+      server.child.stdin.end();
+      await expect.poll(() => server.child.exitCode).toBe(0);
+    }
+    expect(["denied", "approved"].map((name) => existsSync(join(machine.workspace, name)))).toEqual([false, true]);
+    expect(JSON.stringify(model.requests[2].body)).toMatch(/Go, deny.*First.*Go, allow/);
   });
 });

@@ -67,6 +67,7 @@ describe.concurrent.for(["messages", "responses", "chat"] as const)("the loop, s
     });
     expect(await runLoop(test.options)).toMatchObject({ ending: "failed", error: expect.stringContaining("Invalid") });
     expect(test.requests).toHaveLength(6);
+    expect((await runLoop({ ...test.options, model: () => Promise.reject({ status: 400 }) })).messages).toEqual([]);
   });
 
   it("caps a tool's output, drops it when the context is full, and names a context that stays full", async () => {

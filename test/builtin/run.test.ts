@@ -179,8 +179,8 @@ describeOnOneRuntime("a run of the built-in agent", (runtime) => {
     });
     await proxy.listen();
     onTestFinished(() => proxy.close(true));
-    const policy = policyText({ egress: { allow: ["api.openai.com"] }, budget: { maxTokens: 100_000 } });
-    const machine = new Machine({ runtime, policy, env: { HTTPS_PROXY: `http://127.0.0.1:${proxy.port}` } });
+    const egress = { allow: ["api.openai.com"], upstreamProxy: `http://127.0.0.1:${proxy.port}` };
+    const machine = new Machine({ runtime, policy: policyText({ egress, budget: { maxTokens: 100_000 } }) });
     const ask = (key: string) => machine.harness(["-a", "builtin", "--env", `${key}=${KEY}`, "-p", marker]);
     expect((await ask("ANTHROPIC_API_KEY")).stderr).toContain("does not allow the model's host api.anthropic.com");
     expect(await ask("OPENAI_API_KEY")).toMatchObject({ code: 0 });

@@ -6,30 +6,20 @@ import type { WorkEvent } from "../events.js";
 import { keyOf, localKey, MODEL_KEY_VARIABLE, serverUrl, type Variables } from "../model.js";
 import { BUILTIN } from "../request.js";
 
-type Api = Pick<ModelSettings, "format" | "url" | "name"> & { urlVariable?: string };
+type Api = [format: ModelSettings["format"], url: string, defaultModel: string, urlVariable?: string];
 
-/** Each provider's API and default model. */
+const ANTHROPIC: Api = ["messages", "https://api.anthropic.com", "claude-sonnet-5-5", "ANTHROPIC_BASE_URL"];
 const APIS: Readonly<Record<string, Api>> = {
-  anthropic: {
-    format: "messages",
-    url: "https://api.anthropic.com",
-    name: "claude-sonnet-5-5",
-    urlVariable: "ANTHROPIC_BASE_URL",
-  },
-  openai: {
-    format: "responses",
-    url: "https://api.openai.com/v1",
-    name: "gpt-5.6-terra",
-    urlVariable: "OPENAI_BASE_URL",
-  },
-  google: { format: "chat", url: "https://generativelanguage.googleapis.com/v1beta/openai", name: "gemini-3.5-flash" },
-  zai: { format: "chat", url: "https://api.z.ai/api/paas/v4", name: "glm-5" },
-  openrouter: { format: "chat", url: "https://openrouter.ai/api/v1", name: "anthropic/claude-sonnet-5.5" },
-  mistral: { format: "chat", url: "https://api.mistral.ai/v1", name: "mistral-medium-latest" },
-  groq: { format: "chat", url: "https://api.groq.com/openai/v1", name: "openai/gpt-oss-120b" },
-  cerebras: { format: "chat", url: "https://api.cerebras.ai/v1", name: "gpt-oss-120b" },
-  xai: { format: "chat", url: "https://api.x.ai/v1", name: "grok-4.3" },
-  huggingface: { format: "chat", url: "https://router.huggingface.co/v1", name: "openai/gpt-oss-120b" },
+  anthropic: ANTHROPIC,
+  openai: ["responses", "https://api.openai.com/v1", "gpt-5.6-terra", "OPENAI_BASE_URL"],
+  google: ["chat", "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.5-flash"],
+  zai: ["chat", "https://api.z.ai/api/paas/v4", "glm-5"],
+  openrouter: ["chat", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-5.5"],
+  mistral: ["chat", "https://api.mistral.ai/v1", "mistral-medium-latest"],
+  groq: ["chat", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"],
+  cerebras: ["chat", "https://api.cerebras.ai/v1", "gpt-oss-120b"],
+  xai: ["chat", "https://api.x.ai/v1", "grok-4.3"],
+  huggingface: ["chat", "https://router.huggingface.co/v1", "openai/gpt-oss-120b"],
 };
 
 export const builtin: Agent = {
@@ -65,12 +55,11 @@ function modelOf({ model, variables, effort }: LaunchOptions): ModelSettings {
   if (model.local) return { format: "chat", url: model.url, name: model.name, key: localKey(variables), effort };
   // A plan can be made without a key. `prepareAgent` refuses the run.
   const provider = model.provider?.name ?? "";
-  const [api = APIS.anthropic as Api, key = ""] = [APIS[provider], keyOf(provider, variables)?.trim()];
-  const { format, urlVariable = "" } = api;
-  const url = variables[urlVariable]
-    ? serverUrl(variables[urlVariable], urlVariable).href.replace(/\/+$/, "")
-    : api.url;
-  return { format, url, name: model.bareName ?? api.name, key, effort };
+  const [format, usual, defaultModel, urlVariable = ""] = APIS[provider] ?? ANTHROPIC;
+  const own = variables[urlVariable];
+  const url = own ? serverUrl(own, urlVariable).href.replace(/\/+$/, "") : usual;
+  const key = (APIS[provider] && keyOf(provider, variables)?.trim()) ?? "";
+  return { format, url, name: model.bareName ?? defaultModel, key, effort };
 }
 
 /** The sandbox's variables, without any model's key under any name. Those in `secrets` stay, to become placeholders. */
