@@ -63,7 +63,7 @@ export interface LoopResult {
 }
 
 export async function runLoop(options: LoopOptions): Promise<LoopResult> {
-  const { model, tools = [], system = "", messages = [], maxTurns = DEFAULT_MAX_TURNS, signal, onEvent } = options;
+  const { model, tools = [], system = "", messages = [], signal, onEvent } = options;
   const offered = tools.filter(({ withheld }) => !withheld);
   const definitions = offered.map(({ name, description, parameters }) => ({ name, description, parameters }));
   const onText = (text: string): unknown => text && onEvent?.({ type: "text-delta", text });
@@ -73,7 +73,7 @@ export async function runLoop(options: LoopOptions): Promise<LoopResult> {
 
   messages.push({ role: "user", text: options.prompt });
   for (let turn = 0; !signal?.aborted; turn++) {
-    const reached = turn >= maxTurns ? `reached --max-turns ${maxTurns}` : limitReached(usage, options);
+    const reached = limitAt(turn, usage, options);
     if (reached) return end("limit", `The agent has ${reached}.`);
     let reply: ModelReply;
     try {
@@ -89,6 +89,14 @@ export async function runLoop(options: LoopOptions): Promise<LoopResult> {
     if (reply.calls.length === 0) return reply.isCutOff ? end("failed", CUT_OFF) : end("done");
   }
   return end("cancelled");
+}
+
+function limitAt(
+  turn: number,
+  usage: Usage,
+  { maxTurns = DEFAULT_MAX_TURNS, ...limits }: LoopOptions,
+): string | undefined {
+  return turn >= maxTurns ? `reached --max-turns ${maxTurns}` : limitReached(usage, limits);
 }
 
 async function actOn(

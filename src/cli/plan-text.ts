@@ -27,7 +27,7 @@ export function formatPlan(view: PlanView): string {
     Tools: view.tools?.join(", "),
     Agent: view.agent,
     Model: builtin && `${builtin.model} at ${builtin.url}, called from outside the sandbox`,
-    Tools: builtin && `${builtin.tools}, asking above ${builtin.askAbove}`,
+    "Model's tools": builtin && `${builtin.tools}, asking above ${builtin.askAbove}`,
     Source: source && `${source.repo} (${source.ref ?? "default branch"}) -> ${source.path}`,
     "Set-up": view.setup?.trimEnd().split("\n"),
     Command: view.command.map(quoted).join(" ").split("\n").filter(Boolean),
