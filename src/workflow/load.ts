@@ -6,6 +6,7 @@ import { can } from "../runtimes/catalog.js";
 import { YamlDocument } from "../spec/file/document.js";
 import { readUserConfig } from "../spec/file/user-config.js";
 import { fillVariables, VariableMask } from "../spec/file/variables.js";
+import { imageOptionsOf } from "../spec/options.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { entriesOf, type WrittenEntries } from "./entries.js";
 import { type Origin, originsOf } from "./layers.js";
@@ -77,7 +78,8 @@ export class WorkflowLoader {
     const file = this.#readFile();
     const { document, source } = file;
     const user = userDefaults ? readUserConfig(env, this.mask) : undefined;
-    const { agent, command, image, entrypoint } = file.spec;
+    const { agent, command, entrypoint } = file.spec;
+    const [image] = imageOptionsOf(file.spec);
     // The user's agent does not take the place of the file's program.
     const runsAgent = agent || (overrides.agent?.name ?? overrides.agent?.prompt) || !(command ?? image ?? entrypoint);
     const usersAgent = runsAgent ? user?.spec.agent : undefined;

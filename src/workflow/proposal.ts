@@ -6,7 +6,10 @@ import { readGitRules } from "../egress/git.js";
 import { credentialsOf, PROVIDERS, providersWithCredentials } from "../egress/providers.js";
 import { readEnvFiles } from "../host/env-file.js";
 import { type Environment, foldersOf } from "../host/environment.js";
-import { entriesIn, entryAt } from "../host/paths.js";
+import { entriesIn, entryAt, realPath } from "../host/paths.js";
+import { readDevcontainer } from "../images/project/devcontainer.js";
+import { chooseRuntime } from "../plan/choose-runtime.js";
+import { can } from "../runtimes/catalog.js";
 import { askGit } from "../workspace/ask-git.js";
 import { type Choices, nameAfter, providersFor } from "./starter-file.js";
 
@@ -21,6 +24,10 @@ const REGISTRIES: Record<string, RegExp> = {
 };
 const WITH_COOLDOWN = ["npm", "pypi", "crates"];
 const NOT_THE_PROJECTS = /^(\..*|node_modules|vendor|venv|target|dist|build|examples?|fixtures)$/;
+/** A plain `Dockerfile` is usually for production, and has no tools. */
+const DEVELOPMENT_DOCKERFILES = ["Dockerfile.dev", "dev.Dockerfile"];
+/** For a project in one language that the stock image lacks. */
+const TOOLCHAINS: Record<string, string> = { go: "golang:1", crates: "rust:1" };
 const OWN_AGENTS: Record<string, string> = { anthropic: "claude", openai: "codex" };
 /** The URL schemes of databases and queues, with their usual ports. */
 const SERVICES: Record<string, number> = {
@@ -45,7 +52,8 @@ export async function propose(
   const registries = registriesOf(folder);
   const egress = given.egress ?? registries.map((name) => `preset:${name}`);
   const name = given.name ?? nameAfter(basename(folder));
-  const basics: Choices = { name, agent, provider, egress, prompt: given.prompt, asDefaults: true };
+  const image = await imageOf(folder, registries, env);
+  const basics: Choices = { name, image, agent, provider, egress, prompt: given.prompt, asDefaults: true };
   // `none` starts no gateway, and all the rest needs one.
   if (egress.some((entry) => entry.toLowerCase() === "none")) return { choices: basics, isInformed: true };
   const repository = await repositoryOf(folder, env);
@@ -64,7 +72,10 @@ export async function propose(
     keys: token ? [...model.keys, token] : model.keys,
     variables,
   };
-  return { choices, isInformed: model.isFound || registries.length + ports.length > 0 || repository !== undefined };
+  return {
+    choices,
+    isInformed: model.isFound || registries.length + ports.length > 0 || (repository ?? image) !== undefined,
+  };
 }
 
 /** `keys` holds the variable to take from the user's environment, unless the key is only in `.env`. */
@@ -83,6 +94,22 @@ function modelOf(
   const key =
     credentials.find((name) => env[name]) ?? (credentials.some((name) => dotEnv[name]) ? [] : credentials.slice(0, 1));
   return { agent, provider, keys: [key].flat(), isFound: withKeys.length > 0 || signedIn !== undefined };
+}
+
+/** Only where runs have images. Elsewhere the user's own tools serve. */
+async function imageOf(folder: string, registries: string[], env: Environment): Promise<Choices["image"]> {
+  const hasDevcontainer = await readDevcontainer(realPath(folder)).then(Boolean, () => false);
+  const dockerfile = DEVELOPMENT_DOCKERFILES.find((name) => entryAt(join(folder, name))?.isFile());
+  const toolchain = TOOLCHAINS[registries.join()];
+  if (!hasDevcontainer && !dockerfile && !toolchain) return undefined;
+  const runtime = await chooseRuntime({}, env).then(
+    ({ runtime }) => runtime.facts.name,
+    () => undefined,
+  );
+  if (!runtime) return undefined;
+  if (hasDevcontainer && can(runtime, "devcontainer")) return ["devcontainer", "true"];
+  if (dockerfile && can(runtime, "dockerfile")) return ["dockerfile", dockerfile];
+  return toolchain && can(runtime, "images") ? ["image", toolchain] : undefined;
 }
 
 /** Looks one folder down too, for a project in several parts. */

@@ -14,6 +14,8 @@ export interface Choices {
   prompt?: string;
   /** The file is for every run in its folder, not for one job, so it sets no time limit. */
   asDefaults?: boolean;
+  /** The key of `spec.sandbox` that gives the project its tools, with its value. */
+  image?: [key: "devcontainer" | "dockerfile" | "image", value: string];
   cooldown?: string;
   git?: string;
   forward?: number[];
@@ -82,11 +84,12 @@ export function starterFile(choices: Choices): string {
 
 type Lines = (string | false | undefined)[];
 
-function sandboxSection({ forward = [] }: Choices): Lines {
+function sandboxSection({ image, forward = [] }: Choices): Lines {
   return [
     "  # The agent works on a copy of this folder. Read its changes with `harness diff`, and take them with `harness accept`.",
     "  sandbox:",
     "    draft: true",
+    image && `    # The project's tools. Getting this image is outside the lock.\n    ${image.join(": ")}`,
     forward.length > 0 &&
       `    # These ports of your machine are the sandbox's own localhost.\n    forward: [${forward.join(", ")}]`,
   ];

@@ -36,6 +36,21 @@ describeEachRuntime("a sandbox that has the home folder", (runtime) => {
   });
 });
 
+describeEachRuntime("harness init", (runtime) => {
+  it("proposes the project's image only where runs have images", async () => {
+    const projects = {
+      "devcontainer: true": { ".devcontainer/devcontainer.json": '{"image": "lab-base"}', "go.mod": "" },
+      "dockerfile: Dockerfile.dev": { "Dockerfile.dev": "FROM lab-base" },
+      "image: golang:1": { "go.mod": "" },
+    };
+    for (const [line, files] of Object.entries(projects).slice(0, runtime === "docker" ? 3 : 1)) {
+      const machine = new Machine({ runtime, files });
+      expect((await machine.harness(["init", "--yes"])).code).toBe(0);
+      expect(machine.read("harness.yaml").includes(line), line).toBe(runtime === "docker");
+    }
+  });
+});
+
 describeOnOneRuntime("a project's harness.yaml", (runtime) => {
   it("is used once it is trusted, and stops runs when a sandbox has changed its list", async () => {
     const files = { "harness.yaml": LOCKED, "list.txt": "allowed.test\n", "sub/x": "" };

@@ -134,7 +134,7 @@ payloads: [{path: /tmp/p, file: payload}]`),
     ["which list a variable names", (it) => Object.assign(it.env, { LIST: "other.txt" }), "other.txt was not named"],
     ["a bare name in an env file", (it) => it.write({ ".env": `${FILES[".env"]}AWS_KEY` }), "+AWS_KEY"],
     ["a key that widens auto", (it) => it.write({ ".env": "LEVEL=1\nOPENAI_API_KEY=k\nMINE" }), "+OPENAI_API_KEY=..."],
-    ["a payload", (it) => it.write({ payload: "two" }), "+a payload with the hash"],
+    ["a payload", (it) => it.write({ payload: "two" }), "+content with the hash"],
     ["where a mount leads", (it) => relink(it.folder, "data", it.env.HOME), "data now leads to"],
     ["where a folder of lists leads", (it) => relink(it.folder, "lists", "moved"), "a.txt now leads to"],
   ])("covers %s", async (_, change, difference) => {
@@ -142,6 +142,22 @@ payloads: [{path: /tmp/p, file: payload}]`),
     change(made);
     expect(() => made.spec()).toThrow(/^The project's settings have changed/);
     expect(() => made.spec()).toThrow(difference);
+  });
+
+  it.each([
+    [".devcontainer/devcontainer.json", "+changed"],
+    [".devcontainer/feature/install.sh", "+feature"],
+    [".devcontainer.json", "+changed"],
+    ["Dockerfile", "+changed"],
+  ])("covers %s of a dev container, which is built outside the lock", async (name, difference) => {
+    const { spec, write } = await trusted({
+      "harness.yaml": workflow("sandbox: {devcontainer: true}"),
+      ".devcontainer/devcontainer.json": '{"build": {"dockerfile": "../Dockerfile"}}',
+      Dockerfile: "FROM scratch",
+    });
+    expect(spec().devcontainer).toBe(true);
+    write({ [name]: "changed" });
+    expect(() => spec()).toThrow(difference);
   });
 
   it("lets a value in an env file change, and shows none", async () => {

@@ -67,6 +67,9 @@ function describe({ file, workspace, network, settings, variables, links, change
     File: file,
     Workspace: workspace,
     Network: NETWORKS[network],
+    Build: settings.some(({ key, values }) => /\.(dockerfile|devcontainer)$/.test(key) && values[0] !== "false")
+      ? "its image is built with an open network, outside the lock"
+      : undefined,
     "Your variables": variables.join(", "),
     Links: Object.entries(links).map(([path, real]) => `${path} leads to ${real}`),
     ...rows(false),

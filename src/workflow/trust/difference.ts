@@ -16,7 +16,7 @@ export function describeChange(path: string, before: string | undefined, after: 
 }
 
 export function describeChanges(before: Covered, after: Covered): string[] {
-  const differing = (kind: keyof Covered): [string, string][] =>
+  const differing = (kind: "contents" | "links"): [string, string][] =>
     Object.entries(after[kind]).filter(([path, now]) => before[kind][path] !== now);
   return [
     ...differing("links").map(([path, real]) => `${path} now leads to ${real}.`),

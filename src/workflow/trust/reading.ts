@@ -4,13 +4,13 @@
  */
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { splitEntries } from "../../egress/entries.js";
 import { invalidInput } from "../../errors.js";
 import { readEnvFiles } from "../../host/env-file.js";
 import type { Environment } from "../../host/environment.js";
-import { locatorFor, realPath } from "../../host/paths.js";
-import { readTextFile } from "../../host/text-file.js";
+import { entriesIn, locatorFor, realPath } from "../../host/paths.js";
+import { decodeText, readBounded, readTextFile } from "../../host/text-file.js";
 import { YamlDocument } from "../../spec/file/document.js";
 import type { ParseCache } from "../../spec/file/parse-cache.js";
 import type { VariableMask } from "../../spec/file/variables.js";
@@ -25,11 +25,16 @@ import type { Covered, TrustRecord } from "./store.js";
 /** Stands for the value of a bare name in an env file. No text file holds a NUL. */
 const COPIED = "\0";
 
+/** Any other file of a dev container may hold secrets, so only its hash is stored and shown. */
+const BUILD_STEPS = /(\.(jsonc?|ya?ml|sh)|(Docker|Container)file[^/]*)$/i;
+
 export interface ReadingOptions {
   env: Environment;
   mask: VariableMask;
   withJob: boolean;
   cache?: ParseCache;
+  /** For a file that is not trusted yet. */
+  imageFiles?: string[];
   /** Stops at the first thing that differs from this, before anything that it names is read. */
   trusted?: TrustRecord;
 }
@@ -62,8 +67,9 @@ class Reading {
       if (trustsContent) this.#text(spec[key] as string, "file");
     }
     for (const [path, content] of read.payloadFiles) {
-      this.#cover(path, `a payload with the hash ${createHash("sha256").update(content).digest("hex")}\n`);
+      this.#cover(path, hashOf(content));
     }
+    if (spec.devcontainer) this.#devcontainer(spec.workspace ?? dirname(this.#file));
     const variables = Object.assign({}, ...(spec.envFiles ?? []).map((path) => this.#variables(path)));
     const configFiles = [realPath(this.#file), ...read.payloadFiles.keys(), ...this.#lists.keys()];
     const checked = { ...spec, configFiles, trustedPaths: this.#realPaths };
@@ -83,6 +89,33 @@ class Reading {
       const inner = splitEntries(text, path).map(({ text }) => (/^@./.test(text) ? `@${locate(text.slice(1))}` : text));
       return this.#expand(inner, seen);
     });
+  }
+
+  /** Its image is built outside the lock, so all that defines it is covered, as is a file that might come to. */
+  #devcontainer(workspace: string): void {
+    const { trusted, imageFiles = trusted?.imageFiles ?? [] } = this.#options;
+    const cover = (path: string): void => {
+      const stats = statSync(this.#place(path), { throwIfNoEntry: false });
+      const entries = stats?.isDirectory() ? entriesIn(path) : [];
+      const bytes = stats?.isFile() ? readBounded(path, "file") : undefined;
+      if (bytes) this.#cover(path, BUILD_STEPS.test(path) ? decodeText(bytes) : hashOf(bytes));
+      else
+        this.#cover(
+          path,
+          entries
+            .map(({ name }) => `${name}\n`)
+            .sort()
+            .join(""),
+        );
+      for (const entry of entries) cover(join(path, entry.name));
+    };
+    for (const path of new Set([
+      join(workspace, ".devcontainer"),
+      join(workspace, ".devcontainer.json"),
+      ...imageFiles,
+    ]))
+      cover(path);
+    this.#covered.imageFiles = imageFiles;
   }
 
   /** Values change and are secret, so only the names are covered. A new name could copy a key, or widen `auto`. */
@@ -128,4 +161,8 @@ class Reading {
       : "Bring the file back, or run `harness trust --revoke` to go on without its settings.";
     throw invalidInput(`The project's settings have changed since you trusted them.\n${difference}`, fix);
   }
+}
+
+function hashOf(content: string | Uint8Array): string {
+  return `content with the hash ${createHash("sha256").update(content).digest("hex")}\n`;
 }

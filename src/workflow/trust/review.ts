@@ -3,7 +3,8 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { invalidInput } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
-import { locatorFor } from "../../host/paths.js";
+import { locatorFor, realPath } from "../../host/paths.js";
+import { readDevcontainer } from "../../images/project/devcontainer.js";
 import { YamlDocument } from "../../spec/file/document.js";
 import { VariableMask } from "../../spec/file/variables.js";
 import { isLocked } from "../../spec/options.js";
@@ -12,7 +13,7 @@ import { checkEntries, entriesOf } from "../entries.js";
 import { settingsOf } from "../layers.js";
 import { readFile } from "../read.js";
 import { describeChanges } from "./difference.js";
-import { readCovered } from "./reading.js";
+import { type ReadingOptions, readCovered } from "./reading.js";
 import type { Covered, TrustRecord } from "./store.js";
 
 /** The shape of `harness trust --json`. */
@@ -42,8 +43,8 @@ export async function reviewFile(
   const asked = new Set<string>();
   const watched = new Proxy(env, { get: (_, name: string) => asked.add(name) && env[name] });
   try {
-    await checkFile(file, env, mask);
-    const { spec, source, covered } = readWhatCan(file, watched, mask);
+    const imageFiles = await checkFile(file, env, mask);
+    const { spec, source, covered } = readWhatCan(file, { env: watched, mask, imageFiles });
     const changes = before ? describeChanges(before, covered) : [];
     const settings = [
       ...settingsOf(spec).map(({ row, value }) => ({ key: row.key[0], values: shown(value), job: !!row.job })),
@@ -68,21 +69,23 @@ export async function reviewFile(
   }
 }
 
-/** Checks each entry first, so that a mistake names its line. */
-async function checkFile(file: string, env: Environment, mask: VariableMask): Promise<void> {
+/** Checks each entry first, so that a mistake names its line. Resolves to the files of its dev container. */
+async function checkFile(file: string, env: Environment, mask: VariableMask): Promise<string[]> {
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
     throw invalidInput(`${file} is gone, or is no regular file.`, "Bring it back, or run `harness trust --revoke`.");
   }
   const options = { env, mask, withJob: false, locate: locatorFor({ cwd: dirname(file), env }) };
-  await checkEntries(entriesOf([readFile(new YamlDocument(file, "workflow file"), options)]), env);
+  const read = readFile(new YamlDocument(file, "workflow file"), options);
+  await checkEntries(entriesOf([read]), env);
+  return read.spec.devcontainer ? (await readDevcontainer(realPath(read.spec.workspace ?? dirname(file)))).files : [];
 }
 
 /** A job may need a variable that is set only for `apply`. */
-function readWhatCan(file: string, env: Environment, mask: VariableMask): ReturnType<typeof readCovered> {
+function readWhatCan(file: string, options: Omit<ReadingOptions, "withJob">): ReturnType<typeof readCovered> {
   try {
-    return readCovered(file, { env, mask, withJob: true });
+    return readCovered(file, { ...options, withJob: true });
   } catch {
-    return readCovered(file, { env, mask, withJob: false });
+    return readCovered(file, { ...options, withJob: false });
   }
 }
 

@@ -19,6 +19,8 @@ export interface Covered {
   contents: Record<string, string>;
   /** Where each named path that passes through a link leads. */
   links: Record<string, string>;
+  /** The files and folders that define the dev container, if the file asks for it. */
+  imageFiles?: string[];
 }
 
 export interface TrustRecord extends Covered {
