@@ -51,6 +51,8 @@ export interface HandleServices {
   bindings: Bindings;
   /** Every buffer that this returns starts at the same byte. */
   readBuffer(isFlowing: boolean): Buffer;
+  /** The wire whose bytes or end were read last. */
+  lastRead?: HandleWire;
 }
 
 export const NEWEST_TESTED_NODE = 26;
@@ -184,8 +186,11 @@ export class HandleWire extends Wire {
   #read(): Buffer | undefined {
     const { streamBaseState, kReadBytesOrError } = this.#services.bindings;
     const bytes = streamBaseState[kReadBytesOrError] as number;
+    const followsOwnBytes = this.#services.lastRead === this;
+    this.#services.lastRead = this;
     if (bytes === END_OF_FILE) {
-      const reset = hiddenReset(this.#handle.fd);
+      // libuv hides a reset only straight after the last bytes, so most ends are spared the system call.
+      const reset = followsOwnBytes ? hiddenReset(this.#handle.fd) : undefined;
       if (!reset) this.ended();
       if (reset || this.isFlushed) this.destroy(reset);
     } else if (this.#survives(bytes) && bytes > 0) {
