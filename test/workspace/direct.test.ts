@@ -24,6 +24,20 @@ describeOnOneRuntime("a run without a draft", (runtime) => {
     expect(stderr).toContain("Ignored by git, but readable in the sandbox: .env. Use --hide");
   });
 
+  it("explains a submodule's first checkout, which works in a draft, as push -u does", async () => {
+    const user = new GitUser({ runtime });
+    await user.sh(`git init -q; git init -q .git/lib; git -C .git/lib commit -q --allow-empty -m lib
+      git submodule -q add "$PWD/.git/lib" lib; git config -f .gitmodules submodule.lib.url /tmp/lib
+      git clone -q --bare .git/lib lib.git; ${COMMIT_ALL}; git submodule -q deinit lib; rm -rf .git/modules .git/lib`);
+    const script = `git clone -q --bare lib.git /tmp/lib; git init -q --bare /tmp/remote
+      git -c protocol.file.allow=always submodule -q update --init && git -C lib log --format=%s
+      git push -qu /tmp/remote main >/dev/null; git config branch.main.remote`;
+    const direct = await user.sandbox(LOCKED, script);
+    expect([direct.stdout, direct.stderr]).toEqual(["", expect.stringMatching(/Git could not change.*--draft/)]);
+    const draft = await user.sandbox([...LOCKED, "--draft"], script);
+    expect(draft.stdout, draft.stderr).toBe("lib\n/tmp/remote\n");
+  });
+
   it("pushes with a secret alone, and runs the .venv of a Python that uv has installed", async () => {
     await using server = await startGitHost(["acme/app"]);
     const user = new GitUser({ runtime, env: { TOKEN } });
