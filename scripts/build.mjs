@@ -33,6 +33,7 @@ const common = {
 const SEAMS = [
   "src/cli/",
   "src/run/detached/",
+  "src/plan/modules.ts",
   "src/run/run.ts",
   "src/run/modules.ts",
   "src/run/builtin.ts",

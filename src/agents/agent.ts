@@ -1,5 +1,6 @@
 /** What harness knows about an agent. Each file in kinds/ gives one agent's command line and reads its events. */
-import type { SandboxFile } from "../runtimes/plan.js";
+import type { Service } from "../egress/providers.js";
+import type { OwnPackage, SandboxFile } from "../runtimes/plan.js";
 import type { Reader, ReaderContext } from "./events.js";
 import type { LoginMethod } from "./login.js";
 import type { ModelChoice, Variables } from "./model.js";
@@ -14,12 +15,24 @@ export type Effort = (typeof EFFORTS)[number];
 export interface Agent {
   name: string;
   description: string;
-  /** The providers whose keys it can use. An empty list means that it uses no model. */
+  /** The providers whose keys it can use. With none, and no `service`, it uses no model. */
   providers: "any" | readonly string[];
   /** Which of the providers' login tokens it reads. By default that is all those of the providers that it lists. */
   tokens?: readonly string[];
   /** How `harness login` signs it in to a subscription. */
   login?: LoginMethod;
+  /** A provider of its own, which it prefers to those. */
+  service?: Service;
+  /** By default it uses a local model unless it is given keys. */
+  localModel?: "on-request" | "never";
+  /** False if the gateway cannot count its model calls. */
+  isMeterable?: false;
+  /** False if nothing can be added to its system prompt. A one-shot run's prompt then carries the instructions. */
+  takesInstructions?: false;
+  /** Present if harness cannot install it: the user's own program, and where to get that. */
+  ownInstall?: { program: string; from?: string };
+  /** What to install for an agent of the user's config. harness's own are pinned in images/versions.json. */
+  package?: OwnPackage;
   /** A variable that names its cloud model when the request does not. */
   modelVariable?: string;
   /** What interactive runs keep: a folder under the sandbox's home, and its place in the agent's state folder. */
@@ -82,6 +95,8 @@ export interface Launch {
   settings?: StateSettings;
   /** Text for its standard input, ahead of anything that the user pipes in. */
   input?: string;
+  /** Present if it is started as an ACP server, to which harness sends the prompt. */
+  turn?: AcpHabits;
   /** Where cloud model calls go, when the user has pointed the agent away from its provider. */
   baseUrl?: string;
   /** Present for the built-in agent, whose program is the shell that runs its file tools. */
@@ -107,6 +122,20 @@ export interface ModelSettings {
 export interface StateSettings {
   path: string;
   values: Record<string, unknown>;
+}
+
+/** How an agent departs from what the Agent Client Protocol leads a client to expect. */
+export interface AcpHabits {
+  /** A new session goes on with the conversation that its command line or its folder holds. */
+  resumesItself?: boolean;
+  /** It reports a failed model call as an ordinary last message, which starts with this. */
+  failurePrefix?: string;
+  /** It ends a turn as usual when a model call has failed, only with no last message. */
+  failsSilently?: boolean;
+}
+
+export function usesModel({ providers, service }: Agent): boolean {
+  return providers.length > 0 || service !== undefined;
 }
 
 /** A flag with its value, or nothing when there is no value. */

@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { type Stats, statSync } from "node:fs";
 import { join } from "node:path";
-import type { Folders } from "../host/environment.js";
+import type { Service } from "../egress/providers.js";
+import type { Environment, Folders } from "../host/environment.js";
 import { realPath } from "../host/paths.js";
 import type { SandboxFile } from "../runtimes/plan.js";
+import type { Agent } from "./agent.js";
 import { readAttachments } from "./attachments.js";
 import { findAgent } from "./catalog.js";
 import { credentialNames } from "./keys.js";
 import { isSignedIn, type Login, loginOf } from "./login.js";
+import { findInstalled, type Installed } from "./own-install.js";
 import { type Conversation, findConversation, findProject, type Project } from "./project.js";
 import type { AgentRequest } from "./request.js";
 
@@ -16,6 +19,12 @@ const CONTEXT_FILES = [".agents/AGENTS.md", ".claude/CLAUDE.md"];
 
 /** What planning must know of the user's machine. */
 export interface AgentFacts {
+  agent: Agent;
+  /** The user's own copy of an agent that harness cannot install. */
+  installed?: Installed;
+  hasImage?: boolean;
+  /** The agent's own provider, unless the run is to use another. */
+  service?: Service;
   /** Absent when only one file is mounted, since nothing is kept then. */
   project?: Project;
   /** The conversation that the request names, or else a new one. */
@@ -43,6 +52,11 @@ export interface AgentLocation {
   /** A real path. */
   workspace: string;
   singleFile: boolean;
+  env: Environment;
+  /** Whether the user names an image, which then holds the agent. */
+  hasImage?: boolean;
+  /** The agents of the user's config. */
+  ownAgents?: readonly Agent[];
   /** Makes a path of the request absolute. */
   locate(path: string): string;
   /** The names of the variables that the sandbox is given. Absent for a sandbox that cannot mount a login. */
@@ -52,17 +66,21 @@ export interface AgentLocation {
 /** Reads, and changes nothing. */
 export function gatherAgentFacts(request: AgentRequest, location: AgentLocation): AgentFacts {
   const { folders, workspace, singleFile, locate } = location;
+  const agent = findAgent(request.name, location.ownAgents);
   const inHome = (path: string): HomeEntry => ({ path, source: realPath(join(folders.home, path)) });
   const project = singleFile ? undefined : findProject(workspace, folders);
-  const conversationOf = (id: string): Conversation | undefined =>
-    project && findConversation(project, findAgent(request.name).name, id);
+  const conversationOf = (id: string): Conversation | undefined => project && findConversation(project, agent.name, id);
   const conversation = conversationOf(request.resume ?? randomUUID());
   return {
+    agent,
+    hasImage: location.hasImage,
+    installed: location.hasImage ? undefined : findInstalled(agent, location.env),
+    service: serviceFor(agent, location),
     project,
     conversation,
     fork: request.fork && conversation?.exists ? conversationOf(randomUUID()) : undefined,
     attachments: readAttachments((request.attachments ?? []).map(locate)),
-    login: loginFor(request, location),
+    login: loginFor(agent, request, location),
     skills: SKILL_FOLDERS.map(inHome).filter(({ source }) => statOf(source)?.isDirectory()),
     contextFiles: CONTEXT_FILES.map(inHome).filter(({ source }) => statOf(source)?.isFile()),
     hasOldState: !singleFile && statOf(join(workspace, ".harness"))?.isDirectory() === true,
@@ -70,12 +88,25 @@ export function gatherAgentFacts(request: AgentRequest, location: AgentLocation)
 }
 
 /** A key, or a model server that the user names, wins over a login. */
-function loginFor({ name, local, modelUrl }: AgentRequest, { folders, given }: AgentLocation): Login | undefined {
-  const agent = findAgent(name);
+function loginFor(
+  agent: Agent,
+  { local, modelUrl }: AgentRequest,
+  { folders, given }: AgentLocation,
+): Login | undefined {
   if (!agent.login || !given || local || modelUrl !== undefined) return undefined;
   const rivals = [...credentialNames(agent), ...agent.login.outrankedBy];
   const login = loginOf(agent.name, agent.login, folders);
   return !rivals.some((variable) => given.includes(variable)) && isSignedIn(login) ? login : undefined;
+}
+
+/** An agent that has nothing else to use may be signed in to its provider without a key. */
+function serviceFor({ service, localModel }: Agent, { given }: AgentLocation): Service | undefined {
+  return localModel === "never" ||
+    !given ||
+    service?.keys.length === 0 ||
+    service?.keys.some((key) => given.includes(key))
+    ? service
+    : undefined;
 }
 
 function statOf(path: string): Stats | undefined {

@@ -12,8 +12,9 @@ interface Offer {
   login?: Login;
 }
 
-export function usableProviders({ providers }: Agent): Provider[] {
-  return PROVIDERS.filter(({ name }) => providers === "any" || providers.includes(name));
+export function usableProviders({ providers, service }: Agent): Provider[] {
+  const shared = PROVIDERS.filter(({ name }) => providers === "any" || providers.includes(name));
+  return service ? [service, ...shared] : shared;
 }
 
 /** The variables from which the agent takes a key or a login token of these providers. */
@@ -38,11 +39,10 @@ function choiceNotices(agent: Agent, model: ModelChoice & { local: false }, vari
     const named = usable.find(({ keys }) => keys.some((key) => variables[key] === ""));
     const key = (model.provider ?? named ?? usable[0])?.keys[0];
     const signIn = agent.login ? ` With a subscription, run \`harness login ${agent.name}\`.` : "";
-    return [`${agent.name} has no key. Set one, such as ${key}, or use the local model with --local.${signIn}`];
+    const local = agent.localModel ? "" : ", or use the local model with --local";
+    return [`${agent.name} has no key. Set one, such as ${key}${local}.${signIn}`];
   }
-  const names = providersWithKeys(variables)
-    .filter((provider) => usable.includes(provider))
-    .map(({ name }) => name);
+  const names = providersWithKeys(variables, usable).map(({ name }) => name);
   if (names.length < 2 || model.name) return [];
   return [`There are keys for ${names.join(", ")}. Name a model with -m, or ${agent.name} will pick one.`];
 }

@@ -68,21 +68,34 @@ export function localKey(variables: Variables): string {
 }
 
 export function cloudModel(name: string | undefined, usable: readonly Provider[], variables: Variables): CloudModel {
-  const provider = usable.length === 1 ? usable[0] : providerFor(name, variables);
+  const provider = usable.length === 1 ? usable[0] : providerFor(name, usable, variables);
   const bareName = provider && name?.startsWith(`${provider.name}/`) ? name.slice(provider.name.length + 1) : name;
   return { local: false, name, provider, bareName };
 }
 
-function providerFor(name: string | undefined, variables: Variables): Provider | undefined {
-  const withKeys = providersWithKeys(variables);
+function providerFor(
+  name: string | undefined,
+  usable: readonly Provider[],
+  variables: Variables,
+): Provider | undefined {
+  const withKeys = providersWithKeys(variables, usable);
+  // An agent's own provider serves every maker's models.
+  const own = withKeys.find((provider) => !PROVIDERS.includes(provider));
+  if (own && !withKeys.some((provider) => name?.startsWith(`${provider.name}/`))) return own;
   if (!name?.includes("/")) {
     return withKeys.find((provider) => MODEL_FAMILIES[provider.name]?.test(name ?? "")) ?? withKeys[0];
   }
-  const named = PROVIDERS.find((provider) => name.startsWith(`${provider.name}/`));
+  const named = usable.find((provider) => name.startsWith(`${provider.name}/`));
   if (named && withKeys.includes(named)) return named;
   // The user has a key for a provider that the agent may know, but harness does not.
   if (!named && variables[`${name.split("/")[0]?.toUpperCase().replaceAll("-", "_")}_API_KEY`]) return undefined;
   return withKeys.find((provider) => RESELLERS.includes(provider.name)) ?? named;
+}
+
+/** For agents that name a model as `PROVIDER/MODEL`, and are given a provider called `local`. */
+export function qualifiedName(model: ModelChoice): string | undefined {
+  if (model.local) return `local/${model.name}`;
+  return model.provider && model.bareName ? `${model.provider.name}/${model.bareName}` : model.name;
 }
 
 /** The provider's key, under whichever of its names the user gave it. */

@@ -2,9 +2,8 @@ import { join } from "node:path";
 import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
 import { HarnessError } from "../errors.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { Agent, Launch, LaunchOptions, Limit, LoopLaunch } from "./agent.js";
+import type { AcpHabits, Agent, Launch, LaunchOptions, Limit, LoopLaunch } from "./agent.js";
 import { attachmentNote } from "./attachments.js";
-import { findAgent } from "./catalog.js";
 import type { AgentFacts } from "./facts.js";
 import { keyNotices, lacksKey, usableProviders } from "./keys.js";
 import type { Login } from "./login.js";
@@ -52,6 +51,8 @@ export interface AgentPlan {
   agent: string;
   /** The agent whose image or installation the sandbox needs. */
   software: string;
+  /** Present if the user must install it first. */
+  missing?: Agent["ownInstall"];
   /** `env` holds the agent's own variables, which override those of the env files. */
   program: Pick<Program, "argv" | "env" | "terminal" | "stdin">;
   mounts: Mount[];
@@ -65,6 +66,8 @@ export interface AgentPlan {
   oneShot: boolean;
   /** A prompt that travels on standard input, and whether the user's own input follows it. */
   input?: { text: string; thenStdin: boolean };
+  /** Present if the program is an ACP server, to which harness sends the prompt. */
+  turn?: TurnPlan;
   /** What the user's stdout gets: the agent's own, the answer picked from its events, or the common events. */
   output: "direct" | "answer" | "events";
   limits: UsageLimits;
@@ -84,12 +87,19 @@ export interface LoopPlan extends LoopLaunch {
   acp?: boolean;
 }
 
+export interface TurnPlan extends AcpHabits {
+  prompt: string;
+  /** Whether the user's own input follows the prompt. */
+  thenStdin: boolean;
+  /** The session to continue. */
+  session?: string;
+}
+
 /** Pure: it reads nothing but its arguments. */
 export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const { request, variables, pipedStdin, locked } = input;
   const { effort, args = [] } = request;
-  const agent = findAgent(request.name);
-  const { login } = facts;
+  const { agent, login, installed } = facts;
   const model = chooseModel(agent, { ...input, offersKeys: input.offersKeys || login !== undefined });
   const { metered } = input;
   const isMetered = metered !== undefined;
@@ -107,14 +117,18 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
   const settings = planSettings(launch.settings, home);
   return {
     agent: agent.name,
-    software: launch.software ?? agent.name,
+    missing: installed || facts.hasImage ? undefined : agent.ownInstall,
+    software: agent.ownInstall ? "shell" : (launch.software ?? agent.name),
     program: {
-      argv: launch.argv,
+      argv: installed ? [installed.program, ...launch.argv.slice(1)] : launch.argv,
       env: environmentOf(launch, model, variables),
       terminal: !prompt && input.terminal,
-      stdin: !prompt || pipedStdin || launch.input !== undefined,
+      stdin: !prompt || pipedStdin || launch.input !== undefined || launch.turn !== undefined,
     },
     ...home,
+    mounts: installed
+      ? [...home.mounts, { kind: "bind", source: installed.root, target: installed.root, readOnly: true }]
+      : home.mounts,
     state: settings.state,
     files: [...(launch.files ?? []), ...settings.files, ...facts.attachments],
     model: usableProviders(agent).length > 0 ? destinationOf(model, launch) : undefined,
@@ -127,7 +141,8 @@ export function planAgent(input: AgentInput, facts: AgentFacts): AgentPlan {
     ],
     oneShot: prompt !== undefined,
     input: launch.input === undefined ? undefined : { text: launch.input, thenStdin: pipedStdin },
-    output,
+    turn: launch.turn && prompt && { ...launch.turn, prompt: prompt.text, thenStdin: pipedStdin, session: resume?.id },
+    output: launch.turn && !events ? "answer" : output,
     limits: { maxTokens, budgetUsd },
     loop: launch.loop && planLoop(launch.loop, input),
   };
@@ -152,10 +167,11 @@ function withAttachments(
   facts: AgentFacts,
 ): { text?: string; instructions?: string } {
   const note = attachmentNote(facts.attachments);
-  const withNote = (text?: string): string | undefined => [text, note].filter(Boolean).join("\n\n") || undefined;
-  return request.prompt === undefined
-    ? { instructions: withNote(instructions) }
-    : { text: withNote(request.prompt), instructions };
+  const joined = (...parts: (string | undefined)[]): string | undefined =>
+    parts.filter(Boolean).join("\n\n") || undefined;
+  if (request.prompt === undefined) return { instructions: joined(instructions, note) };
+  if (facts.agent.takesInstructions === false) return { text: joined(request.prompt, note, instructions) };
+  return { text: joined(request.prompt, note), instructions };
 }
 
 function forkNotices({ json }: AgentRequest, { fork }: AgentFacts): string[] {
@@ -163,7 +179,7 @@ function forkNotices({ json }: AgentRequest, { fork }: AgentFacts): string[] {
 }
 
 function chooseModel(agent: Agent, { request, variables, offersKeys }: AgentInput): ModelChoice {
-  if (!offersKeys || request.local || request.modelUrl !== undefined)
+  if ((!offersKeys && !agent.localModel) || request.local || request.modelUrl !== undefined)
     return localModel(request.model, request.modelUrl);
   const name = request.model ?? (agent.modelVariable && variables[agent.modelVariable]);
   return cloudModel(name || undefined, usableProviders(agent), variables);

@@ -19,7 +19,8 @@ import { dialLoopback } from "../host/loopback.js";
 import { printable } from "../host/quoting.js";
 import type { Plan } from "../runtimes/plan.js";
 import type { StateSettings } from "./agent.js";
-import { findAgent } from "./catalog.js";
+import { stockAgent } from "./catalog.js";
+import { notInstalled } from "./own-install.js";
 import type { AgentPlan } from "./plan.js";
 import { claimProject, copyConversation } from "./project.js";
 import type { KeptState, StateEntry } from "./state.js";
@@ -32,8 +33,9 @@ export async function prepareAgent(plan: AgentPlan, { user }: Pick<Plan, "user">
     const fix = "Put its provider's API key in an env file, or use a local model with --local.";
     throw invalidInput(`builtin has no key for the model ${printable(plan.loop.model.name)}.`, fix);
   }
+  if (plan.missing) throw notInstalled(plan.agent, plan.missing);
   if (plan.model?.local && plan.model.host === MACHINE_HOST) {
-    await checkLocalModel(plan.model.port, findAgent(plan.agent).login && plan.agent);
+    await checkLocalModel(plan.model.port, stockAgent(plan.agent)?.login && plan.agent);
   }
   if (plan.state) makeState(plan.state, plan, user);
   if (plan.login && process.getuid?.() === 0) {

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { amountAt } from "../../gateway/protocol/json-paths.js";
+import { amountAt, textAt } from "../../gateway/protocol/json-paths.js";
 import { addUsage, NO_USAGE, type Usage, usageFrom } from "../../gateway/protocol/usage.js";
 import { errnoOf, HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
@@ -12,6 +12,8 @@ import { CONVERSATION_ID } from "./request.js";
 /** Says which workspace a project folder belongs to. No sandbox sees it. */
 const OWNER_FILE = ".workspace";
 const MAX_NAME_BYTES = 255;
+/** The id comes from the sandbox, and goes on a later command line. */
+const SESSION_ID = /^\w[!-~]{0,255}$/;
 
 export interface Project {
   folder: string;
@@ -58,12 +60,14 @@ export interface Conversation {
   exists: boolean;
   /** The tokens of its runs so far. */
   used: Usage;
+  /** An ACP agent's own id for it. */
+  session?: string;
 }
 
 export function findConversation(project: Project, agent: string, id: string): Conversation | undefined {
   if (!CONVERSATION_ID.test(id)) return undefined;
   const folder = join(project.folder, "conversations", agent, id);
-  return { id, folder, exists: existsSync(folder), used: readUsage(folder) };
+  return { id, folder, exists: existsSync(folder), ...readRecord(folder) };
 }
 
 /** Links are copied as links, and sockets and pipes are left out: an agent has written this folder. */
@@ -73,27 +77,31 @@ export function copyConversation(origin: Conversation, copy: Conversation): void
     return found.isFile() || found.isDirectory() || found.isSymbolicLink();
   };
   cpSync(origin.folder, copy.folder, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, filter });
-  recordUsage(copy, NO_USAGE);
+  recordRun(copy, NO_USAGE);
 }
 
-export function recordUsage({ folder, used }: Conversation, usage: Usage): void {
+export function recordRun({ folder, used, session: earlier }: Conversation, usage: Usage, given?: string): void {
+  const session = given && SESSION_ID.test(given) ? given : earlier;
   try {
-    writeFileSync(usageFile(folder), JSON.stringify({ version: 1, used: addUsage(used, usage) }));
+    writeFileSync(recordFile(folder), JSON.stringify({ version: 1, used: addUsage(used, usage), session }));
   } catch {
     // At worst the next run reports these tokens again, which is no reason to fail one that has done its work.
   }
 }
 
-function readUsage(folder: string): Usage {
+function readRecord(folder: string): Pick<Conversation, "used" | "session"> {
   try {
-    const record: unknown = JSON.parse(readFileSync(usageFile(folder), "utf8"));
-    return usageFrom((name) => amountAt(record, `used.${name}`));
+    const record: unknown = JSON.parse(readFileSync(recordFile(folder), "utf8"));
+    return {
+      used: usageFrom((name) => amountAt(record, `used.${name}`)),
+      session: textAt(record, "session") || undefined,
+    };
   } catch {
-    return NO_USAGE;
+    return { used: NO_USAGE };
   }
 }
 
 /** Next to the conversation's folder, so that no sandbox can see it. */
-function usageFile(folder: string): string {
+function recordFile(folder: string): string {
   return `${folder}.json`;
 }

@@ -1,5 +1,5 @@
 import { HarnessError, invalidInput } from "../errors.js";
-import type { Agent, Effort, Limit } from "./agent.js";
+import { type Agent, type Effort, type Limit, usesModel } from "./agent.js";
 
 export const CONVERSATION_ID = /^\w[\w-]{0,127}$/;
 export const MAX_PROMPT_BYTES = 16_000_000;
@@ -92,19 +92,11 @@ export function checkRequest(request: AgentRequest, agent: Agent, { isMetered, i
       'Give the "conversation" of an earlier --json run.',
     );
   }
-  if (resume !== undefined && !agent.conversations) {
-    throw new HarnessError("unsupported", `${agent.name} has no conversations.`, { fix: "Leave --resume out." });
-  }
   if (request.fork && resume === undefined) {
     throw invalidInput("--fork needs a conversation to copy.", "Name one with --resume.");
   }
-  if (request.attachments?.length && agent.providers.length === 0) {
-    throw new HarnessError("unsupported", `${agent.name} has no model to show an attachment to.`, {
-      fix: "Mount the file with -v.",
-    });
-  }
-  checkEffort(request.effort, agent);
   checkLoopFlags(request, agent);
+  checkAbilities(request, agent);
   if (!isMetered) for (const limit of ["maxTokens", "budgetUsd"] as const) checkLimit(limit, request, agent);
   if (request.budgetUsd !== undefined && isUnpriced) {
     throw new HarnessError("unsupported", "A local model has no price, so --budget cannot be kept.", {
@@ -123,11 +115,35 @@ function checkLoopFlags(request: AgentRequest, agent: Agent): void {
   }
 }
 
-function checkEffort(effort: Effort | undefined, { name, efforts = [] }: Agent): void {
-  if (effort === undefined || efforts.includes(effort)) return;
-  throw new HarnessError("unsupported", `${name} cannot do --effort${efforts.length > 0 ? ` ${effort}` : ""}.`, {
-    fix: efforts.length > 0 ? `Choose from: ${efforts.join(", ")}.` : "Leave it out.",
-  });
+function checkAbilities(request: AgentRequest, agent: Agent): void {
+  const refuse = (applies: unknown, cause: string, fix: string): void => {
+    if (applies) throw new HarnessError("unsupported", `${agent.name} ${cause}.`, { fix });
+  };
+  const { effort, attachments = [] } = request;
+  const { efforts = [] } = agent;
+  refuse(request.resume !== undefined && !agent.conversations, "has no conversations", "Leave --resume out.");
+  refuse(attachments.length && !usesModel(agent), "has no model to show an attachment to", "Mount the file with -v.");
+  refuse(
+    attachments.length && request.prompt === undefined && agent.takesInstructions === false,
+    "can be told of an attachment only in a prompt",
+    "Give one with -p, or mount the file with -v.",
+  );
+  refuse(
+    agent.localModel === "never" && (request.local || request.modelUrl !== undefined),
+    "cannot use a local model",
+    "Leave --local and --model-url out.",
+  );
+  refuse(
+    agent.isMeterable === false && (request.maxTokens ?? request.budgetUsd),
+    "makes model calls that cannot be counted",
+    "Use --timeout.",
+  );
+  refuse(effort !== undefined && efforts.length === 0, "cannot do --effort", "Leave it out.");
+  refuse(
+    effort !== undefined && !efforts.includes(effort),
+    `cannot do --effort ${effort}`,
+    `Choose from: ${efforts.join(", ")}.`,
+  );
 }
 
 function checkLimit(limit: Limit, request: AgentRequest, agent: Agent): void {

@@ -82,13 +82,14 @@ function planKept(
   }
   if (request.ephemeral || !project) return { kept: [] };
   if (agent.conversations && conversation && fork) {
+    const { used, session } = conversation;
     const kept = [bind(fork.folder, agent.conversations, false)];
-    return { kept, conversation: { ...fork, used: conversation.used }, origin: conversation, resume: {} };
+    return { kept, conversation: { ...fork, used, session }, origin: conversation, resume: { id: session } };
   }
   const isNew = (request.json || (interactive && isBuiltin(request))) && request.resume === undefined;
   if (agent.conversations && conversation && (conversation.exists || isNew)) {
     const kept = [bind(conversation.folder, agent.conversations, false)];
-    return { kept, conversation, resume: conversation.exists ? {} : undefined };
+    return { kept, conversation, resume: conversation.exists ? { id: conversation.session } : undefined };
   }
   if (interactive && !isBuiltin(request))
     return { kept: projectMounts(agent, project), resume: ownConversation(agent, request) };

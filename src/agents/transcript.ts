@@ -9,7 +9,8 @@ const MAX_DEPTH = 100;
 /** Why a run must end, and with which code. */
 export interface AgentStop {
   exitCode: number;
-  message: string;
+  /** Absent when the agent has done its work, and only fails to exit. */
+  message?: string;
 }
 
 interface TranscriptListener {
@@ -40,8 +41,12 @@ export class Transcript {
   add(line: string): void {
     const event = this.#read && parseObject(line);
     if (!this.#read) this.#report({ type: "text", text: line });
-    else if (event) for (const item of this.#read(event)) this.#take(item);
+    else if (event) this.take(this.#read(event));
     else if (line.trim()) this.#listener.stray(line);
+  }
+
+  take(items: (WorkEvent | Outcome)[]): void {
+    for (const item of items) this.#take(item);
   }
 
   #take(item: WorkEvent | Outcome): void {

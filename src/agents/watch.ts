@@ -10,15 +10,18 @@ import { deferred } from "../host/async.js";
 import { printable, printableJson } from "../host/quoting.js";
 import { Outlet, pipeInput } from "../host/streams.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
-import { findAgent } from "./catalog.js";
+import type { AcpTurn } from "./acp/turn.js";
+import { stockAgent } from "./catalog.js";
 import type { AgentEvent, StartEvent } from "./events.js";
 import type { AgentPlan } from "./plan.js";
-import { recordUsage } from "./project.js";
+import { recordRun } from "./project.js";
 import { type AgentStop, Transcript } from "./transcript.js";
 
 /** Room for a prompt of the largest size or a few images, which agents repeat in their events. */
 export const MAX_LINE_BYTES = 32_000_000;
 const MAX_ERROR_LENGTH = 1000;
+/** How long an ACP server has to save its session and exit, once its input has ended. */
+const EXIT_GRACE_MS = 10_000;
 
 /** Refusals that a retry would get again. */
 const LASTING_REFUSALS: readonly string[] = [
@@ -34,6 +37,8 @@ export interface WatchOptions {
   /** Gets the events of a run that has them: one with `json` or a limit. */
   onEvent?(event: AgentEvent): void;
   offer?: Pick<StartEvent, "tools" | "withheld">;
+  /** The client for a plan with a `turn`. */
+  turn?: AcpTurn;
 }
 
 export class AgentWatch {
@@ -48,6 +53,8 @@ export class AgentWatch {
   readonly #transcript: Transcript;
   readonly #lines: Writable | undefined;
   readonly #stopping = deferred<AgentStop>();
+  readonly #turn: Promise<void> | undefined;
+  #lingering: NodeJS.Timeout | undefined;
   #stop: AgentStop | undefined;
   #concluded = false;
 
@@ -57,15 +64,27 @@ export class AgentWatch {
     this.#stderr = new Outlet(io.stderr);
     this.#options = options;
     this.stopped = this.#stopping.promise;
+    const { turn } = options;
     const context = { local: plan.model?.local ?? false, usedBefore: plan.conversation?.used ?? NO_USAGE };
-    this.#transcript = new Transcript(findAgent(plan.agent).reader?.(context), plan.limits, {
+    this.#transcript = new Transcript(turn?.read ?? stockAgent(plan.agent)?.reader?.(context), plan.limits, {
       event: (event) => this.#relay(event),
       stray: (line) => writeText(this.#stderr, line),
       stop: (stop) => this.#halt(stop),
     });
     this.#lines = plan.output === "direct" ? undefined : this.#readLines();
-    this.io = { stdin: withInput(plan.input, io.stdin), stdout: this.#lines ?? io.stdout, stderr: io.stderr };
+    this.io = {
+      stdin: turn?.stdin ?? withInput(plan.input, io.stdin),
+      stdout: this.#lines ?? io.stdout,
+      stderr: turn?.stderr ?? io.stderr,
+    };
     this.#emit({ type: "start", agent: plan.agent, conversation: plan.conversation?.id, ...options.offer });
+    this.#turn = turn
+      ?.run((log) => writeText(this.#stderr, log))
+      .then((events) => {
+        this.#transcript.take(events);
+        const stop = (): void => this.#stopping.resolve({ exitCode: this.#failure ? 1 : 0 });
+        this.#lingering = setTimeout(stop, EXIT_GRACE_MS);
+      });
   }
 
   decided(record: Decision): void {
@@ -88,11 +107,14 @@ export class AgentWatch {
   /** Reads the rest of the output, and gives the true exit code: some agents exit 0 after a failed model call. */
   async finish(programExitCode: number): Promise<number> {
     if (this.#lines) await finished(this.#lines.end());
+    this.#options.turn?.close();
+    await this.#turn;
+    clearTimeout(this.#lingering);
     const { lastText: text, usage } = this.#transcript;
     const failure = this.#failure;
     if (failure && !this.#stop) this.#options.notify(`${this.#plan.agent} failed: ${printable(failure)}`);
     if (this.#plan.output === "answer" && text) writeText(this.#stdout, text);
-    if (this.#plan.conversation) recordUsage(this.#plan.conversation, usage);
+    if (this.#plan.conversation) recordRun(this.#plan.conversation, usage, this.#options.turn?.session);
     await this.#flush();
     return this.#stop?.exitCode ?? (programExitCode || (failure ? 1 : 0));
   }

@@ -20,7 +20,7 @@ import {
 import { refuseUnenforceable } from "./machine.js";
 import { npmRegistries } from "./npm-config.js";
 import { findPreset, presetNames } from "./presets.js";
-import { providersWithCredentials } from "./providers.js";
+import { hostsOf, providersWithCredentials, type Service } from "./providers.js";
 
 export const EMPTY_AUTO = "auto allows nothing: the sandbox's variables hold no model provider's key.";
 
@@ -52,6 +52,8 @@ export interface ListContext {
   registries?: RegistryIndex[];
   /** The entries of the company's policy. They may name a public suffix, whose list is slow to load. */
   policyEntries?: string[];
+  /** The agent's own provider, if the run is to use it. */
+  service?: Service;
 }
 
 export async function readEgress(values: string[], context: ListContext): Promise<EgressList> {
@@ -162,8 +164,9 @@ class ListReader {
   }
 
   #addProviders(): void {
-    const { variables, loginPreset } = this.#context;
+    const { variables, loginPreset, service } = this.#context;
     const hosts = providersWithCredentials(variables).flatMap((provider) => provider.apiHosts);
+    if (service) hosts.push(...hostsOf(service));
     for (const host of hosts) this.#add(host);
     if (loginPreset) this.#addPreset(loginPreset);
     else if (hosts.length === 0) this.#warnings.add(EMPTY_AUTO);

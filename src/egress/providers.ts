@@ -11,6 +11,12 @@ export interface Provider {
   apiHosts: readonly [string, ...string[]];
 }
 
+/** A provider that belongs to one agent. It counts for `auto`, `--hide-keys` and limits only when that agent runs. */
+export interface Service extends Provider {
+  /** Further allowlist entries that take the key, and whose traffic no limit counts. */
+  accountHosts?: readonly string[];
+}
+
 /** The model providers, in the order of preference when several keys are present. */
 export const PROVIDERS: readonly Provider[] = [
   {
@@ -30,8 +36,12 @@ export const PROVIDERS: readonly Provider[] = [
   { name: "huggingface", keys: ["HF_TOKEN"], apiHosts: ["router.huggingface.co", "huggingface.co"] },
 ];
 
-export function providersWithKeys(variables: Environment): Provider[] {
-  return PROVIDERS.filter((provider) => provider.keys.some((key) => variables[key]));
+export function hostsOf({ apiHosts, accountHosts = [] }: Service): string[] {
+  return [...apiHosts, ...accountHosts];
+}
+
+export function providersWithKeys(variables: Environment, among = PROVIDERS): Provider[] {
+  return among.filter((provider) => provider.keys.some((key) => variables[key]));
 }
 
 /** A blank, a comment or a reference to a variable is no credential, so it must not open the provider's hosts. */

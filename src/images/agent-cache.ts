@@ -47,6 +47,8 @@ interface PinnedPackage {
   program: string;
   /** Leaves out its optional packages. npm does that only in an install that is not global. */
   isLean?: boolean;
+  /** Nothing published after this moment is installed. */
+  before?: string;
 }
 
 /**
@@ -54,7 +56,7 @@ interface PinnedPackage {
  * registry, proxy and CA apply. As in the images, only the package's own install script runs.
  */
 export async function installPinned(
-  { name, version, program, isLean }: PinnedPackage,
+  { name, version, program, isLean, before = RESOLVE_BEFORE }: PinnedPackage,
   context: SoftwareContext,
 ): Promise<string> {
   const spec = `${name}@${version}`;
@@ -72,7 +74,7 @@ export async function installPinned(
         "install",
         isLean ? "--omit=optional" : "--global",
         `--prefix=${draft}`,
-        `--before=${RESOLVE_BEFORE}`,
+        `--before=${before}`,
         "--ignore-scripts",
         spec,
       ],

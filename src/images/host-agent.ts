@@ -3,8 +3,10 @@ import { dirname, join, sep } from "node:path";
 import { HarnessError } from "../errors.js";
 import { findProgram, isWithin, realPath } from "../host/paths.js";
 import { shellWord } from "../host/quoting.js";
+import type { OwnPackage } from "../runtimes/plan.js";
 import { cachedFolder, installPinned } from "./agent-cache.js";
-import { PINNED_NODE, pinOf } from "./pins.js";
+import { PINNED_NODE, type Pin, pinOf, resolveBefore } from "./pins.js";
+import { installPython } from "./python-agent.js";
 import type { SoftwareContext } from "./store.js";
 
 /** What a sandbox made of the host's own files needs in order to run an agent. */
@@ -16,23 +18,23 @@ export interface HostAgent {
 }
 
 /** The agent that is installed on the host, or else the pinned one, with a Node that can run it. */
-export async function hostAgent(agent: string, context: SoftwareContext): Promise<HostAgent> {
+export async function hostAgent(agent: string, context: SoftwareContext, own?: OwnPackage): Promise<HostAgent> {
   if (agent === "shell") return { readOnlyFolders: [], path: [] };
-  const { args, from } = pinOf(agent);
-  if (from) return withAdapter(await hostAgent(from, context), args, context);
-  const { PACKAGE: name, VERSION: version } = args;
-  const onHost = findProgram(agent, context.env);
-  if (!name || !version) return systemAgent(agent, onHost);
+  const pin = pinOf(agent, own);
+  if (pin.from) return withAdapter(await hostAgent(pin.from, context), pin.args, context);
+  const { PACKAGE: name, VERSION: version, PROGRAM: program = agent } = pin.args;
+  const onHost = findProgram(program, context.env);
+  if (!name || !version) return pythonAgent(pin, onHost, context);
 
   const installation =
-    (onHost && examine(onHost, agent, name)) ||
-    examine(await installPinned({ name, version, program: agent }, context), agent, name);
+    (onHost && examine(onHost, program, name)) ||
+    examine(await installPinned({ name, version, program, before: resolveBefore(pin) }, context), program, name);
   if (!installation) {
     throw new HarnessError("unavailable", `${name}@${version} has no program for this machine.`, {
       fix: `Install ${agent} yourself, or use the Docker runtime.`,
     });
   }
-  return withLauncher(agent, installation, context);
+  return withLauncher(program, installation, context);
 }
 
 /** An adapter is always the pinned one: the settings that harness hands it are not part of any standard. */
@@ -48,13 +50,12 @@ async function withAdapter(
   return { readOnlyFolders, path: [...agent.path, ...adapter.path] };
 }
 
-/** An agent that npm does not serve runs only from /usr, which every sandbox sees whole. */
-function systemAgent(agent: string, onHost: string | undefined): HostAgent {
+/** The host's own is used only from /usr, which every sandbox sees whole. Elsewhere its files may be anywhere. */
+async function pythonAgent(pin: Pin, onHost: string | undefined, context: SoftwareContext): Promise<HostAgent> {
   if (onHost && isWithin("/usr", onHost) && isWithin("/usr", realPath(onHost)))
     return { readOnlyFolders: [], path: [] };
-  throw new HarnessError("unsupported", `Without an image, ${agent} runs only when it is installed under /usr.`, {
-    fix: "Install it there, or use the Docker runtime.",
-  });
+  const { readOnlyFolders, programs } = await installPython(pin, context);
+  return { readOnlyFolders, path: [programs] };
 }
 
 /** The launcher names the agent's Node by its path, so the commands that the agent runs still get the host's. */

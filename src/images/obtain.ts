@@ -13,7 +13,7 @@ export async function sandboxImage(plan: Plan, store: ImageStore, context: Softw
   const image = await obtainImage(plan.software, store, context);
   const layer = plan.software.kind === "image" ? plan.software.layer : undefined;
   if (!layer) return image;
-  const own: Software = { kind: "agent", agent: layer.agent, verify: layer.verify };
+  const own: Software = { kind: "agent", agent: layer.agent, verify: layer.verify, package: layer.package };
   const source = { name: imageNameOf(own, context.env), obtain: () => obtainImage(own, store, context) };
   return withAgent({ ...plan, image, layer, source }, store, context).catch((error) => {
     if (!plan.setup || context.signal.aborted) throw error;
@@ -29,6 +29,7 @@ export async function obtainImage(software: Software, store: ImageStore, context
   }
 
   const { registry, version } = registrySettings(context.env);
+  if (software.package) return localImage(software.agent, store, context, software.package);
   if (!registry) {
     if (version) context.notify("HARNESS_IMAGE_TAG has no effect without HARNESS_REGISTRY.");
     return localImage(software.agent, store, context);
@@ -44,16 +45,16 @@ export async function obtainImage(software: Software, store: ImageStore, context
 export function imageNameOf(software: Software, env: Environment): string {
   if (software.kind === "image") return software.image;
   const { registry, version } = registrySettings(env);
-  if (registry) {
+  if (registry && !software.package) {
     const { repository, tag } = publishedName(software.agent, registry, version);
     return `${repository}:${tag}`;
   }
-  return lastTag(recipesFor(software.agent, env));
+  return lastTag(recipesFor(software.agent, env, software.package));
 }
 
 /** HARNESS_IMAGE_TAG turns verification off, so every runtime that pulls the image says so. */
 export function imageNotices(software: Software, env: Environment): string[] {
-  if (software.kind !== "agent" || !registrySettings(env).version) return [];
+  if (software.kind !== "agent" || software.package || !registrySettings(env).version) return [];
   return [`HARNESS_IMAGE_TAG is set, so ${imageNameOf(software, env)} is not verified.`];
 }
 

@@ -5,28 +5,31 @@ import { HarnessError, messageOf } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { packagePath } from "../host/package.js";
 import { readTextFile } from "../host/text-file.js";
-import { baseImage, pinOf, RESOLVE_BEFORE } from "./pins.js";
+import type { OwnPackage } from "../runtimes/plan.js";
+import { baseImage, pinOf, RESOLVE_BEFORE, resolveBefore } from "./pins.js";
 import type { ImageRecipe, ImageStore, SoftwareContext } from "./store.js";
 
 /** The builds that lead to an agent's image, in order. Each starts from the one before. */
-export function recipesFor(agent: string, env: Environment): [ImageRecipe, ...ImageRecipe[]] {
+export function recipesFor(agent: string, env: Environment, own?: OwnPackage): [ImageRecipe, ...ImageRecipe[]] {
   if (agent === "shell") return [recipeFor("shell", baseImage(env))];
-  const earlier = recipesFor(pinOf(agent).from ?? "shell", env);
-  return [...earlier, recipeFor(agent, lastTag(earlier))];
+  const pin = pinOf(agent, own);
+  const earlier = recipesFor(pin.from ?? "shell", env);
+  return [...earlier, recipeFor(agent, lastTag(earlier), pin)];
 }
 
 export function lastTag(recipes: ImageRecipe[]): string {
   return (recipes.at(-1) as ImageRecipe).tag;
 }
 
-function recipeFor(agent: string, base: string): ImageRecipe {
-  const { dockerfile, args } = pinOf(agent);
+function recipeFor(agent: string, base: string, pin = pinOf(agent)): ImageRecipe {
+  const { dockerfile, args } = pin;
   const inputs = {
     dockerfile,
     context: { [dockerfile]: readFileSync(packagePath("images", dockerfile), "utf8") },
     args: { BASE_IMAGE: base, RESOLVE_BEFORE, ...args },
   };
-  return { tag: tagFor(agent, inputs), ...inputs };
+  // The cooldown of a user's own package moves with the clock, so it is no part of the tag.
+  return { tag: tagFor(agent, inputs), ...inputs, args: { ...inputs.args, RESOLVE_BEFORE: resolveBefore(pin) } };
 }
 
 export function tagFor(name: string, inputs: unknown): string {
@@ -34,8 +37,13 @@ export function tagFor(name: string, inputs: unknown): string {
 }
 
 /** Builds an agent's image unless one of the same inputs is there already. */
-export async function localImage(agent: string, store: ImageStore, context: SoftwareContext): Promise<string> {
-  const recipes = recipesFor(agent, context.env);
+export async function localImage(
+  agent: string,
+  store: ImageStore,
+  context: SoftwareContext,
+  own?: OwnPackage,
+): Promise<string> {
+  const recipes = recipesFor(agent, context.env, own);
   const missing: ImageRecipe[] = [];
   for (const recipe of recipes.toReversed()) {
     if (await store.inspect(recipe.tag)) break;

@@ -5,6 +5,7 @@ import { type BudgetConfig, policyWithFilters } from "../../gateway/protocol/fil
 import type { UsageLimits } from "../../gateway/protocol/usage.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { meteredHosts, NAME_THE_SERVER, NOTHING_METERED, readBudget } from "../egress/budget.js";
+import type { Service } from "../egress/providers.js";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { isLocked } from "../spec/options.js";
@@ -20,8 +21,14 @@ export function limitsOf(spec: RunSpec): UsageLimits {
 }
 
 /** The settings of the gateway's filter, if the run is locked and has a limit. */
-export function budgetOf(spec: RunSpec, variables: Environment, rules: string[]): BudgetConfig | undefined {
+export function budgetOf(
+  spec: RunSpec,
+  variables: Environment,
+  rules: string[],
+  service?: Service,
+): BudgetConfig | undefined {
   const budget = readBudget({ ...spec, ...limitsOf(spec) }, variables, rules);
+  if (budget && service) budget.hosts = [...new Set([...budget.hosts, ...service.apiHosts])];
   if (!budget || isLocked(spec)) return budget;
   const [flag] =
     Object.entries({

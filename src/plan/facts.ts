@@ -26,6 +26,7 @@ import { runsInCluster } from "./choose-runtime.js";
 import { type EgressFacts, parsePublishedPort, readEgressFacts } from "./input/egress.js";
 import { type LogFacts, readLogFacts } from "./input/log.js";
 import { checkMountPoints, isMissingWorkdir, readVolume, readWorkspace, type Workspace } from "./input/volumes.js";
+import { PLAN_MODULES } from "./modules.js";
 import { ownSettingsGuards, refuseMoved } from "./own-settings.js";
 import { underCeiling } from "./policy/ceiling.js";
 import { type PolicyFacts, policyFacts } from "./policy/facts.js";
@@ -70,6 +71,7 @@ export interface HostFacts extends Caller, GuardFacts, SoftwareFacts {
   loopVariables?: Record<string, string>;
   loginPreset?: string;
   envFileNotices: string[];
+  service?: ListContext["service"];
   egress: EgressFacts;
   setupList: EgressList;
   userGit: UserGit;
@@ -100,20 +102,21 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
   const place = { workspace: realPath(locate(spec.workspace ?? ".")), env: caller.env };
   const userGit = readUserGit(place);
   const given = runsInCluster(spec, caller.env) ? undefined : givenNames(spec, variables);
-  const agent = await agentFacts(spec, { folders, workspace: place.workspace, locate, given });
+  const agent = await agentFacts(spec, { ...place, folders, locate, given });
   const context: ListContext = {
     ...caller,
     registries: policy?.registries,
     policyEntries: policy?.settings.egress,
     variables,
     loginPreset: agent?.login?.method.preset,
+    service: agent?.service,
   };
   const draft = await draftFacts(spec, caller, workspace.mount.source, agent);
   // A kept draft may have a link where the user has a folder.
   const present = draft && !draft.isNew ? [...draft.mounts, ...volumes] : mounts;
   const egress = await readEgressFacts(spec, context, runsInCluster(spec, caller.env) ? {} : caller.env);
   egress.config = underCeiling(egress.config, policy, spec.probePort);
-  const budget = budgetOf(spec, variables, egress.config.policy.rules);
+  const budget = budgetOf(spec, variables, egress.config.policy.rules, agent?.service);
   if (budget) egress.config.filters = { ...egress.config.filters, budget };
   const facts = {
     ...caller,
@@ -132,6 +135,7 @@ export async function gatherFacts(asked: LoadedSpec, caller: Caller, findPolicy 
     loopVariables,
     loginPreset: context.loginPreset,
     envFileNotices,
+    service: context.service,
     egress,
     setupList: await readEgress(spec.setupEgress ?? [], context),
     userGit: await userGit,
@@ -171,10 +175,22 @@ function readVariables(
   return { variables: withoutModelKeys(all, spec.secrets), loopVariables: all, envFileNotices };
 }
 
-async function agentFacts(spec: RunSpec, location: Omit<AgentLocation, "singleFile">): Promise<AgentFacts | undefined> {
+async function agentFacts(
+  spec: RunSpec,
+  location: Omit<AgentLocation, "singleFile" | "hasImage">,
+): Promise<AgentFacts | undefined> {
   if (!spec.agent) return undefined;
   const { gatherAgentFacts } = await import("../agents/facts.js");
-  return gatherAgentFacts(spec.agent, { ...location, singleFile: spec.file !== undefined });
+  const { stockAgent } = await import("../agents/catalog.js");
+  const config = stockAgent(spec.agent.name)
+    ? undefined
+    : (await PLAN_MODULES.userConfig()).readUserConfig(location.env);
+  return gatherAgentFacts(spec.agent, {
+    ...location,
+    ownAgents: config?.agents,
+    singleFile: spec.file !== undefined,
+    hasImage: Boolean(spec.image || spec.dockerfile || spec.devcontainer),
+  });
 }
 
 async function draftFacts(

@@ -119,7 +119,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
       runId: facts.runId,
       runtime: runtime.name,
       isolation: spec.isolation?.trim().replace(/^gvisor$/i, "gvisor"),
-      software: planSoftware(spec, facts, softwareOf(spec, agent)),
+      software: planSoftware(spec, facts, softwareOf(spec, agent), facts.agent?.agent.package),
       user: userOf(facts, runtime),
       mounts,
       files,
@@ -167,7 +167,8 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
   if (!spec.agent || !facts.agent) return undefined;
   const { terminal, stdin } = facts;
   const named = [...Object.keys(spec.env ?? {}), ...facts.egress.config.secrets.map(({ name }) => name)];
-  const namesKey = PROVIDERS.flatMap(credentialsOf).some((name) => named.includes(name));
+  const keys = [...PROVIDERS.flatMap(credentialsOf), ...(facts.agent.agent.service?.keys ?? [])];
+  const namesKey = keys.some((name) => named.includes(name));
   const offersKeys = Boolean(spec.envFiles?.length) || namesKey;
   const [request, metered] = [{ ...spec.agent, ...limitsOf(spec) }, facts.egress.config.filters?.budget];
   const input = { request, metered, variables, offersKeys, terminal, pipedStdin: stdin, locked: isLocked(spec) };
@@ -177,7 +178,7 @@ function planAgentOf(spec: RunSpec, facts: HostFacts, variables: Record<string, 
     const secrets = facts.egress.config.secrets.map(({ name, value }) => [name, value]);
     input.variables = { ...facts.loopVariables, ...Object.fromEntries(secrets) };
   }
-  const exported = PROVIDERS.flatMap(credentialsOf).filter((name) => facts.env[name]);
+  const exported = keys.filter((name) => facts.env[name]);
   return planAgent({ ...input, exported, acp: facts.speaksAcp, instructions: instructions || undefined }, facts.agent);
 }
 

@@ -19,6 +19,7 @@ const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 export function checkUnattendedPod(
   { name = "", agent, restart, timeoutMs, maxTokens, budgetUsd, otlp, signKey }: RunSpec,
   { terminal, stdin, policy }: HostFacts,
+  planned: AgentPlan | undefined,
 ): void {
   if (policy) checkUnattended(policy, restart);
   const fix = "Only `harness apply` of a Job does that. Leave it out.";
@@ -30,6 +31,10 @@ export function checkUnattendedPod(
     "--otlp": [otlp, fix],
     "--sign-key": [signKey, fix],
     "agent.json": [agent?.json, fix],
+    [`A one-shot run of ${planned?.agent}`]: [
+      planned?.turn,
+      "harness must send it the prompt. Use `harness apply` of a Job.",
+    ],
     "--attach": [terminal || stdin, fix],
     timeout: [restart === "always" && timeoutMs, fix],
   });
@@ -62,7 +67,7 @@ export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | u
     "A proxy on this machine": [config.upstreamProxy && isOnMachine(config.upstreamProxy.url), IN_CLUSTER],
     "The image's own command": [!agent && !spec.entrypoint && !spec.command?.length, "Write it in spec.command."],
   });
-  if (spec.restart === "always") checkUnattendedPod(spec, facts);
+  if (spec.restart === "always") checkUnattendedPod(spec, facts, agent);
   return { name, seed, timeoutMs, input: spec.entrypoint ? undefined : agent?.input?.text };
 }
 

@@ -5,7 +5,7 @@ import type { Folders } from "../host/environment.js";
 import { isWithin, realPath } from "../host/paths.js";
 import { programOf } from "../images/pins.js";
 import type { BuildFacts } from "../images/project/facts.js";
-import type { Software } from "../runtimes/plan.js";
+import type { OwnPackage, Software } from "../runtimes/plan.js";
 import type { RunSpec } from "../spec/spec.js";
 import type { GuardedPath } from "../workspace/direct/guarded-paths.js";
 
@@ -46,18 +46,19 @@ export function planSoftware(
   spec: RunSpec,
   { build, tools, guardedPaths }: SoftwareFacts & { guardedPaths: GuardedPath[] },
   name: string,
+  own?: OwnPackage,
 ): Software {
   const verify = spec.verify ?? true;
   const hidden = guardedPaths.filter(({ guard }) => guard === "hidden");
   const secrets = hidden.filter(({ kind }) => kind === "secret").map(({ path }) => path);
   const image = build?.tagWithout(secrets) ?? spec.image;
-  if (!image) return { kind: "agent", agent: name, verify, tools };
+  if (!image) return { kind: "agent", agent: name, verify, tools, package: own };
   // With another entry point, the agent's program is not what runs.
-  const program = spec.entrypoint ? undefined : programOf(name);
+  const program = spec.entrypoint ? undefined : (own?.program ?? programOf(name));
   return {
     kind: "image",
     image,
     build: build && { ...build.build, hidden: hidden.map(({ path }) => path) },
-    layer: program ? { agent: name, program, verify } : undefined,
+    layer: program ? { agent: name, program, verify, package: own } : undefined,
   };
 }

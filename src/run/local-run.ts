@@ -178,13 +178,20 @@ export class LocalRun implements Run {
     this.#hasGateway = plan.network.kind === "gateway";
     this.#opened.resolve(host);
     const abandoned = this.#stalled.promise.then(() => EXIT_FAILURE);
-    const exitCode = deploy ? 0 : await Promise.race([this.#runPrograms(host, agent, ready.spec.timeoutMs), abandoned]);
+    const exitCode = deploy
+      ? 0
+      : await Promise.race([this.#runPrograms(host, agent, plan.main.cwd, ready.spec.timeoutMs), abandoned]);
     if (this.#statusOf(exitCode) !== "cancelled") progress.enter("complete");
     return exitCode;
   }
 
   /** Set-up and the main program, which stop at the time limit, or when nobody reads the output any more. */
-  async #runPrograms(host: SandboxHost, agent: AgentPlan | undefined, timeoutMs: number | undefined): Promise<number> {
+  async #runPrograms(
+    host: SandboxHost,
+    agent: AgentPlan | undefined,
+    cwd: string,
+    timeoutMs: number | undefined,
+  ): Promise<number> {
     const { stdin, stdout, stderr, onNotice: notify, onEvent, onSuspend, background } = this.#options;
     const message = `The run reached its time limit of ${Number(timeoutMs) / 1000} s.`;
     const stop = (): void => host.stopper.end({ status: "timed_out", exitCode: EXIT_LIMIT, message });
@@ -200,7 +207,8 @@ export class LocalRun implements Run {
         stderr,
         onSuspend: onSuspend && (() => host.whileFrozen(onSuspend)),
       };
-      const watching = { notify, onEvent, offer: this.#builtin?.offer };
+      const turn = agent?.turn && new (await RUN_MODULES.turn()).AcpTurn(agent.turn, { cwd, piped: io.stdin });
+      const watching = { notify, onEvent, turn, offer: this.#builtin?.offer };
       this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, watching);
       const exitCode = await (this.#watch ? runAgent(host, this.#watch, io, this.#builtin) : host.spawn("main", io));
       requireWholeInput(stdin);

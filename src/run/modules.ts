@@ -1,2 +1,2 @@
 /** What few runs need. The build makes each a file of its own, which the others never parse. */
-export const RUN_MODULES = { builtin: () => import("./builtin.js") };
+export const RUN_MODULES = { builtin: () => import("./builtin.js"), turn: () => import("../agents/acp/turn.js") };

@@ -85,13 +85,14 @@ export type Software =
   /** An image that the user named, or the name under which the project's own is built. */
   | { kind: "image"; image: string; build?: ProjectBuild; layer?: AgentLayer }
   /** The product's own image for an agent, or on a runtime without images that agent's program. */
-  | { kind: "agent"; agent: string; verify: boolean; tools?: string[] };
+  | { kind: "agent"; agent: string; verify: boolean; tools?: string[]; package?: OwnPackage };
 
 /** An agent that is added to the image, unless the sandbox would find `program` on its PATH anyway. */
 export interface AgentLayer {
   agent: string;
   program: string;
   verify: boolean;
+  package?: OwnPackage;
 }
 
 export interface ProjectBuild {
@@ -119,6 +120,14 @@ export interface Devcontainer {
   buildSettings: Record<string, unknown>;
   /** Each value is quoted for a Dockerfile. */
   variables: Record<string, string>;
+}
+
+/** What to install for an agent of the user's config. */
+export interface OwnPackage {
+  registry: "npm" | "pypi";
+  name: string;
+  version: string;
+  program: string;
 }
 
 export type Mount =

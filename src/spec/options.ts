@@ -19,7 +19,7 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
     .flag("-p, --prompt <text>", "run once with this prompt, and exit")
     .key("spec.agent.prompt", "Run once with this prompt."),
   name: option(is.word)
-    .flag("-a, --agent <name>", "pi (default), opencode, hermes, claude, codex, builtin or shell")
+    .flag("-a, --agent <name>", "pi (default), claude, codex, or another that `harness agents` lists")
     .key("spec.agent.type"),
   model: option(is.word)
     .flag("-m, --model <name>", "the model, as in qwen/qwen3.5-9b or anthropic/claude-sonnet-4-6")

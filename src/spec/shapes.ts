@@ -21,6 +21,8 @@ export interface Reader {
   /** `cause` follows the key's name, as in "must be a list". With `key`, the line is that of this key inside `path`. */
   error(path: KeyPath, cause: string, fix?: string, key?: string): Error;
   unknownKey(path: KeyPath, key: string): Error;
+  /** The agents of the user's config. */
+  ownAgents?(): readonly { name: string }[];
 }
 
 interface TypeCheck {

@@ -1,7 +1,9 @@
 /** The format of harness.yaml, built from the table of options. schemas/harness.schema.json is made from it. */
+import type { Environment } from "../host/environment.js";
 import type { YamlDocument } from "../spec/file/document.js";
 import { API_VERSION, FileFormat, valueAt } from "../spec/file/format.js";
 import { FILE_ROWS, keysOf, QUIET, specIn } from "../spec/file/settings.js";
+import { readUserConfig } from "../spec/file/user-config.js";
 import * as shapes from "../spec/shapes.js";
 import type { RunSpec } from "../spec/spec.js";
 import { anyText, fileMode, hostPath, toggle, word } from "../spec/values.js";
@@ -77,8 +79,12 @@ export function jsonSchema(): shapes.JsonSchema {
 }
 
 /** Checks a document's `values`, and throws for the first fault with its line. */
-export function readWorkflow(values: unknown, document: YamlDocument, locate: (path: string) => string): WorkflowFile {
-  const reader = FORMAT.readerOf(document, locate);
+export function readWorkflow(
+  values: unknown,
+  document: YamlDocument,
+  { locate, env }: { locate(path: string): string; env: Environment },
+): WorkflowFile {
+  const reader = FORMAT.readerOf(document, locate, () => readUserConfig(env)?.agents ?? []);
   const file = FORMAT.read(values, reader);
   const { payloads, ...spec } = specIn(file) as WorkflowFile["spec"] & Pick<WorkflowFile, "payloads">;
   spec.keepAs = spec.keepAs ? spec.name : undefined;

@@ -15,7 +15,7 @@ export async function manifestsOf(preview: Preview, env: Environment): Promise<M
   const { spec, facts, notices } = preview;
   const personal = Object.values(PERSONAL_GIT_FILES);
   const plan = { ...preview.plan, files: preview.plan.files.filter(({ path }) => !personal.includes(path)) };
-  checkUnattendedPod(spec, facts);
+  checkUnattendedPod(spec, facts, preview.agent);
   const manifests = (await RUNTIME_MODULES[plan.runtime]()).render?.(plan, env, secretVariablesOf(preview));
   if (!manifests) throw invalidInput(`The ${plan.runtime} runtime has no manifests.`);
   refuseDisclosure(manifests, preview);

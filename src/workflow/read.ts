@@ -37,7 +37,12 @@ const CLONE_KEYS = ["spec.sandbox.workdir", "spec.payloads"];
 export function readFile(document: YamlDocument, { env, mask, locate, withJob }: ReadOptions): ReadFile {
   const omitted = withJob ? [] : [...JOB_KEYS, ...(valueAt(document.values(), "spec.source") ? CLONE_KEYS : [])];
   const values = document.values((text) => fillVariables(text, env, mask), omitted);
-  const { spec, payloads: written = [], source: writtenSource, quiet } = readWorkflow(values, document, locate);
+  const {
+    spec,
+    payloads: written = [],
+    source: writtenSource,
+    quiet,
+  } = readWorkflow(values, document, { locate, env });
   const source = writtenSource && readSource(writtenSource, locate);
   const workdir = spec.workdir ?? source?.path;
   const payloads = readPayloads(written, workdir ?? SANDBOX_WORKSPACE);

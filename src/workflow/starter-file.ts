@@ -1,7 +1,8 @@
 /** The file that `harness init` writes. It can be planned on a machine that has no key yet. */
 import { stringify } from "yaml";
+import { usesModel } from "../agents/agent.js";
 import { findAgent } from "../agents/catalog.js";
-import { PROVIDERS } from "../egress/providers.js";
+import { usableProviders } from "../agents/keys.js";
 import { invalidInput } from "../errors.js";
 
 export interface Choices {
@@ -28,13 +29,15 @@ export interface Choices {
 
 /** An agent without a model runs its prompt as a command. */
 export function defaultPromptFor(agent: string): string {
-  return findAgent(agent).providers.length === 0 ? "ls" : "Describe this project, and suggest three improvements.";
+  return !usesModel(findAgent(agent)) ? "ls" : "Describe this project, and suggest three improvements.";
 }
 
 /** The first is the default: the agent's own maker if it has one, and otherwise a local model. */
 export function providersFor(agent: string): string[] {
-  const { providers } = findAgent(agent);
-  return providers === "any" ? ["local", ...PROVIDERS.map(({ name }) => name)] : [...providers, "local"];
+  const found = findAgent(agent);
+  const names = usableProviders(found).map(({ name }) => name);
+  if (found.localModel) return names;
+  return found.providers === "any" ? ["local", ...names] : [...names, "local"];
 }
 
 /** A folder's name, made fit for a kept sandbox too. */
@@ -53,7 +56,7 @@ export function starterFile(choices: Choices): string {
   if (!known.includes(providerName)) {
     throw invalidInput(`${agent} cannot use the provider "${providerName}".`, `Choose from: ${known.join(", ")}.`);
   }
-  const provider = PROVIDERS.find((candidate) => candidate.name === providerName);
+  const provider = usableProviders(findAgent(agent)).find((candidate) => candidate.name === providerName);
   if (provider && egress.some((entry) => entry.toLowerCase() === "none")) {
     throw invalidInput(
       `With --egress none, ${agent} cannot reach ${providerName}.`,

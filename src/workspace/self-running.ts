@@ -42,7 +42,12 @@ const AT_ONCE: [string, Names][] = [
   ["an editor's tasks or settings", anyOf(".vscode *.code-workspace .idea .run .zed .helix *.sublime-project")],
   ["an editor's tasks or settings", anyOf(".devcontainer .devcontainer.json .exrc .nvim.lua .nvimrc .dir-locals*.el")],
   ["an agent's settings", anyOf(".claude .codex .cursor .gemini .opencode opencode.json* .pi .hermes .agents")],
-  ["an agent's settings", anyOf(".windsurf .continue .roo .kiro .aider.conf.yml .github/hooks")],
+  [
+    "an agent's settings",
+    anyOf(
+      ".windsurf .continue .roo .kiro .kimi-code .vibe .prime .openclaw .github/copilot .aider.conf.yml .github/hooks",
+    ),
+  ],
   ["MCP servers", anyOf(".mcp.json mcp.json")],
   ["run on entering the folder", anyOf(".envrc .envrc.* .direnv mise.toml mise.*.toml .mise.toml .mise.*.toml .mise")],
   ["harness's settings", anyOf("harness.y*ml harness.*.y*ml *.harness.y*ml")],

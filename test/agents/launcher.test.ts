@@ -2,6 +2,7 @@
 import { appendFileSync, chmodSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { AGENTS } from "../../src/agents/catalog.js";
 import { VERSION } from "../../src/host/package.js";
 import { docker } from "../support/engine.js";
 import { LAB_IMAGE } from "../support/lab.js";
@@ -16,14 +17,15 @@ const SHELL = ["-a", "shell", "--image", LAB_IMAGE];
 it("lists the agents", async () => {
   const machine = new Machine();
   const agents = JSON.parse((await machine.harness(["agents", "--json"])).stdout);
-  expect(agents.map(({ name }) => name)).toEqual(["pi", "opencode", "hermes", "claude", "codex", "shell"]);
+  expect(agents.map(({ name }) => name)).toEqual(AGENTS.map(({ name }) => name));
+  expect(agents.filter(({ tested }) => !tested).map(({ name }) => name)).toEqual(["prime", "cursor"]);
   expect((await machine.harness(["agents"])).stdout).toMatch(/^pi \(default\) +--timeout --max-tokens --budget /m);
 });
 
 describe("a call that is refused before any engine is needed", () => {
   it.each([
     [["--egres", "none"], /Unknown option/],
-    [["-a", "gemini"], /no agent named "gemini".*\n.*opencode/],
+    [["-a", "eliza"], /no agent named "eliza".*\n.*opencode/],
     [["-e", "absent.env"], /absent.env/],
     [["-f", "absent.txt"], /does not exist/],
     [["-v", "absent:/data"], /absent/],

@@ -11,7 +11,7 @@ describe("a command line", () => {
   it.each([
     ["pi", "pi --model a/b --extra", "pi -p --model a/b --extra -- task"],
     ["opencode", "opencode --model a/b --extra", "opencode run --auto --title harness --model a/b --extra"],
-    ["hermes", "hermes chat --model a/b --extra", "hermes chat --oneshot -q task --yolo --model a/b --extra"],
+    ["hermes", "hermes chat --model a/b --extra", "hermes chat --quiet --yolo -q task --model a/b --extra"],
     ["claude", "claude --model a/b --extra", "claude -p --dangerously-skip-permissions --model a/b --extra -- task"],
     [
       "codex",
@@ -81,7 +81,7 @@ describe("local mode", () => {
 
   it("gives hermes its server in a layer over the user's config.yaml", () => {
     const { files, program } = plan({ name: "hermes", model: "qwen/qwen3.5-9b" });
-    expect(files.map(({ path }) => path)).toEqual([`${program.env.HERMES_MANAGED_DIR}/config.yaml`]);
+    expect(files[0]?.path).toBe(`${program.env.HERMES_MANAGED_DIR}/config.yaml`);
     expect(parse(String(files[0]?.content)).model).toMatchObject({
       provider: "custom",
       base_url: "http://host.docker.internal:1234/v1",

@@ -22,7 +22,13 @@ export function newUser(files: Files = {}) {
       pipedStdin: false,
       locked: false,
     };
-    const location = { folders, workspace, singleFile, locate: (path: string) => resolve(workspace, path) };
+    const location = {
+      folders,
+      workspace,
+      singleFile,
+      env: { HOME: home, PATH: join(home, ".local/bin") },
+      locate: (path: string) => resolve(workspace, path),
+    };
     return planAgent({ request, ...defaults, ...input }, gatherAgentFacts(request, location));
   };
   return { home, data: folders.data, project: join(folders.data, "_src_app"), plan };

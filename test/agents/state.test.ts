@@ -52,7 +52,9 @@ describe("an interactive run's state", () => {
 
   it.each(AGENTS.map(({ name }) => name))("for %s holds no generated file", (name) => {
     const { files, mounts } = newUser(PERSONAL).plan({ name });
-    expect(files.filter(({ path }) => mounts.some(({ target }) => path.startsWith(target)))).toEqual([]);
+    expect(
+      files.filter(({ path }) => mounts.some(({ target }) => path.startsWith(`${target}/`) || path === target)),
+    ).toEqual([]);
   });
 
   it("is absent from one-shot, ephemeral and single-file runs", async () => {

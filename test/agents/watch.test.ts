@@ -62,15 +62,13 @@ describe("the common events", () => {
     expect(code).toBe(0);
   });
 
-  it("are read from hermes's documented format", async () => {
+  it("are read from what hermes's hooks are told", async () => {
     const { events } = await watching({ name: "hermes" }).end([
       lines(
-        { type: "text", text: "Let me " },
-        { type: "text", text: "look." },
-        { type: "tool_use", name: "terminal", tool_call_id: "c1", input: { command: "ls" } },
-        { type: "tool_result", name: "terminal", tool_call_id: "c1", output: "a", is_error: false },
-        { type: "text", text: "Done." },
-        { type: "result", exit_code: 0, text: "Done.", tokens: { input: 7, output: 3 } },
+        { hook: "post_api_request", text: "Let me look." },
+        { hook: "pre_tool_call", tool_name: "terminal", tool_call_id: "c1", args: { command: "ls" } },
+        { hook: "post_tool_call", tool_call_id: "c1", result: "a", status: "ok" },
+        { hook: "post_api_request", text: "Done.", usage: { input_tokens: 7, output_tokens: 3 } },
       ),
     ]);
     expect(events.slice(1, -1)).toMatchObject([

@@ -5,6 +5,7 @@ declare -A addresses=(
   [allowed.test]=198.51.100.10 [denied.test]=198.51.100.10 [api.example.com]=198.51.100.10
   [other.test]=198.51.100.11
   [api.anthropic.com]=198.51.100.12 [api.openai.com]=198.51.100.12
+  [generativelanguage.googleapis.com]=198.51.100.12 [mistral.ai]=198.51.100.12 [api.moonshot.ai]=198.51.100.12
   [github.com]=198.51.100.13
   [spare.test]=198.51.100.20
   [private.allowed.test]=10.99.0.1

@@ -14,12 +14,14 @@ function chat({ model }, { text, tool, json }) {
     completion_tokens: USAGE.output,
     total_tokens: USAGE.input + USAGE.output,
   };
+  // Mistral's API sends a call whole, and its client takes no other form.
+  const [first, ...rest] = !tool || /^mistral/.test(model) ? [json] : ["", ...halves(json)];
   return [
     chunk({ role: "assistant" }),
     ...(tool
       ? [
-          call({ id: id("call"), type: "function", function: { name: tool, arguments: "" } }),
-          ...halves(json).map((part) => call({ function: { arguments: part } })),
+          call({ id: id("call"), type: "function", function: { name: tool, arguments: first } }),
+          ...rest.map((part) => call({ function: { arguments: part } })),
         ]
       : halves(text).map((content) => chunk({ content }))),
     chunk({}, tool ? "tool_calls" : "stop"),
@@ -95,4 +97,23 @@ function messages({ model }, { text, tool, json }) {
   ];
 }
 
-export const STREAMS = { "/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages };
+function gemini({ model }, { text, tool, json }) {
+  const parts = tool
+    ? [{ functionCall: { name: tool, args: JSON.parse(json) } }]
+    : halves(text).map((text) => ({ text }));
+  const usageMetadata = {
+    promptTokenCount: USAGE.input,
+    candidatesTokenCount: USAGE.output,
+    totalTokenCount: USAGE.input + USAGE.output,
+  };
+  return parts.map((part, index) => {
+    const isLast = index === parts.length - 1;
+    const candidate = { index: 0, content: { role: "model", parts: [part] }, ...(isLast && { finishReason: "STOP" }) };
+    return { candidates: [candidate], modelVersion: model, ...(isLast && { usageMetadata }) };
+  });
+}
+
+const STREAMS = { "/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages };
+
+/** The function that makes the events for a request's path, if the path is a model's. */
+export const streamFor = (path) => (/^\/v1beta\/models\/.+:streamGenerateContent$/.test(path) ? gemini : STREAMS[path]);

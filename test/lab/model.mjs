@@ -1,9 +1,9 @@
-// A scripted model server for OpenAI chat completions, OpenAI Responses and Anthropic Messages.
+// A scripted model server for OpenAI chat completions, OpenAI Responses, Anthropic Messages and Gemini.
 import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import zlib from "node:zlib";
-import { STREAMS } from "./model-streams.mjs";
+import { streamFor } from "./model-streams.mjs";
 
 export const ANSWER = "Wrote hello.txt.";
 const COMMAND = "echo hello > /workspace/hello.txt && cat /workspace/hello.txt";
@@ -14,20 +14,33 @@ const SHELL_TOOLS = {
   run: (command) => ({ command }),
   exec_command: (cmd) => ({ cmd }),
   shell_command: (command) => ({ command }),
+  run_shell_command: (command) => ({ command }),
+  terminal: (command) => ({ command }),
+  exec: (command) => ({ command }),
   shell: (command) => ({ command: ["bash", "-c", command] }),
 };
 
-const toolNames = (body) => (body.tools ?? []).map((tool) => tool.function?.name ?? tool.name ?? tool.type);
+const toolNames = (body) =>
+  (body.tools ?? [])
+    .flatMap((tool) => tool.functionDeclarations ?? tool)
+    .map((tool) => tool.function?.name ?? tool.name ?? tool.type);
+
+/** Agents share a tool's name, and some refuse an argument that their own schema lacks. */
+function declaredOnly(body, name, input) {
+  const declared = body.tools?.find((tool) => tool.function?.name === name)?.function.parameters?.properties;
+  return Object.fromEntries(Object.entries(input).filter(([key]) => !declared || key in declared));
+}
 
 /** Asks for one shell command, then answers. A prompt with RECALL is told whether that turn was sent again. */
 export function runThenAnswer(body, command = COMMAND) {
-  const history = JSON.stringify(body.messages ?? body.input ?? []);
+  const history = JSON.stringify(body.messages ?? body.input ?? body.contents ?? []);
   const tool = toolNames(body).find((name) => Object.hasOwn(SHELL_TOOLS, name));
   // A request that continues a thread kept by the provider repeats neither the tools nor the earlier turns.
   if (!tool && !body.thread) return { text: "No shell tool offered." }; // titles and other side requests
   if (history.includes("RECALL")) return { text: history.includes(ANSWER) ? "History present." : "History missing." };
-  if (/"role":"tool"|"type":"(tool_result|function_call_output)"/.test(history)) return { text: ANSWER };
-  return { tool, json: JSON.stringify(SHELL_TOOLS[tool](command)) };
+  if (/"role":"tool"|"functionResponse"|"type":"(tool_result|function_call_output)"/.test(history))
+    return { text: ANSWER };
+  return { tool, json: JSON.stringify(declaredOnly(body, tool, SHELL_TOOLS[tool](command))) };
 }
 
 async function readJson(request) {
@@ -41,14 +54,14 @@ async function readJson(request) {
 
 function stepFor({ method, path, key, body }, script) {
   if (/(^|-)bad(-|$)/.test(key ?? "")) return { status: 401, type: "authentication_error", text: "Invalid API key" };
-  if (method !== "POST" || !STREAMS[path]) return { status: 404, type: "not_found_error", text: "Not found" };
+  if (method !== "POST" || !streamFor(path)) return { status: 404, type: "not_found_error", text: "Not found" };
   return script(body);
 }
 
 async function serve(request, response, { script, onRequest }) {
   const { method, url, headers } = request;
   const path = url.split("?")[0];
-  const key = headers["x-api-key"] ?? headers.authorization?.replace(/^Bearer /i, "");
+  const key = headers["x-api-key"] ?? headers["x-goog-api-key"] ?? headers.authorization?.replace(/^Bearer /i, "");
   const body = await readJson(request);
   const { status = 200, type = "api_error", ...step } = await stepFor({ method, path, key, body }, script);
   onRequest({ method, host: headers.host, url, key, headers, status, tools: toolNames(body), step, body });
@@ -57,7 +70,7 @@ async function serve(request, response, { script, onRequest }) {
     return response.end(JSON.stringify({ type: "error", error: { type, message: step.text } }));
   }
   response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
-  for (const event of STREAMS[path](body, step).slice(0, step.cutAfter)) {
+  for (const event of streamFor(path)(body, step).slice(0, step.cutAfter)) {
     const data = typeof event === "string" ? event : JSON.stringify(event);
     response.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${data}\n\n`);
   }

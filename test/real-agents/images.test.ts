@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import versions from "../../images/versions.json" with { type: "json" };
 import { pinOf } from "../../src/images/pins.js";
 import { loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
 import { docker } from "../support/engine.js";
@@ -31,7 +32,9 @@ describeInLab("the images that the real Dockerfiles make", () => {
     expect(output).toBe("harness\n/workspace\n/home/harness/.:\n\n/opt:");
   });
 
-  it.for(["pi", "opencode", "claude", "codex"])("hold the pinned version of %s", options, async (agent) => {
-    expect(await asStranger(await loadStockImage(agent), agent, "--version")).toContain(pinOf(agent).args.VERSION);
+  const agents = Object.keys(versions.images).filter((name) => name !== "shell" && !pinOf(name).from);
+  it.for(agents)("hold the pinned version of %s", options, async (agent) => {
+    const { PROGRAM, VERSION } = pinOf(agent).args;
+    expect(await asStranger(await loadStockImage(agent), PROGRAM, "--version")).toContain(VERSION);
   });
 });

@@ -7,6 +7,7 @@ import { Machine, type MachineOptions } from "../support/machine.js";
 import type { RuntimeName } from "../support/needs.js";
 import { outputOf } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
+import { folderWithRealUv } from "./python.js";
 
 const KEPT = process.env.LAB_IMAGE_CACHE ?? "/var/tmp/harness-lab-images";
 
@@ -25,6 +26,9 @@ export async function pathWithRealNpm() {
 /** On bubblewrap harness installs the software itself, into a cache that is kept beside the lab's images. */
 export async function machineWith(software: string, runtime: RuntimeName, options: MachineOptions = {}) {
   if (runtime === "docker") await loadStockImage(software);
-  const installs = { PATH: await pathWithRealNpm(), XDG_CACHE_HOME: join(KEPT, "host-cache") };
+  const installs = {
+    PATH: `${await folderWithRealUv(KEPT)}:${await pathWithRealNpm()}`,
+    XDG_CACHE_HOME: join(KEPT, "host-cache"),
+  };
   return new Machine({ ...options, runtime, env: { ...(runtime === "bubblewrap" && installs), ...options.env } });
 }

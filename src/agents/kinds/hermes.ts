@@ -1,11 +1,22 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
-import { type Agent, GENERATED_FOLDER, type Launch, option, resuming } from "../agent.js";
+import { HarnessError } from "../../errors.js";
+import { type Agent, EFFORTS, GENERATED_FOLDER, type Launch, type LaunchOptions, option, resuming } from "../agent.js";
 import type { Reader } from "../events.js";
-import { type LocalModel, MODEL_KEY_VARIABLE } from "../model.js";
+import { MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 /** hermes merges the `config.yaml` in this folder over the user's own, key by key. */
 const MANAGED_FOLDER = `${GENERATED_FOLDER}/hermes`;
 
+/** hermes's names for the providers that it knows. */
+const PROVIDER_NAMES: Readonly<Record<string, string>> = { openai: "openai-api", google: "gemini" };
+/** It knows none of these, which all speak OpenAI's chat completions. */
+const COMPATIBLE_SERVERS: Readonly<Record<string, string>> = {
+  mistral: "https://api.mistral.ai/v1",
+  groq: "https://api.groq.com/openai/v1",
+  cerebras: "https://api.cerebras.ai/v1",
+};
+
+/** Its ACP server reports a failed model call as an answer, and so one-shot runs use its own command line. */
 export const hermes: Agent = {
   name: "hermes",
   description: "Nous Research's agent, with memory and skills of its own",
@@ -14,77 +25,149 @@ export const hermes: Agent = {
   conversations: ".hermes",
   context: { folder: ".hermes" },
   limits: [],
-  reader: hermesReader,
-  launch({ prompt, pipedStdin, model, events, resume, instructions, args }) {
-    // With -q it would not read what is piped in.
+  efforts: EFFORTS,
+  reader: () => readHermes,
+  acp(options) {
+    if (!options.effort) return { argv: ["hermes", "acp", ...options.args], ...settingsOf(options) };
+    throw new HarnessError("unsupported", "hermes cannot do --effort in an editor.", { fix: "Leave it out." });
+  },
+  launch(options) {
+    const { prompt, pipedStdin, model, resume, args } = options;
     const input = prompt?.fitsArgument && !pipedStdin ? undefined : prompt?.text;
-    const query = input === undefined ? option("-q", prompt?.text) : ["--query-file", "-"];
     return {
       argv: [
         "hermes",
         "chat",
-        ...(prompt ? ["--oneshot", ...query, "--yolo"] : []),
-        ...(events ? ["--format", "stream-json"] : []),
-        ...option("--model", model.name),
+        ...(prompt ? ["--quiet", "--yolo", "-q", input === undefined ? prompt.text : "-"] : []),
+        ...option("--model", nameOf(model)),
         ...resuming("--resume", resume),
         ...args,
       ],
       input,
-      defaults: {
-        HERMES_DISABLE_LAZY_INSTALLS: "1",
-        ...(instructions && { HERMES_EPHEMERAL_SYSTEM_PROMPT: instructions }),
-      },
-      ...(model.local ? localServer(model) : {}),
+      ...settingsOf(options),
     };
   },
 };
 
-function localServer({ name, url }: LocalModel): Pick<Launch, "env" | "files"> {
-  const model = { provider: "custom", base_url: url, default: name, api_key: `\${${MODEL_KEY_VARIABLE}}` };
-  return {
-    env: { HERMES_MANAGED_DIR: MANAGED_FOLDER },
+function nameOf(model: ModelChoice): string | undefined {
+  return model.local ? model.name : (model.bareName ?? model.name);
+}
+
+function settingsOf({
+  prompt,
+  model,
+  variables,
+  events,
+  effort,
+  locked,
+  instructions,
+}: LaunchOptions): Omit<Launch, "argv"> {
+  const config = {
+    model: serverOf(model, variables),
+    agent: effort && { reasoning_effort: effort },
+    // These would download a scanner for its commands, and a list of models.
+    ...((locked || prompt) && { security: { tirith_enabled: false }, model_catalog: { enabled: false } }),
+    ...(prompt && { auxiliary: { title_generation: { enabled: false } } }),
+    ...(events && { plugins: { enabled: ["harness"] } }),
+  };
+  const files = {
     // JSON is YAML too.
-    files: [{ path: `${MANAGED_FOLDER}/config.yaml`, content: `${JSON.stringify({ model })}\n` }],
+    "config.yaml": `${JSON.stringify(config)}\n`,
+    "sitecustomize.py": startUpSource(locked),
+    ...(events && PLUGIN),
+  };
+  return {
+    env: {
+      HERMES_MANAGED_DIR: MANAGED_FOLDER,
+      PYTHONPATH: [MANAGED_FOLDER, variables.PYTHONPATH].filter(Boolean).join(":"),
+    },
+    defaults: {
+      HERMES_DISABLE_LAZY_INSTALLS: "1",
+      ...(instructions && { HERMES_EPHEMERAL_SYSTEM_PROMPT: instructions }),
+    },
+    files: Object.entries(files).map(([name, content]) => ({ path: `${MANAGED_FOLDER}/${name}`, content })),
   };
 }
 
-const MAX_PENDING_TEXT = 1_000_000;
-
-/** hermes sends text in fragments. This joins those before a tool call, and `result` repeats the final text. */
-function hermesReader(): Reader {
-  let pendingText = "";
-  return (event) => {
-    const id = textAt(event, "tool_call_id") || textAt(event, "name");
-    switch (textAt(event, "type")) {
-      case "text":
-        if (pendingText.length < MAX_PENDING_TEXT) pendingText += textAt(event, "text");
-        return [];
-      case "tool_use": {
-        const text = pendingText;
-        pendingText = "";
-        return [
-          { type: "text", text },
-          { type: "tool-call", id, name: textAt(event, "name"), input: valueAt(event, "input") },
-        ];
-      }
-      case "tool_result":
-        return [{ type: "tool-result", id, output: textAt(event, "output"), isError: !!valueAt(event, "is_error") }];
-      case "result":
-        return readResult(event);
-      default:
-        return [];
-    }
-  };
+/** Left to itself, hermes picks a provider by the order of the keys, and may send one provider's key to another. */
+function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): object | undefined {
+  const custom = (url: string, key?: string): object => ({
+    provider: "custom",
+    base_url: url,
+    default: nameOf(model),
+    api_key: `\${${key}}`,
+  });
+  if (model.local) return custom(model.url, MODEL_KEY_VARIABLE);
+  const key = model.provider?.keys.find((name) => variables[name]);
+  if (!model.provider || !key) return undefined;
+  const { name } = model.provider;
+  const url = COMPATIBLE_SERVERS[name];
+  return url ? custom(url, key) : { provider: PROVIDER_NAMES[name] ?? name, default: nameOf(model) };
 }
 
-const readResult: Reader = (event) => [
-  { type: "text", text: textAt(event, "text") },
-  {
-    type: "usage",
-    inputTokens: amountAt(event, "tokens.input"),
-    outputTokens: amountAt(event, "tokens.output"),
-    cacheReadTokens: amountAt(event, "tokens.cache_read"),
-    cacheWriteTokens: amountAt(event, "tokens.cache_write"),
-  },
-  { type: "outcome", error: amountAt(event, "exit_code") > 0 ? textAt(event, "error") : undefined },
-];
+/**
+ * Python runs this before hermes, for two things that it has no setting for: it reads no prompt from standard input,
+ * and it looks up models and its own updates on hosts that a locked run refuses.
+ */
+function startUpSource(locked: boolean): string {
+  return `import os, sys
+rest = os.environ.pop("PYTHONPATH").partition(":")[2]
+if rest:
+    os.environ["PYTHONPATH"] = rest
+if sys.argv[1:6] == ["chat", "--quiet", "--yolo", "-q", "-"]:
+    sys.argv[5] = " " + sys.stdin.buffer.read().decode(errors="replace")
+${locked ? NO_LOOKUPS : ""}`;
+}
+
+const NO_LOOKUPS = `try:
+    import agent.model_metadata, agent.models_dev, hermes_cli.banner
+    agent.model_metadata.fetch_model_metadata = agent.models_dev.fetch_models_dev = lambda *_, **__: {}
+    hermes_cli.banner.check_for_updates = lambda *_, **__: None
+except ImportError:
+    pass
+`;
+
+/** hermes prints no events, so a plugin prints what its hooks are told, in place of the answer. */
+const PLUGIN = {
+  "harness-1.dist-info/METADATA": "Name: harness\nVersion: 1\n",
+  "harness-1.dist-info/entry_points.txt": "[hermes_agent.plugins]\nharness = harness_events\n",
+  "harness_events.py": `import json, os
+FIELDS = ["tool_call_id", "tool_name", "args", "result", "status", "usage", "error"]
+def register(context):
+    output = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    def printer(hook):
+        def report(assistant_message=None, **told):
+            event = {"hook": hook, "text": getattr(assistant_message, "content", None)}
+            output.write(json.dumps(event | {name: told.get(name) for name in FIELDS}, default=str) + "\\n")
+        return report
+    for hook in ["post_api_request", "api_request_error", "pre_tool_call", "post_tool_call"]:
+        context.register_hook(hook, printer(hook))
+`,
+};
+
+const readHermes: Reader = (event) => {
+  const id = textAt(event, "tool_call_id");
+  switch (textAt(event, "hook")) {
+    case "post_api_request":
+      return [
+        { type: "text", text: textAt(event, "text") },
+        {
+          type: "usage",
+          inputTokens: amountAt(event, "usage.input_tokens"),
+          outputTokens: amountAt(event, "usage.output_tokens"),
+          cacheReadTokens: amountAt(event, "usage.cache_read_tokens"),
+          cacheWriteTokens: amountAt(event, "usage.cache_write_tokens"),
+        },
+        { type: "outcome" },
+      ];
+    case "api_request_error":
+      return [{ type: "outcome", error: textAt(event, "error.message") }];
+    case "pre_tool_call":
+      return [{ type: "tool-call", id, name: textAt(event, "tool_name"), input: valueAt(event, "args") }];
+    case "post_tool_call":
+      return [{ type: "tool-result", id, output: textAt(event, "result"), isError: textAt(event, "status") !== "ok" }];
+    default:
+      return [];
+  }
+};

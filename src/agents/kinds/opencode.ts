@@ -1,7 +1,7 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
-import { type Agent, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
+import { type Agent, type Effort, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
 import type { Reader } from "../events.js";
-import { keysAs, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
+import { keysAs, MODEL_KEY_VARIABLE, type ModelChoice, qualifiedName } from "../model.js";
 
 const CONFIG = `${GENERATED_FOLDER}/opencode.json`;
 const PLUGIN = `${GENERATED_FOLDER}/opencode-plugin.mjs`;
@@ -16,10 +16,11 @@ export const opencode: Agent = {
   conversations: ".local/share/opencode",
   context: { folder: ".config/opencode", reads: "AGENTS.md" },
   limits: ["maxTokens", "budgetUsd"],
+  efforts: ["low", "medium", "high", "max"],
   forks: true,
   reader: () => readOpencode,
   acp: (options) => ({ ...opencode.launch(options), argv: ["opencode", "acp", ...options.args] }),
-  launch({ prompt, model, variables, events, locked, resume, instructions, args }) {
+  launch({ prompt, model, variables, events, effort, locked, resume, instructions, args }) {
     const name = qualifiedName(model);
     const usesPlugin = locked || prompt !== undefined;
     const argv = [
@@ -28,14 +29,16 @@ export const opencode: Agent = {
       ...(prompt ? ["run", "--auto", "--title", "harness"] : []),
       ...(events ? ["--format", "json"] : []),
       ...option("--model", name),
+      ...option("--variant", prompt && effort),
       ...resuming("--session", resume),
       ...(resume?.fork ? ["--fork"] : []),
       ...args,
     ];
     const config = {
-      ...providerConfig(model),
       // `opencode acp` has no flag for it.
       model: name,
+      ...providerConfig(model, effort),
+      agent: effort && { build: { model: name, variant: effort } },
       plugin: usesPlugin ? [`file://${PLUGIN}`] : [],
       instructions: instructions && [INSTRUCTIONS],
     };
@@ -59,18 +62,19 @@ export const opencode: Agent = {
   },
 };
 
-function qualifiedName(model: ModelChoice): string | undefined {
-  if (model.local) return `local/${model.name}`;
-  return model.provider && model.bareName ? `${model.provider.name}/${model.bareName}` : model.name;
-}
-
-function providerConfig(model: ModelChoice): object {
+function providerConfig(model: ModelChoice, effort: Effort | undefined): object {
   // With no model named, it picks one from the providers that its configuration mentions.
   if (!model.local) return model.provider ? { provider: { [model.provider.name]: {} } } : {};
   const options = { baseURL: model.url, apiKey: `{env:${MODEL_KEY_VARIABLE}}` };
   return {
     enabled_providers: ["local"],
-    provider: { local: { npm: "@ai-sdk/openai-compatible", options, models: { [model.name]: {} } } },
+    provider: {
+      local: {
+        npm: "@ai-sdk/openai-compatible",
+        options,
+        models: { [model.name]: { variants: effort && { [effort]: { reasoningEffort: effort } } } },
+      },
+    },
   };
 }
 

@@ -50,13 +50,13 @@ export const pi: Agent = {
   }),
 };
 
-function modelArguments(model: ModelChoice): string[] {
+export function modelArguments(model: ModelChoice): string[] {
   if (model.local) return ["--extension", EXTENSION, "--provider", "local", "--model", model.name];
   return option("--model", model.name);
 }
 
 /** Registers the model through an extension, so that the user's `models.json` stays untouched. */
-function localProvider({ name, url }: LocalModel, effort: Effort | undefined): SandboxFile {
+export function localProvider({ name, url }: LocalModel, effort: Effort | undefined): SandboxFile {
   const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
   // pi lowers a level that the model's entry does not list.
   const thinking = {

@@ -2,7 +2,7 @@ import { randomInt } from "node:crypto";
 import { parseRule } from "../../../gateway/policy/index.js";
 import type { Secret } from "../../../gateway/protocol/config.js";
 import { type ListContext, readEgress } from "../../egress/list.js";
-import { credentialsOf, PROVIDERS } from "../../egress/providers.js";
+import { credentialsOf, hostsOf, PROVIDERS } from "../../egress/providers.js";
 import { invalidInput } from "../../errors.js";
 import type { EgressSpec } from "../../spec/spec.js";
 
@@ -23,7 +23,8 @@ export async function readSecrets(spec: EgressSpec, context: ListContext): Promi
     hostsByName.set(name, [...new Set([...(hostsByName.get(name) ?? []), ...hosts])]);
   };
   for (const text of spec.secrets ?? []) add(...(await parseSecret(text, context)));
-  for (const { keys, apiHosts } of spec.hideKeys ? KNOWN_KEYS : []) {
+  const own = context.service ? [{ keys: context.service.keys, apiHosts: hostsOf(context.service) }] : [];
+  for (const { keys, apiHosts } of spec.hideKeys ? [...own, ...KNOWN_KEYS] : []) {
     for (const name of keys.filter((key) => context.variables[key] && !hostsByName.has(key))) add(name, apiHosts);
   }
   return [...hostsByName].map(([name, hosts]) => {

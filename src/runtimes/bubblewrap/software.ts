@@ -30,7 +30,7 @@ export async function findSoftware(plan: Plan, context: RunContext): Promise<Fou
       fix: "Leave the image out, or use the Docker runtime.",
     });
   }
-  const agent = await hostAgent(plan.software.agent, context);
+  const agent = await hostAgent(plan.software.agent, context, plan.software.package);
   const writable = plan.mounts.flatMap((mount) => (mount.kind === "bind" && !mount.readOnly ? [mount.source] : []));
   const tools = new Tools(context.env, [...writable, ...(plan.links ?? []).map(({ path }) => path)]);
   for (const folder of agent.readOnlyFolders) tools.addFolder(folder);

@@ -44,9 +44,14 @@ export class FileFormat {
   }
 
   /** `locate` makes the file's paths absolute. */
-  readerOf(document: YamlDocument, locate: shapes.Reader["locate"]): shapes.Reader {
+  readerOf(
+    document: YamlDocument,
+    locate: shapes.Reader["locate"],
+    ownAgents?: shapes.Reader["ownAgents"],
+  ): shapes.Reader {
     return {
       locate,
+      ownAgents,
       error: (path, cause, fix, key = "") => {
         const isHeader = path.length === 0 || path[0] === "apiVersion" || path[0] === "kind";
         return document.error([...path, key], `${nameOf(path)} ${cause}.`, isHeader ? this.#spec.header : fix);

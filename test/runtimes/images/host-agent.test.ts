@@ -105,9 +105,9 @@ describe("an agent without an image", () => {
     expect(readdirSync(cache)).toEqual([]);
   });
 
-  it("needs nothing for shell, and says where hermes must be", async () => {
+  it("needs nothing for shell, and says what installs hermes", async () => {
     const { context } = host();
     expect(await hostAgent("shell", context)).toEqual({ readOnlyFolders: [], path: [] });
-    await expect(hostAgent("hermes", context)).rejects.toThrow("installed under /usr");
+    await expect(hostAgent("hermes", context)).rejects.toThrow("uv or pip");
   });
 });

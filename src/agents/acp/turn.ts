@@ -1,0 +1,183 @@
+/**
+ * The ACP client of a one-shot run: it opens a session, sends the prompt, and approves each tool call, since the
+ * sandbox is the boundary. It runs on the user's machine, so it offers the agent neither files nor terminals.
+ */
+import { PassThrough, type Readable, Writable } from "node:stream";
+import {
+  type AnyMessage,
+  type ClientContext,
+  client,
+  PROTOCOL_VERSION,
+  type PromptResponse,
+  RequestError,
+  type RequestPermissionRequest,
+  type RequestPermissionResponse,
+} from "@agentclientprotocol/sdk";
+import { textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
+import { messageOf } from "../../errors.js";
+import { VERSION } from "../../host/package.js";
+import type { Outcome, Reader, WorkEvent } from "../events.js";
+import type { TurnPlan } from "../plan.js";
+import { MAX_PROMPT_BYTES } from "../request.js";
+import { UpdateReader, usageOf } from "./updates.js";
+
+/** An agent that asks without reading the answers must not fill this process's memory. */
+const MAX_UNREAD_BYTES = 4 * MAX_PROMPT_BYTES;
+const MAX_LOG_BYTES = 4000;
+
+const EARLY_ENDS: Readonly<Record<string, string>> = {
+  max_tokens: "the model reached its limit on tokens",
+  max_turn_requests: "it reached its own limit on model requests",
+  refusal: "the model refused to go on",
+  cancelled: "the turn was cancelled",
+};
+
+export interface TurnOptions {
+  cwd: string;
+  /** What the user pipes in, to follow the prompt. */
+  piped?: Readable;
+}
+
+export class AcpTurn {
+  /** The agent's standard input. It ends with the turn. */
+  readonly stdin = new PassThrough();
+  /** The agent's standard error is its log. The end is kept, to explain an exit that comes too early. */
+  readonly stderr = new Writable({
+    write: (chunk: Buffer, _encoding, done) => {
+      this.#log = Buffer.concat([this.#log, chunk]).subarray(-MAX_LOG_BYTES);
+      done();
+    },
+  });
+  /** The agent's id for the conversation, once it has given one. */
+  session: string | undefined;
+  readonly #plan: TurnPlan;
+  readonly #options: TurnOptions;
+  readonly #updates = new UpdateReader();
+  readonly #awaited = new Set<unknown>();
+  readonly #incoming: ReadableStream<AnyMessage>;
+  #inbox: ReadableStreamDefaultController<AnyMessage> | undefined;
+  /** Until then, updates replay an earlier turn. */
+  #hasPrompted = false;
+  #hasExited = false;
+  #log = Buffer.alloc(0);
+
+  constructor(plan: TurnPlan, options: TurnOptions) {
+    this.#plan = plan;
+    this.#options = options;
+    const keep = (inbox?: ReadableStreamDefaultController<AnyMessage>): void => {
+      this.#inbox = inbox;
+    };
+    this.#incoming = new ReadableStream({ start: keep, cancel: () => keep() });
+  }
+
+  /** Takes one message of the agent's. Updates are read here and at once, which keeps them in order with the output. */
+  readonly read: Reader = (message) => {
+    const [id, method] = [valueAt(message, "id"), textAt(message, "method")];
+    const isRequest =
+      method !== "" && ["string", "number"].includes(typeof id) && valueAt(message, "jsonrpc") === "2.0";
+    // The SDK would print any other message to this process's console.
+    if (isRequest || (!method && this.#awaited.delete(id))) this.#inbox?.enqueue(message as AnyMessage);
+    if (!this.#hasPrompted || textAt(message, "params.sessionId") !== this.session) return [];
+    if (method === "session/request_permission") return this.#updates.readCall(valueAt(message, "params.toolCall"));
+    return method === "session/update" ? this.#updates.read(valueAt(message, "params.update")) : [];
+  };
+
+  /** Resolves to the turn's last events. It never rejects. */
+  async run(showLog: (text: string) => void): Promise<(WorkEvent | Outcome)[]> {
+    const stream = { readable: this.#incoming, writable: new WritableStream({ write: (sent) => this.#send(sent) }) };
+    try {
+      const response = await client({ name: "harness" })
+        .onRequest("session/request_permission", ({ params }) => approve(params))
+        .connectWith(stream, (agent) => this.#converse(agent));
+      return this.#conclude(response);
+    } catch (error) {
+      const leftEarly = this.#hasExited && !(error instanceof RequestError);
+      if (leftEarly && this.#log.length > 0) showLog(this.#log.toString());
+      const cause = leftEarly ? "it ended before it had answered" : describe(error);
+      return [this.#updates.endMessage(), { type: "outcome", error: cause }];
+    } finally {
+      this.stdin.end();
+    }
+  }
+
+  /** The agent's output has ended. */
+  close(): void {
+    this.#hasExited = true;
+    this.#inbox?.close();
+    this.#inbox = undefined;
+  }
+
+  #send(message: AnyMessage): void {
+    if (this.stdin.writableLength > MAX_UNREAD_BYTES) throw new Error("it does not read its input");
+    if ("method" in message && "id" in message) this.#awaited.add(message.id);
+    if (this.stdin.writable) this.stdin.write(`${JSON.stringify(message)}\n`);
+  }
+
+  async #converse(agent: ClientContext): Promise<PromptResponse> {
+    const clientInfo = { name: "harness", version: VERSION };
+    const greeting = await agent.request("initialize", {
+      protocolVersion: PROTOCOL_VERSION,
+      clientCapabilities: {},
+      clientInfo,
+    });
+    if (valueAt(greeting, "protocolVersion") !== PROTOCOL_VERSION)
+      throw new Error(`it does not speak ACP ${PROTOCOL_VERSION}`);
+    const sessionId = await this.#open(agent, valueAt(greeting, "agentCapabilities"));
+    const text = await withPiped(this.#plan.prompt, this.#plan.thenStdin ? this.#options.piped : undefined);
+    this.session = sessionId;
+    this.#hasPrompted = true;
+    return agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
+  }
+
+  async #open(agent: ClientContext, can: unknown): Promise<string> {
+    const place = { cwd: this.#options.cwd, mcpServers: [] };
+    const { session: sessionId, resumesItself } = this.#plan;
+    if (sessionId === undefined || resumesItself) return textAt(await agent.request("session/new", place), "sessionId");
+    if (valueAt(can, "sessionCapabilities.resume")) await agent.request("session/resume", { ...place, sessionId });
+    else if (valueAt(can, "loadSession")) await agent.request("session/load", { ...place, sessionId });
+    else throw new Error("it cannot continue a conversation");
+    return sessionId;
+  }
+
+  #conclude(response: PromptResponse): (WorkEvent | Outcome)[] {
+    const last = this.#updates.endMessage();
+    const usage: WorkEvent = { type: "usage", ...usageOf(response) };
+    const { failurePrefix } = this.#plan;
+    if (failurePrefix && last.text.startsWith(failurePrefix)) {
+      return [usage, { type: "outcome", error: last.text.slice(failurePrefix.length).trim() }];
+    }
+    if (this.#plan.failsSilently && last.text === "") {
+      return [usage, { type: "outcome", error: "it gave no answer, as it does when a model call fails" }];
+    }
+    const reason = textAt(response, "stopReason");
+    return [
+      last,
+      usage,
+      { type: "outcome", error: Object.hasOwn(EARLY_ENDS, reason) ? EARLY_ENDS[reason] : undefined },
+    ];
+  }
+}
+
+/** Once, so that no approval is written into settings that a later run reads. */
+function approve({ options }: RequestPermissionRequest): RequestPermissionResponse {
+  const choice =
+    options.find(({ kind }) => kind === "allow_once") ?? options.find(({ kind }) => kind === "allow_always");
+  return { outcome: choice ? { outcome: "selected", optionId: choice.optionId } : { outcome: "cancelled" } };
+}
+
+async function withPiped(prompt: string, piped: Readable | undefined): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of piped ?? []) {
+    chunks.push(Buffer.from(chunk));
+    size += Buffer.byteLength(chunk);
+    if (size > MAX_PROMPT_BYTES) throw new Error("the piped input is larger than 16 MB");
+  }
+  return size === 0 ? prompt : `${prompt}\n\n${Buffer.concat(chunks)}`;
+}
+
+/** Agents often answer "Internal error", and put the cause in the error's data. */
+function describe(error: unknown): string {
+  const details = ["data.details", "data.message", "data"].map((path) => textAt(error, path)).find(Boolean);
+  return details && !messageOf(error).includes(details) ? `${messageOf(error)}: ${details}` : messageOf(error);
+}

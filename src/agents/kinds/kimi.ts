@@ -1,0 +1,42 @@
+import { SANDBOX_HOME } from "../../runtimes/plan.js";
+import { acpAgent } from "../acp/entry.js";
+import { localKey } from "../model.js";
+
+const DEFAULT_MODEL = "kimi-k3";
+const KEYS = ["MOONSHOT_API_KEY", "KIMI_API_KEY"];
+
+export const kimi = acpAgent({
+  name: "kimi",
+  description: "Moonshot's Kimi Code",
+  command: ["kimi", "acp"],
+  terminal: ["kimi"],
+  resumeFlag: "--session",
+  habits: { failsSilently: true },
+  providers: [],
+  service: { name: "moonshot", keys: KEYS, apiHosts: ["api.moonshot.ai"] },
+  state: { ".kimi-code": "." },
+  conversations: ".kimi-code",
+  context: { folder: ".kimi-code", reads: "AGENTS.md" },
+  efforts: ["low", "medium", "high", "xhigh", "max"],
+  settings({ prompt, model, variables, effort, instructions }) {
+    const key = model.local ? localKey(variables) : KEYS.map((name) => variables[name]).find(Boolean);
+    const server = model.local
+      ? { KIMI_MODEL_NAME: model.name, KIMI_MODEL_PROVIDER_TYPE: "openai", KIMI_MODEL_BASE_URL: model.url }
+      : { KIMI_MODEL_NAME: model.bareName ?? DEFAULT_MODEL };
+    return {
+      // With no key it goes by its own settings, and its own login.
+      env: {
+        ...(key && { ...(server as Record<string, string>), KIMI_MODEL_API_KEY: key }),
+        ...(effort && { KIMI_MODEL_THINKING_EFFORT: effort }),
+      },
+      defaults: {
+        KIMI_DISABLE_TELEMETRY: "1",
+        KIMI_CODE_NO_AUTO_UPDATE: "1",
+        KIMI_CODE_MODEL_CATALOG_REFRESH_ON_START: "0",
+        ...(prompt && { KIMI_LOOP_MAX_ATTEMPTS_PER_STEP: "3" }),
+      },
+      files: instructions ? [{ path: `${SANDBOX_HOME}/.agents/AGENTS.md`, content: instructions }] : [],
+      baseUrl: variables.KIMI_MODEL_BASE_URL,
+    };
+  },
+});

@@ -1,0 +1,101 @@
+import { SANDBOX_HOME, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
+import { acpAgent } from "../acp/entry.js";
+import { EFFORTS, GENERATED_FOLDER, type LaunchOptions } from "../agent.js";
+import { keysAs, MODEL_KEY_VARIABLE, qualifiedName } from "../model.js";
+
+/** It writes copies of its configuration beside it. */
+const CONFIG = `${SANDBOX_HOME}/.openclaw-harness/openclaw.json`;
+const PRELOAD = `${GENERATED_FOLDER}/openclaw.cjs`;
+
+/** Its gateway fetches a list of plugins as it starts, and has no setting against that. This fails that one look-up. */
+const NO_PLUGIN_LIST = `process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/--require=\\S+openclaw.cjs/, "");
+const dns = require("node:dns/promises");
+const { lookup } = dns;
+let isFirst = true;
+dns.lookup = async (host, ...rest) => {
+  if (host !== "clawhub.ai" || !isFirst) return lookup(host, ...rest);
+  isFirst = false;
+  throw new Error("skipped at start-up");
+};
+require("node:module").syncBuiltinESMExports();
+`;
+
+/** Its ACP server is a bridge to its own gateway, so this starts one, on the sandbox's loopback. */
+const BRIDGE = `
+log=/tmp/openclaw-gateway.log
+export OPENCLAW_GATEWAY_TOKEN=$(cat /proc/sys/kernel/random/uuid)
+NODE_OPTIONS="--require=${PRELOAD} $NODE_OPTIONS" openclaw gateway run </dev/null >$log 2>&1 &
+gateway=$!
+until grep -qs 'gateway] ready' $log; do
+  kill -0 $gateway 2>/dev/null || { cat $log >&2; exit 1; }
+  sleep 0.2
+done
+openclaw acp --no-prefix-cwd --session agent:main:main "$@"
+status=$?
+kill $gateway; wait $gateway
+exit $status`;
+
+export const openclaw = acpAgent({
+  name: "openclaw",
+  description: "OpenClaw, a personal assistant that also codes",
+  command: ["sh", "-c", BRIDGE, "openclaw"],
+  terminal: ["openclaw", "tui", "--local"],
+  // Both commands go on in its one main session.
+  habits: { resumesItself: true },
+  providers: ["anthropic", "openai", "google", "openrouter"],
+  state: { ".openclaw": "." },
+  conversations: ".openclaw",
+  takesInstructions: false,
+  efforts: EFFORTS,
+  settings: (options) => ({
+    env: { OPENCLAW_CONFIG_PATH: CONFIG, OPENCLAW_STATE_DIR: `${SANDBOX_HOME}/.openclaw` },
+    defaults: {
+      OPENCLAW_NO_AUTO_UPDATE: "1",
+      OPENCLAW_NO_RESPAWN: "1",
+      OPENCLAW_DISABLE_BONJOUR: "1",
+      OPENCLAW_SKIP_CHANNELS: "1",
+      OPENCLAW_SKIP_CRON: "1",
+      OPENCLAW_HIDE_BANNER: "1",
+      OPENCLAW_SUPPRESS_NOTES: "1",
+      ...keysAs({ GEMINI_API_KEY: "google" }, options.variables),
+    },
+    files: [
+      { path: CONFIG, content: JSON.stringify(configFor(options)) },
+      { path: PRELOAD, content: NO_PLUGIN_LIST },
+    ],
+  }),
+});
+
+function configFor({ prompt, model, effort }: LaunchOptions): object {
+  const primary = qualifiedName(model);
+  const provider = model.local ? "local" : model.provider?.name;
+  const local = model.local && {
+    baseUrl: model.url,
+    apiKey: `\${${MODEL_KEY_VARIABLE}}`,
+    api: "openai-completions",
+    models: [{ id: model.name, name: model.name, reasoning: effort !== undefined }],
+  };
+  return {
+    gateway: { mode: "local", bind: "loopback", controlUi: { enabled: false } },
+    update: { checkOnStart: false },
+    models: {
+      catalogRefresh: { enabled: false },
+      // In a sandbox a host's address is that of harness's gateway, which OpenClaw would refuse as private.
+      providers: provider && { [provider]: { ...local, request: { allowPrivateNetwork: true } } },
+    },
+    // Loading all its plugins takes most of a one-shot run's time.
+    plugins:
+      prompt && provider && (model.local ? { enabled: false } : { allow: [provider], slots: { memory: "none" } }),
+    tools: { profile: "coding" },
+    agents: {
+      defaults: {
+        // Without these it would write its own notes and persona files into the project.
+        cwd: SANDBOX_WORKSPACE,
+        skipBootstrap: true,
+        heartbeat: { every: "0m" },
+        model: primary && { primary },
+        thinkingDefault: effort === "none" ? "off" : effort,
+      },
+    },
+  };
+}
