@@ -49,6 +49,7 @@ export async function chat(
   const approve: Approver = (request) =>
     new Promise((resolve) => {
       const shownAt = Date.now();
+      lines.setPrompt("");
       clearLine();
       say(describeCall(request));
       lines.setPrompt("Allow it? [y/N] ");
