@@ -53,7 +53,7 @@ describeInLab("an image that is needed for the first time", () => {
     const { code, stdout, stderr } = await machine.harness(["run", "--", "echo", "ran"]);
     const [{ tag }] = recipesFor("shell", machine.env);
     expect({ code, stdout }).toEqual({ code: 125, stdout: "" });
-    expect(stderr).toMatch(/the registry is down.*npm install.*non-zero code: 7.*NODE_EXTRA_CA_CERTS/s);
+    expect(stderr).toMatch(/the registry is down.*npm install.*non-zero code: 1\b.*NODE_EXTRA_CA_CERTS/s);
     expect(await hasImage(tag)).toBe(false);
 
     // A run whose set-up installs the agent into the user's image does without it.
