@@ -7,9 +7,9 @@ import { describeInLab } from "../support/needs.js";
 describeInLab("--isolation gvisor", () => {
   it("puts the set-up and the program on gVisor's kernel, confined, and the gateway on the machine's", async () => {
     const machine = new Machine({ runtime: "docker", ordinaryUser: true });
-    const flags = ["--egress", "allowed.test", "--setup", "dmesg | head -1 > ~/setup.txt"];
+    const flags = ["--egress", "allowed.test", "--setup", "uname -r > ~/setup.txt"];
     const script =
-      "cat ~/setup.txt; dmesg | head -1; cat /etc/resolv.conf; echo $HTTPS_PROXY; unshare -U true 2>&1; echo ready; read end";
+      "cat ~/setup.txt; uname -r; cat /etc/resolv.conf; echo $HTTPS_PROXY; unshare -U true 2>&1; echo ready; read end";
     await using running = machine.start([...machine.runArgs, ...flags, "--", "sh", "-c", script]);
     await running.waitFor("ready");
     const id = machine.lastRunId();
@@ -23,7 +23,8 @@ describeInLab("--isolation gvisor", () => {
     });
     running.child.stdin.write("\n");
     const { code, stdout } = await running.done;
-    expect(stdout).toMatch(/^(?:.*Starting gVisor.*\n){2}nameserver ([\d.]+)\nhttp:\/\/\1:3128\n.*not permitted\n/);
+    // gVisor gives this version, whatever the machine's kernel.
+    expect(stdout).toMatch(/^(?:4\.4\.0\n){2}nameserver ([\d.]+)\nhttp:\/\/\1:3128\n.*not permitted\n/);
     expect(code).toBe(0);
   });
 });

@@ -16,7 +16,7 @@ it.each([
   ["fast", { fast: { path: "/bin/crun" } }, { ...FORWARDS, resources: { maxProcesses: 9 } }, "fast", true],
   ["io.containerd.kata.v2", {}, { setup: {} }, "io.containerd.kata.v2", false],
 ])("finds %s among %j", (name, runtimes, plan, runtime, sharesLoopback) => {
-  expect(find(name, runtimes, plan)).toEqual({ runtime, sharesLoopback, allowsExec: name !== "gvisor" });
+  expect(find(name, runtimes, plan)).toMatchObject({ runtime, sharesLoopback, allowsExec: name !== "gvisor" });
 });
 
 it.each([

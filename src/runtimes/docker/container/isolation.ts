@@ -16,6 +16,7 @@ export interface Isolation {
   sharesLoopback: boolean;
   /** Whether an exec is confined as the container's program is. If not, none is started, not even harness's own shells. */
   allowsExec: boolean;
+  isGvisor?: boolean;
 }
 
 /** These make ordinary containers, on the machine's kernel. */
@@ -41,7 +42,7 @@ export function findIsolation(plan: Plan, traits: EngineTraits): Isolation | und
     const why = "the engine cannot count the processes of another kernel";
     throw refusal("--max-processes", runtime, why, "Limit --memory instead.");
   }
-  return { runtime, sharesLoopback, allowsExec: !isGvisor };
+  return { runtime, sharesLoopback, allowsExec: !isGvisor, isGvisor };
 }
 
 function findRuntime(
@@ -73,6 +74,25 @@ function checkGvisor(plan: Plan, runtime: string, settings: OciRuntime | undefin
     const why = "gVisor keeps the files that are written where the engine cannot save them";
     throw refusal(plan.setup ? "--setup" : "A kept sandbox", runtime, why, addFlag("--overlay2=none", runtime));
   }
+}
+
+interface SeccompRule {
+  names: string[];
+  action: string;
+  errnoRet?: number;
+}
+
+const ENOSYS = 38;
+
+/**
+ * gVisor answers every refused call with EPERM, but glibc starts no thread unless clone3 gives ENOSYS. A call that is
+ * handed to an absent tracer gives that. A tracer could let it through, so ptrace goes.
+ */
+export function rulesForGvisor(rules: SeccompRule[]): SeccompRule[] {
+  return rules
+    .map((rule) => ({ ...rule, names: rule.names.filter((name) => name !== "ptrace") }))
+    .filter(({ names }) => names.length > 0)
+    .map((rule) => (rule.errnoRet === ENOSYS ? { ...rule, action: "SCMP_ACT_TRACE", errnoRet: undefined } : rule));
 }
 
 export function execRefusal(runtime: string): HarnessError {

@@ -16,6 +16,7 @@ import { LABEL } from "../labels.js";
 import { networkSettings, type Wiring } from "../network/wiring.js";
 import type { DockerRun, Settings } from "../run.js";
 import { inheritedGroups } from "./inherited.js";
+import { type Isolation, rulesForGvisor } from "./isolation.js";
 
 export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxImage, program: Program): Settings {
   const { engine, plan, context } = run;
@@ -37,7 +38,7 @@ export function sandboxSettings(run: DockerRun, wiring: Wiring, image: SandboxIm
     Healthcheck: { Test: ["NONE"] },
     ...network,
     HostConfig: {
-      ...hardening(engine.traits),
+      ...hardening(engine.traits, run.isolation),
       ...mountSettings([...resolverMount(run, wiring), ...plan.mounts], context.env),
       ...onNetwork,
       ...(wiring.ports && { CapAdd: ["NET_RAW"] }),
@@ -77,19 +78,22 @@ export function environment(origin: Origin, wiring: Wiring, program: Program): s
 }
 
 /** The security settings of every container of a run, the gateway's included. */
-export function hardening(traits: EngineTraits): Dockerode.HostConfig {
+export function hardening(traits: EngineTraits, isolation?: Isolation): Dockerode.HostConfig {
   return {
     CapDrop: ["ALL"],
-    SecurityOpt: ["no-new-privileges", `seccomp=${seccompProfile(traits)}`],
+    SecurityOpt: ["no-new-privileges", `seccomp=${seccompProfile(traits, isolation)}`],
     // The engine would otherwise keep all output on its disk, or send it to a log service.
     LogConfig: { Type: "none", Config: {} },
   };
 }
 
 /** Docker takes the profile itself, and Podman a path on its own machine. */
-function seccompProfile({ podman, local }: EngineTraits): string {
+function seccompProfile({ podman, local }: EngineTraits, isolation: Isolation | undefined): string {
   const path = packagePath("seccomp/sandbox.json");
-  if (!podman) return JSON.stringify(JSON.parse(readFileSync(path, "utf8")));
+  if (!podman) {
+    const profile = JSON.parse(readFileSync(path, "utf8"));
+    return JSON.stringify(isolation?.isGvisor ? { ...profile, syscalls: rulesForGvisor(profile.syscalls) } : profile);
+  }
   if (local) return path;
   throw new HarnessError("unsupported", "Podman on another machine cannot be given the sandbox's seccomp profile.", {
     fix: "Run harness on Podman's own machine, or use Docker.",
