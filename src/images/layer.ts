@@ -45,6 +45,10 @@ export async function withAgent(request: Layering, store: ImageStore, context: S
     return image;
   }
 
+  if (stored.hasOnBuild) {
+    const cause = `${image} has no ${layer.program}, and adding it would run the image's ONBUILD steps outside the lock.`;
+    throw new HarnessError("unsupported", cause, { fix: "If you trust them, build on the image with --dockerfile." });
+  }
   context.notify(`${image} has no ${layer.program}, so it is added as ${tag}. Later runs reuse it.`);
   const base = (await store.inspect(recipe.tag)) ? undefined : await source.obtain();
   try {

@@ -22,6 +22,8 @@ export interface StoredImage {
   /** Its `PATH`. */
   path?: string;
   labels?: Record<string, string>;
+  /** Whether a build that starts from it would run steps of its own. */
+  hasOnBuild?: boolean;
 }
 
 export interface PublishedName {

@@ -1,8 +1,9 @@
 /** Has the Dev Containers CLI build an image. It is only ever asked to build, and only from a checked definition. */
-import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { copyFileSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { packagePath } from "../../host/package.js";
+import { entryAt, realPath } from "../../host/paths.js";
 import { printable } from "../../host/quoting.js";
 import type { Devcontainer, DockerfileBuild } from "../../runtimes/plan.js";
 import { runTool } from "../../runtimes/tool.js";
@@ -27,7 +28,7 @@ export async function buildDevcontainer(request: Request, store: ImageStore, con
   const copy = join(project, ".devcontainer");
   const config = join(copy, devcontainer.subfolder, "devcontainer.json");
   mkdirSync(dirname(config), { recursive: true });
-  for (const file of files) cpSync(join(folder, file), join(copy, file), { verbatimSymlinks: true });
+  for (const file of files) copyWithin(join(folder, file), join(copy, file));
   rmSync(config, { force: true });
   const build = dockerfile && {
     dockerfile: dockerfile.file,
@@ -60,6 +61,13 @@ export async function buildDevcontainer(request: Request, store: ImageStore, con
   const lines = variables.map(([name, value]) => `ENV ${name}=${value}`);
   const Dockerfile = [`FROM ${built}`, ...lines].join("\n");
   await store.build({ tag, dockerfile: "Dockerfile", context: { Dockerfile }, args: {} });
+}
+
+/** A link is made relative, so that in the copy it leads to the copy. */
+function copyWithin(source: string, target: string): void {
+  mkdirSync(dirname(target), { recursive: true });
+  if (entryAt(source)?.isSymbolicLink()) symlinkSync(relative(dirname(source), realPath(source)) || ".", target);
+  else copyFileSync(source, target);
 }
 
 const UNUSED_BY_SANDBOX = /^(privileged|capAdd|securityOpt|mounts|entrypoint|\w+Command)$/;

@@ -21,7 +21,7 @@ type Json = Record<string, unknown>;
 
 const FOR_THE_CLI = ["image", "features", "overrideFeatureInstallOrder", "containerUser", "remoteUser"];
 const READ_HERE = ["build", "dockerFile", "context", "dockerComposeFile", "service", "containerEnv", "remoteEnv"];
-/** They mean something only to an editor, so leaving them out is no news. */
+/** Only an editor uses these, so no notice names them. */
 const FOR_EDITORS = /^(\$schema|name|customizations|extensions|settings|(otherP|p)ortsAttributes|shutdownAction)$/;
 const BUILD_KEYS = ["dockerfile", "context", "args", "target"];
 
@@ -49,13 +49,14 @@ export async function readDevcontainer(workspace: string): Promise<Definition> {
   const hint = leftOut.some((key) => /^(on|post|update)\w+Command$/.test(key)) ? " Run set-up steps with --setup." : "";
   const devcontainer = {
     folder,
-    subfolder: relative(folder, dirname(file)),
+    // The copy has only one folder above it, so the definition cannot be put any higher.
+    subfolder: isWithin(dirname(folder), file) ? relative(folder, dirname(file)) : "..",
     files: filesIn(folder),
-    settings: {
+    settings: withoutLocalEnv({
       ...Object.fromEntries(FOR_THE_CLI.map((key) => [key, config[key]])),
       image: dockerfile ? undefined : image,
-    },
-    buildSettings: { args: build.args, target: build.target },
+    }),
+    buildSettings: withoutLocalEnv({ args: build.args, target: build.target }),
     variables: variablesOf({ ...mapping(config.containerEnv), ...mapping(config.remoteEnv) }, file),
   };
   return {
@@ -66,7 +67,7 @@ export async function readDevcontainer(workspace: string): Promise<Definition> {
   };
 }
 
-/** The places that the specification lists. A file at the top never wins: a locked sandbox could have added it. */
+/** The places that the specification lists. If several hold a file, none is chosen: a sandbox could have added one. */
 function findDefinition(workspace: string): string {
   const folder = join(workspace, ".devcontainer");
   const usual = join(folder, "devcontainer.json");
@@ -173,12 +174,29 @@ function variablesOf(variables: Json, file: string): Record<string, string> {
   );
 }
 
-/** The files and links under a folder, by their paths from it. No link is followed. */
+/** The CLI would fill in its own variables, and a proxy's may hold a password. So each takes its default. */
+function withoutLocalEnv(settings: Json): Json {
+  const withDefaults = (text: string): string => {
+    const filled = text.replace(/\$\{(?:localEnv|env):(?!(?:HOME|PATH)[:}])[^:}]*(?::([^}]*))?\}/g, "$1");
+    // A default may itself be such a variable.
+    return filled === text ? text : withDefaults(filled);
+  };
+  return replaceInStrings(settings, withDefaults);
+}
+
+/**
+ * The files under a folder, and the links that lead to something in it, by their paths from it. The CLI would write its
+ * lockfile through any other link.
+ */
 function filesIn(top: string, folder = ""): string[] {
   return entriesIn(join(top, folder))
     .flatMap((entry) => {
       const path = join(folder, entry.name);
-      return entry.isDirectory() ? filesIn(top, path) : entry.isFile() || entry.isSymbolicLink() ? [path] : [];
+      if (entry.isDirectory()) return filesIn(top, path);
+      const full = join(top, path);
+      return entry.isFile() || (entry.isSymbolicLink() && existsSync(full) && isWithin(top, realPath(full)))
+        ? path
+        : [];
     })
     .sort();
 }

@@ -53,6 +53,25 @@ describe("a dev container's definition", () => {
     await expect(readBuild(undefined, folder)).rejects.toThrow(/outside the project/);
   });
 
+  it("gives the CLI no link to write through, no place outside its copy, and no proxy's password", async () => {
+    const args = { A: `\${localEnv:HTTPS_PROXY}`, B: `\${env:X:\${localEnv:https_proxy:none}}`, C: `\${env:HOME}` };
+    const definition = JSON.stringify({ build: { dockerfile: "Dockerfile", args }, features: { f: args } });
+    const folder = scratchFolder({ "top.json": definition, Dockerfile: "FROM a", "a/b/c/file": "" });
+    const links = {
+      "devcontainer.json": "../../../top.json",
+      "devcontainer-lock.json": "/absent",
+      up: "/",
+      in: "file",
+    };
+    for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, "a/b/c", name));
+    symlinkSync("a/b/c", join(folder, ".devcontainer"));
+    const filled = { A: "", B: "none", C: args.C };
+    expect((await readBuild(undefined, folder)).build.devcontainer).toMatchObject({
+      ...{ files: ["file", "in"], subfolder: ".." },
+      ...{ buildSettings: { args: filled }, settings: { features: { f: filled } } },
+    });
+  });
+
   it("names a new image when it changes or more is hidden, but not when the project's code does", async () => {
     const folder = scratchFolder({ [DEFINITION]: '{"image": "a"}' });
     const tagAfter = async (files: Files, hidden: string[] = []) => {

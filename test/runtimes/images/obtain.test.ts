@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import versions from "../../../images/versions.json" with { type: "json" };
 import { packagePath, VERSION } from "../../../src/host/package.js";
+import { withAgent } from "../../../src/images/layer.js";
 import { obtainImage } from "../../../src/images/obtain.js";
 import { recipesFor, withExtraCa } from "../../../src/images/recipes.js";
 import { signerOf } from "../../../src/images/signer.js";
@@ -20,6 +21,21 @@ const storeWith = (repoDigests: string[] = []) => ({
   inspect: async () => ({ id: DIGEST, repoDigests }),
   pull: async () => {},
   build: async () => {},
+});
+
+it("adds no agent to an image whose ONBUILD steps that would run", async () => {
+  const store = {
+    inspect: async (image) => (image === "mine" ? { id: DIGEST, repoDigests: [], hasOnBuild: true } : undefined),
+    findFiles: async () => [],
+  };
+  const request = {
+    image: "mine",
+    layer: { agent: "pi", program: "pi" },
+    source: { name: "pi" },
+    mounts: [],
+    files: [],
+  };
+  await expect(withAgent(request, store, { env: { HOME: scratchFolder() } })).rejects.toThrow("ONBUILD steps");
 });
 
 describe("the pins", () => {

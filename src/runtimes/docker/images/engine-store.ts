@@ -50,8 +50,11 @@ export class EngineStore implements ImageStore {
       });
     }
     const found = await tolerating([404], this.#engine.docker.getImage(image).inspect());
-    const path = found?.Config?.Env?.find((variable) => variable.startsWith("PATH="))?.slice("PATH=".length);
-    return found && { id: found.Id, repoDigests: found.RepoDigests ?? [], path, labels: found.Config?.Labels ?? {} };
+    if (!found) return undefined;
+    const { Id: id, RepoDigests, Config } = found;
+    const path = Config?.Env?.find((variable) => variable.startsWith("PATH="))?.slice("PATH=".length);
+    const hasOnBuild = Boolean(Config?.OnBuild?.length);
+    return { id, repoDigests: RepoDigests ?? [], path, labels: Config?.Labels ?? {}, hasOnBuild };
   }
 
   /** The container never starts. Its labels have it removed if this process dies first. */
