@@ -86,7 +86,7 @@ export class Tools {
     return this.#isTrusted(path) && existsSync(path) && !this.#private.some((one) => isWithin(realPath(path), one));
   }
 
-  /** Covers the settings of installations. Behind a link there is nothing to cover: it leads out of view, or to one of these. */
+  /** Mounts that hide the installations' settings. A setting that is a link is skipped: only its target could be hidden. */
   get hidden(): Mount[] {
     const { shown } = this;
     return [...this.#settings].flatMap((target): Mount[] => {

@@ -118,13 +118,19 @@ export async function findManaged(folder: string, env: Environment): Promise<Man
 
 /** The places at the top of an installation where package managers keep settings, tokens, and addresses with logins. */
 const SETTINGS = /^(\.(?!mise).*|etc|var|conda-meta|pkgs|condarc(\.d)?|npmrc|pip\.conf|uv\.toml|credentials.*)$/;
-const DEEPER_SETTINGS = ["conf/settings.xml", "lib/node_modules/npm/npmrc"];
+const NAMED_SETTINGS = [
+  "config.toml",
+  "settings.xml",
+  "gradle.properties",
+  "conf/settings.xml",
+  "lib/node_modules/npm/npmrc",
+];
 
 /** A conda installation's `envs` are installations too, each with settings of its own. */
 export function settingsIn(installation: string): string[] {
   const names = entriesIn(installation).flatMap(({ name }) => (SETTINGS.test(name) ? name : []));
   return [
-    ...under(installation, [...names, ...DEEPER_SETTINGS]).filter((path) => existsSync(path)),
+    ...under(installation, [...names, ...NAMED_SETTINGS]).filter((path) => existsSync(path)),
     ...foldersIn(join(installation, "envs")).flatMap(settingsIn),
   ];
 }

@@ -25,6 +25,7 @@ describeUnless(lacksBubblewrap(), "the user's own tools", () => {
       ...[`${node}/etc/npmrc`, ".nvm/.npmrc", ".pyenv/versions/3.12/pip.conf", ".cargo/credentials.toml"],
       ...[".cargo/config.toml", `${mise}/installs/go/1.25/.netrc`, "conda/.condarc", "conda/pkgs/urls.txt"],
       ...["conda/conda-meta/state", "conda/envs/a/etc/conda/activate.d/env.sh", "sdk/.env", "sdk/conf/settings.xml"],
+      ...["sdk/config.toml", "sdk/settings.xml", "sdk/gradle.properties"],
     ];
     const machine = userWith(
       {
