@@ -51,7 +51,7 @@ export function localModel(name: string = DEFAULT_LOCAL_MODEL, address: string =
 
 /** Loopback means the user's machine. `source` is the flag or variable that gave the address. */
 export function serverUrl(address: string, source: string): URL {
-  const url = parseHttpUrl(address.includes("://") ? address : `http://${address.trim()}`);
+  const url = parseServerUrl(address);
   if (!url || url.username || url.password || url.search || url.hash) {
     // The address is not repeated, since it may hold a password.
     throw invalidInput(
@@ -117,6 +117,10 @@ export function endpointOf(address: string): { host: string; port: number } | un
     host: url.hostname.replace(/^\[|\]$/g, ""),
     port: Number(url.port || (url.protocol === "http:" ? 80 : 443)),
   };
+}
+
+export function parseServerUrl(address: string): URL | undefined {
+  return parseHttpUrl(address.includes("://") ? address : `http://${address.trim()}`);
 }
 
 function parseHttpUrl(text: string): URL | undefined {

@@ -27,7 +27,12 @@ const MODEL_HOSTS = [
 ];
 /** The default ports of LM Studio and Ollama. */
 const LOCAL_SERVERS = [1234, 11434].map((port) => entryFor(MACHINE_HOST, port));
-const BASE_URL_VARIABLES = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL"];
+export const BASE_URL_VARIABLES = [
+  "ANTHROPIC_BASE_URL",
+  "OPENAI_BASE_URL",
+  "OPENAI_API_BASE",
+  "GOOGLE_GEMINI_BASE_URL",
+];
 const AMOUNT = /^\d{1,9}(\.\d+)?$/;
 
 /** Nothing, unless a limit is given. `variables` are the sandbox's, and `rules` is its allowlist. */
@@ -64,7 +69,7 @@ function meteredEntry(text: string): string {
 }
 
 /** The allowlist entry for `HOST[:PORT]` or a URL. Loopback means the user's machine, as in `--model-url`. */
-function serverEntry(written: string): string | undefined {
+export function serverEntry(written: string): string | undefined {
   const text = written.trim();
   const url = /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
   const target = parseTarget(url?.host ?? text, url?.protocol === "http:" ? 80 : TLS_PORT);

@@ -115,3 +115,11 @@ function noticesOn(assignments: Assignment[], path: string): string[] {
     return [`${printable(path)}, line${lines.length > 1 ? "s" : ""} ${listed.join(", ")}${more}: ${notice}`];
   });
 }
+
+/** Stands for the value of a bare name. No text file holds a NUL. */
+export const COPIED = "\0";
+
+/** The variables as the file has them, with `COPIED` for each one that it would take from the user's environment. */
+export function readEnvFileAsWritten(path: string): Record<string, string> {
+  return readEnvFiles([path], new Proxy({}, { get: () => COPIED }));
+}

@@ -1,6 +1,15 @@
-import { compilePolicy, decide, entryFor, MACHINE_HOST, parseTarget } from "../../gateway/policy/index.js";
+import {
+  compilePolicy,
+  decide,
+  entryFor,
+  MACHINE_HOST,
+  parseHost,
+  parseTarget,
+  TLS_PORT,
+} from "../../gateway/policy/index.js";
 import type { PolicySpec } from "../../gateway/policy/spec.js";
 import type { GatewayConfig } from "../../gateway/protocol/config.js";
+import type { ModelSettings } from "../agents/agent.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { cooldownWarnings } from "../egress/cooldown.js";
 import { gitWarnings } from "../egress/git.js";
@@ -60,15 +69,48 @@ export function planNetwork(situation: Situation): PlannedNetwork {
 
 /** The gateway of the built-in agent's own calls. It allows only the model, and all that restricts the run holds there too. */
 export function planModelGateway({ egress }: HostFacts, agent: AgentPlan | undefined): GatewayConfig | undefined {
-  const model = agent?.loop && agent.model;
-  if (!model) return undefined;
+  if (!agent?.loop || !agent.model) return undefined;
+  const { model } = agent;
   const { policy, filters } = egress.config;
   const entry = entryFor(model.host, model.port);
   if (policy.ceiling && entriesBeyond(policy.ceiling, [entry]).length > 0)
     throw deniedByPolicy(`does not allow the model's host ${entry}`, "Choose a model on a host that it allows.");
+  refuseStraySecret(egress.config, agent.loop.model);
   const rules = [entry, ...policy.rules.filter((rule) => rule.startsWith("!"))];
   const own = { ...policy, mode: "enforce" as const, rules, requestRules: [] };
   return withModelMetered({ ...egress.config, policy: own, secrets: [], filters: { budget: filters?.budget } }, model);
+}
+
+/** The built-in agent sends the real key, and a secret may go only to its own hosts. */
+function refuseStraySecret({ secrets, policy }: GatewayConfig, { key, url }: ModelSettings): void {
+  const secret = secrets.find(({ value }) => value === key.trim());
+  if (!secret) return;
+  const { origin, protocol, host } = new URL(url);
+  const target = protocol === "https:" && parseTarget(host, TLS_PORT);
+  const hosts = compilePolicy({ ...policy, mode: "enforce", rules: secret.hosts, requestRules: [] });
+  if (target && decide(hosts, target).allowed) return;
+  throw invalidInput(
+    `The secret ${secret.name} may go only to ${secret.hosts.join(", ")}, but the model is at ${origin}.`,
+    "Check the model's address. If it is right, add its host to --secret.",
+  );
+}
+
+/** The built-in agent's calls and the sandbox pass two gateways, which count apart. Each gets half of a cap that both use. */
+export function shareUploadCaps(
+  facts: HostFacts,
+  agent: AgentPlan | undefined,
+): { facts: HostFacts; notices: string[] } {
+  const { config } = facts.egress;
+  const host = agent?.loop && parseHost(agent.model?.host ?? "");
+  const { total, perHost = {} } = config.uploadLimits ?? {};
+  if (!host || (total === undefined && !Object.hasOwn(perHost, host))) return { facts, notices: [] };
+  const half = (bytes: number): number => Math.floor(bytes / 2);
+  const hosts = Object.entries(perHost).map(([name, bytes]) => [name, name === host ? half(bytes) : bytes]);
+  const uploadLimits = { total: total && half(total), perHost: Object.fromEntries(hosts) };
+  return {
+    facts: { ...facts, egress: { ...facts.egress, config: { ...config, uploadLimits } } },
+    notices: ["builtin's model calls and the sandbox each get half of the upload cap."],
+  };
 }
 
 function planUnlocked(situation: Situation): PlannedNetwork {

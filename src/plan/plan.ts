@@ -20,7 +20,7 @@ import { refuseUnsupported } from "./choose-runtime.js";
 import { type HostFacts, specInForce } from "./facts.js";
 import { withPlaceholders } from "./input/secrets.js";
 import { mountHolding } from "./input/volumes.js";
-import { planModelGateway, planNetwork } from "./network.js";
+import { planModelGateway, planNetwork, shareUploadCaps } from "./network.js";
 import { planPod } from "./pod.js";
 import { ceilingNotices } from "./policy/ceiling.js";
 import { checkPlan, checkRuntime, type PlanOrigins } from "./policy/check.js";
@@ -53,16 +53,10 @@ export function plan(asked: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts)
   return { ...planned, notices: [...policy.notices, ...beyond, ...planned.notices] };
 }
 
-function originsOf(
-  { seed }: LoadedSpec,
-  { draft, policy, build }: HostFacts,
-  agent: AgentPlan | undefined,
-): PlanOrigins {
+function originsOf({ seed }: LoadedSpec, { draft, policy }: HostFacts, agent: AgentPlan | undefined): PlanOrigins {
   const own = [...(draft?.mounts ?? []), ...(agent?.mounts ?? [])];
   return {
-    copied: [draft?.project, policy?.localRepository, build?.build.dockerfile?.context].filter(
-      (path) => path !== undefined,
-    ),
+    copied: [draft?.project, policy?.localRepository].filter((path) => path !== undefined),
     ownFolders: [
       ...own.flatMap((mount) => (mount.kind === "bind" ? [mount.source] : [])),
       ...(seed && policy ? [policy.checkoutFolder] : []),
@@ -79,9 +73,10 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
   const agent = planAgentOf(spec, facts, variables);
   const { lacksKey = false, loop, model } = agent ?? {};
   const pod = inCluster ? planPod(spec, facts, agent) : undefined;
+  const shared = shareUploadCaps(facts, agent);
   const { network, notices: networkNotices } = planNetwork({
     spec,
-    facts,
+    facts: shared.facts,
     runtime,
     model: loop ? undefined : model,
     lacksKey,
@@ -125,7 +120,7 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
       files,
       links,
       workdir: outsideMounts(spec.workdir, mounts, links),
-      forbiddenPaths: facts.policy?.forbiddenPaths,
+      forbiddenPaths: facts.policy && [...new Set([...facts.policy.forbiddenPaths, ...facts.policy.privatePaths])],
       network,
       resources: resourcesOf(spec),
       setup:
@@ -137,20 +132,28 @@ function planRun(spec: LoadedSpec, facts: HostFacts, runtime: RuntimeFacts): Pla
       pod,
     },
     agent,
-    modelGateway: planModelGateway(facts, agent),
+    modelGateway: planModelGateway(shared.facts, agent),
     newFolder,
     review: planReview(spec, facts, inCluster),
     notices: [
       ...new Set([
         ...warnings,
         ...networkNotices,
+        ...shared.notices,
         ...facts.guardNotices,
         ...(facts.build?.notices ?? []),
         ...mountNotices,
         ...(agent?.notices ?? []),
+        ...loginNotices(spec, agent),
       ]),
     ],
   };
+}
+
+/** Set-up shares the sandbox's mounts, and often runs other people's install scripts. */
+function loginNotices({ setup }: RunSpec, agent: AgentPlan | undefined): string[] {
+  if (!agent?.login || setup === undefined) return [];
+  return ["The set-up command gets none of your variables, but it can read your subscription's login."];
 }
 
 /** The built-in agent needs nothing in the sandbox but a shell. */

@@ -10,6 +10,7 @@ export { checkTimeout, checkVariables } from "./values.js";
 export function checkSpec(loaded: LoadedSpec): void {
   const {
     configFiles: _files,
+    payloadFiles: _payloads,
     notices: _notices,
     seed: _seed,
     trustedPaths: _paths,

@@ -27,7 +27,7 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   effort: option(is.oneOf(EFFORTS, "effort"))
     .flag("--effort <level>", `how hard the model thinks: ${EFFORTS.join(", ")}`)
     .key("spec.agent.effort", "How hard the model thinks."),
-  attachments: option(listOf(is.hostPath))
+  attachments: option(listOf(is.hostPath), { job: true })
     .flag("--attachment <file>", "copy this file into the sandbox, and name it in the prompt; repeatable")
     .key("spec.agent.attachments", "Files that are copied into the sandbox, and named in the prompt."),
   local: option(is.toggle)
@@ -45,7 +45,7 @@ export const AGENT_OPTIONS: Table<AgentRequest> = {
   resume: option(is.word, { job: true, needs: "resume" })
     .flag("--resume <id>", "continue the conversation of an earlier --json run")
     .key("spec.agent.resume", "The id of a conversation to continue."),
-  fork: option(is.toggle, { needs: "resume" })
+  fork: option(is.toggle, { job: true, needs: "resume" })
     .flag("--fork", "with --resume, continue a copy and leave the conversation as it is")
     .key("spec.agent.fork", "With resume, continue a copy and leave the conversation as it is."),
   tools: option(is.oneOf(LEVELS, "level of tools"))

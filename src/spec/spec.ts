@@ -88,6 +88,8 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
 export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
   configFiles?: string[];
+  /** The files that `payloads` were copied from. */
+  payloadFiles?: string[];
   /** What the user must be told about those files. */
   notices?: string[];
   /**

@@ -4,7 +4,7 @@ import { AGENTS, findAgent } from "../agents/catalog.js";
 import { isSignedIn, loginOf } from "../agents/login.js";
 import { readGitRules } from "../egress/git.js";
 import { credentialsOf, PROVIDERS, providersWithCredentials } from "../egress/providers.js";
-import { readEnvFiles } from "../host/env-file.js";
+import { COPIED, readEnvFileAsWritten } from "../host/env-file.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { entriesIn, entryAt, realPath } from "../host/paths.js";
 import { readDevcontainer } from "../images/project/devcontainer.js";
@@ -140,8 +140,8 @@ async function repositoryOf(workspace: string, env: Environment): Promise<string
 function readDotEnv(path: string): Environment {
   if (!entryAt(path)?.isFile()) return {};
   try {
-    const variables = readEnvFiles([path], new Proxy({}, { get: () => "\0" }));
-    return Object.values(variables).includes("\0") ? {} : variables;
+    const variables = readEnvFileAsWritten(path);
+    return Object.values(variables).includes(COPIED) ? {} : variables;
   } catch {
     return {};
   }

@@ -47,5 +47,6 @@ export function readFile(document: YamlDocument, { env, mask, locate, withJob }:
   const workdir = spec.workdir ?? source?.path;
   const payloads = readPayloads(written, workdir ?? SANDBOX_WORKSPACE);
   const payloadFiles = new Map(written.flatMap(({ file }, at) => (file ? [[file, payloads[at]?.content ?? ""]] : [])));
-  return { document, spec: { ...spec, workdir, payloads }, source, quiet, payloadFiles };
+  const copied = payloadFiles.size > 0 ? [...payloadFiles.keys()] : undefined;
+  return { document, spec: { ...spec, workdir, payloads, payloadFiles: copied }, source, quiet, payloadFiles };
 }

@@ -54,6 +54,17 @@ describe("an agent's keys", () => {
     expect(notices.join()).not.toContain("secret-1");
   });
 
+  it("go from the built-in agent only to the hosts of a secret that names them", async () => {
+    const at = (ANTHROPIC_BASE_URL) => {
+      const spec = { agent: { type: "builtin" }, env: { ANTHROPIC_BASE_URL }, secrets: "ANTHROPIC_API_KEY@a.test" };
+      return preview(spec, { ANTHROPIC_API_KEY: "secret-1" });
+    };
+    expect((await at("https://a.test")).agent.loop.model.key).toBe("secret-1");
+    for (const url of ["https://b.test", "http://a.test:443", ""]) {
+      await expect(at(url)).rejects.toThrow("ANTHROPIC_API_KEY may go only to a.test");
+    }
+  });
+
   it("are asked for once, by the name that the file left empty", async () => {
     const spec = { agent: { prompt: "go" }, env: { GROQ_API_KEY: "" }, egress: { allow: "auto" }, hideKeys: true };
     expect((await preview(spec)).notices).toEqual([expect.stringMatching(/^pi has no key.*GROQ_API_KEY/)]);
@@ -74,6 +85,11 @@ describe("a subscription's login", () => {
       plan: { network: { gateway: { policy: { rules: ["api.anthropic.com", "platform.claude.com"] } } } },
       notices: [expect.stringContaining("the sandbox can read it"), expect.stringContaining("uses your subscription")],
     });
+  });
+
+  it("is said to be in view of a set-up command", async () => {
+    const { notices } = await claude({ setup: { command: "npm ci" } });
+    expect(notices).toEqual([expect.stringMatching(/set-up command .* can read your subscription's login/)]);
   });
 
   it.each([

@@ -106,6 +106,9 @@ it.each([
   [DRAFT, { volumes: [".:/workspace"] }, "cannot write to"],
   [DRAFT, { volumes: [".:/mine"] }, "cannot write to"],
   [{ output: { otlp: "http://otel.test" } }, { otlp: "http://mine.test" }, "sets --otlp"],
+  [LIST, { otlp: "https://me:pw@b.test" }, "does not allow b.test, which --otlp names"],
+  [{ egress: { allow: ["a.test"] } }, { otlp: "http://localhost:4318" }, "host.docker.internal:4318"],
+  [{ output: { signKey: "/key.pem" } }, { agent: { attachments: ["/key.pem"] } }, "keeps /key.pem out"],
   [{ output: { signKey: "/key.pem" } }, { signKey: "mine.pem" }, "sets --sign-key"],
   [{ output: { logFolder: "/logs" } }, { auditLog: "/dev/null" }, "sets --audit-log"],
 ])("under %j, refuses %j", async (policy, spec, text) => {
@@ -117,6 +120,17 @@ it("takes what it does allow", async () => {
   const spec = { gatewayNetwork: "db", ports: ["3000"], volumes: [".:/mine:ro"], agent: { name: "claude" } };
   const { plan } = await planUnder(policy, spec, { env: { HARNESS_BASE_IMAGE: "ours" } });
   expect(plan.network).toMatchObject({ outerNetwork: "db", ports: [{ hostPort: 3000 }] });
+});
+
+it.each(["https://a.test", "http://127.0.0.1:4318", "http://[::1]:4318"])("lets records go to %s", async (otlp) => {
+  expect((await planUnder(LIST, { otlp })).facts.log.createExporter).toBeDefined();
+});
+
+it("shares an upload cap between the sandbox and the built-in agent's calls", async () => {
+  const policy = { egress: { maxUpload: ["1MB", "a.test=2kB", "b.test=2kB"] } };
+  const { gateway, modelGateway } = await planUnder(policy, { agent: { name: "builtin", modelUrl: "https://a.test" } });
+  const half = { total: 500_000, perHost: { "a.test": 1000, "b.test": 2000 } };
+  expect([gateway.uploadLimits, modelGateway.uploadLimits]).toEqual([half, half]);
 });
 
 it("lets a sign-in write its login under a required draft", async () => {
@@ -154,6 +168,8 @@ it("keeps a forbidden path out, however a run would come by it", async () => {
   for (const spec of [
     ...["~/.ssh", "~/.ssh/keys", "~/link", "~", "own.sock"].map((source) => ({ volumes: [`${source}:/x:ro`] })),
     ...[{ workspace: "~/.ssh" }, { workspace: "~/link/keys", draft: true }, { file: "~/.ssh/keys/id" }],
+    ...[{ envFiles: ["~/link/keys/id"] }, { agent: { attachments: ["../.ssh/keys/id"] } }],
+    { payloadFiles: [join(HOME, ".ssh/keys/id")] },
     { seed: { repository: { repo: `file://${HOME}/.ssh`, path: "/workspace" }, files: [] } },
   ]) {
     await expect(planUnder(policy, spec, place), JSON.stringify(spec)).rejects.toMatchObject(

@@ -44,7 +44,7 @@ describe("a trusted harness.yaml", () => {
     const { spec, folder } = await trusted({
       "harness.yaml": workflow({
         source: { repo: ref("REPO") },
-        agent: { type: "claude", model: "opus", prompt: ref("TASK"), json: true },
+        agent: { type: "claude", model: "opus", prompt: ref("TASK"), json: true, attachments: ["a"], fork: true },
         egress: { allow: ["a.test"], cooldown: "7d" },
         sandbox: { draft: true, workdir: "/workspace/app", keep: true },
         ...{ detach: true, timeout: "1h", output: { resultFile: "out.json" } },
@@ -158,6 +158,31 @@ payloads: [{path: /tmp/p, file: payload}]`),
     expect(spec().devcontainer).toBe(true);
     write({ [name]: "changed" });
     expect(() => spec()).toThrow(difference);
+  });
+
+  it("covers where a link in a dev container leads, and reads nothing behind it", async () => {
+    const { folder, file, env, spec, trust } = project({
+      "harness.yaml": workflow("sandbox: {devcontainer: true}"),
+      ".devcontainer/devcontainer.json": '{"image": "a"}',
+    });
+    const link = join(folder, ".devcontainer/home");
+    symlinkSync(scratchFolder({ "config.json": "hunter2" }), link);
+    symlinkSync("loop", join(folder, ".devcontainer/loop"));
+    expect(JSON.stringify(await reviewFile(file, env))).not.toContain("hunter2");
+    await trust();
+    rmSync(link);
+    symlinkSync(env.HOME, link);
+    expect(() => spec()).toThrow(`${link} now leads to`);
+  });
+
+  it("shows and covers the model server that an env file names", async () => {
+    const files = { "harness.yaml": workflow("envFiles: [.env]"), ".env": "OPENAI_BASE_URL=https://a.test/hunter2" };
+    const { spec, write, file, env } = await trusted(files);
+    const review = JSON.stringify(await reviewFile(file, env));
+    expect(review).toContain('"values":["OPENAI_BASE_URL=https://a.test"]');
+    expect(review).not.toContain("hunter2");
+    write({ ".env": "OPENAI_BASE_URL=b.test" });
+    expect(() => spec()).toThrow("+OPENAI_BASE_URL=http://b.test");
   });
 
   it("lets a value in an env file change, and shows none", async () => {

@@ -122,10 +122,11 @@ it("has a place for every key of a RunSpec and of an AgentRequest", () => {
     payloads: [{ path: "/tmp/run.sh", content: Buffer.from("true"), mode: 0o700 }],
     notices: [],
     configFiles: [`${folder}/harness.yaml`, `${folder}/run.sh`],
+    payloadFiles: [`${folder}/run.sh`],
   };
   expect(spec).toEqual(expected);
   expect(quiet).toBe(true);
-  expect(Object.keys(spec).sort()).toEqual([...Object.keys(OPTIONS), "configFiles", "notices"].sort());
+  expect(Object.keys(spec).sort()).toEqual([...Object.keys(OPTIONS), "configFiles", "payloadFiles", "notices"].sort());
   expect(Object.keys(agent).sort()).toEqual([...Object.keys(agentRequestOf({}, [])), "maxTokens", "budgetUsd"].sort());
 });
 

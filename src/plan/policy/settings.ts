@@ -1,8 +1,10 @@
 /** Brings what a run asks for under the policy. A limit is lowered to the policy's, and anything else that differs is refused. */
 import { join } from "node:path";
 import { CooldownRule, ECOSYSTEMS, parseException } from "../../../gateway/policy/cooldown-rule.js";
-import { MACHINE_HOST } from "../../../gateway/policy/spec.js";
+import { type Ceiling, MACHINE_HOST } from "../../../gateway/policy/spec.js";
+import { parseCollectorUrl } from "../../audit/otlp.js";
 import { formatDuration } from "../../audit/wording.js";
+import { serverEntry } from "../../egress/budget.js";
 import { asInputError } from "../../egress/entries.js";
 import type { Environment } from "../../host/environment.js";
 import { locatorFor } from "../../host/paths.js";
@@ -12,6 +14,7 @@ import { nameOf } from "../../spec/row.js";
 import type { LoadedSpec, RunSpec } from "../../spec/spec.js";
 import { runsInCluster } from "../choose-runtime.js";
 import { readUpstreamProxy, withoutCredentials } from "../input/egress.js";
+import { entriesBeyond } from "./ceiling.js";
 import { type CompanyPolicy, deniedByPolicy, policySays } from "./policy.js";
 
 export interface PolicyCaller {
@@ -71,9 +74,17 @@ function imposeOnTraffic(policy: CompanyPolicy, spec: RunSpec, caller: PolicyCal
   if (spec.egressMode === "learn" && !policy.ceiling.allow) {
     throw deniedByPolicy("has no allowlist, so learn mode would be an open network", "Use --egress-mode ask.");
   }
+  if (spec.otlp !== undefined && !policy.otlp) checkCollector(policy.ceiling, spec.otlp);
   const { upstreamProxy, notices } = proxyOf(policy, spec, caller.env);
   const maxUpload = policy.maxUpload && { maxUpload: [...(spec.maxUpload ?? []), ...policy.maxUpload] };
   return { settings: { upstreamProxy, ...maxUpload, ...logsOf(policy, spec, caller) }, notices };
+}
+
+/** Records hold text that the sandbox chose, such as refused names, so sending them to a host is a way out to it. */
+function checkCollector(ceiling: Ceiling, url: string): void {
+  const entry = serverEntry(parseCollectorUrl(url, "--otlp"));
+  if (entry && entriesBeyond(ceiling, [entry]).length === 0) return;
+  throw deniedByPolicy(`does not allow ${entry ?? "the host"}, which --otlp names`, "Name a collector that it allows.");
 }
 
 /** A proxy of the user's choice could carry allowed traffic anywhere. The user may only add a login to the policy's. */

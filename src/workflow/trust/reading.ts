@@ -5,9 +5,11 @@
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { parseServerUrl } from "../../agents/model.js";
+import { BASE_URL_VARIABLES } from "../../egress/budget.js";
 import { splitEntries } from "../../egress/entries.js";
 import { invalidInput } from "../../errors.js";
-import { readEnvFiles } from "../../host/env-file.js";
+import { COPIED, readEnvFileAsWritten } from "../../host/env-file.js";
 import type { Environment } from "../../host/environment.js";
 import { entriesIn, locatorFor, realPath } from "../../host/paths.js";
 import { decodeText, readBounded, readTextFile } from "../../host/text-file.js";
@@ -22,10 +24,7 @@ import { type ReadFile, readFile } from "../read.js";
 import { describeChange } from "./difference.js";
 import type { Covered, TrustRecord } from "./store.js";
 
-/** Stands for the value of a bare name in an env file. No text file holds a NUL. */
-const COPIED = "\0";
-
-/** Any other file of a dev container may hold secrets, so only its hash is stored and shown. */
+/** These files of a dev container are stored and shown as text. Others may hold secrets, so only their hashes are. */
 const BUILD_STEPS = /(\.(jsonc?|ya?ml|sh)|(Docker|Container)file[^/]*)$/i;
 
 export interface ReadingOptions {
@@ -33,7 +32,7 @@ export interface ReadingOptions {
   mask: VariableMask;
   withJob: boolean;
   cache?: ParseCache;
-  /** For a file that is not trusted yet. */
+  /** The files that define the dev container. With `trusted`, they come from that record. */
   imageFiles?: string[];
   /** Stops at the first thing that differs from this, before anything that it names is read. */
   trusted?: TrustRecord;
@@ -91,37 +90,36 @@ class Reading {
     });
   }
 
-  /** Its image is built outside the lock, so all that defines it is covered, as is a file that might come to. */
+  /** The image is built outside the lock, so its definition is covered, and so are the places where another could appear. */
   #devcontainer(workspace: string): void {
     const { trusted, imageFiles = trusted?.imageFiles ?? [] } = this.#options;
-    const cover = (path: string): void => {
-      const stats = statSync(this.#place(path), { throwIfNoEntry: false });
-      const entries = stats?.isDirectory() ? entriesIn(path) : [];
-      const bytes = stats?.isFile() ? readBounded(path, "file") : undefined;
-      if (bytes) this.#cover(path, BUILD_STEPS.test(path) ? decodeText(bytes) : hashOf(bytes));
-      else
-        this.#cover(
-          path,
-          entries
-            .map(({ name }) => `${name}\n`)
-            .sort()
-            .join(""),
-        );
-      for (const entry of entries) cover(join(path, entry.name));
-    };
-    for (const path of new Set([
-      join(workspace, ".devcontainer"),
-      join(workspace, ".devcontainer.json"),
-      ...imageFiles,
-    ]))
-      cover(path);
+    const places = [".devcontainer", ".devcontainer.json"].map((name) => join(workspace, name));
+    for (const path of new Set([...places, ...imageFiles])) this.#tree(path);
     this.#covered.imageFiles = imageFiles;
   }
 
-  /** Values change and are secret, so only the names are covered. A new name could copy a key, or widen `auto`. */
+  /** Covers a file, a folder with all in it, or the absence of both. Of a link inside, only where it leads is covered. */
+  #tree(path: string): void {
+    if (statSync(this.#place(path), { throwIfNoEntry: false })?.isFile()) {
+      const bytes = readBounded(path, "file");
+      this.#cover(path, BUILD_STEPS.test(path) ? decodeText(bytes) : hashOf(bytes));
+      return;
+    }
+    const entries = entriesIn(path);
+    const names = entries.map(({ name }) => `${name}\n`);
+    this.#cover(path, names.sort().join(""));
+    for (const entry of entries) {
+      if (entry.isSymbolicLink()) this.#place(join(path, entry.name));
+      else this.#tree(join(path, entry.name));
+    }
+  }
+
+  /** Values change and are secret, so of most only the names are covered. A new name could copy a key, or widen `auto`. */
   #variables(path: string): Record<string, string> {
-    const written = Object.entries(readEnvFiles([path], new Proxy({}, { get: () => COPIED })));
-    const outline = written.map(([name, value]) => (value === COPIED ? name : `${name}=${value && "..."}`));
+    const written = Object.entries(readEnvFileAsWritten(path));
+    const outline = written.map(([name, value]) =>
+      value === COPIED ? name : (modelServerIn(name, value) ?? `${name}=${value && "..."}`),
+    );
     this.#cover(path, `${outline.sort().join("\n")}\n`);
     const entries = written.map(([name, value]) => [name, value === COPIED ? this.#options.env[name] : value]);
     return Object.fromEntries(entries.filter(([, value]) => typeof value === "string"));
@@ -165,4 +163,13 @@ class Reading {
 
 function hashOf(content: string | Uint8Array): string {
   return `content with the hash ${createHash("sha256").update(content).digest("hex")}\n`;
+}
+
+/**
+ * `NAME=ORIGIN`, if the variable names a model's server. The built-in agent sends its key and the project's code
+ * there, whatever the allowlist says. The rest of the address may be secret.
+ */
+export function modelServerIn(name: string, value: string): string | undefined {
+  const server = BASE_URL_VARIABLES.includes(name) && parseServerUrl(value);
+  return server ? `${name}=${server.origin}` : undefined;
 }

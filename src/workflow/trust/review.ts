@@ -13,7 +13,7 @@ import { checkEntries, entriesOf } from "../entries.js";
 import { settingsOf } from "../layers.js";
 import { readFile } from "../read.js";
 import { describeChanges } from "./difference.js";
-import { type ReadingOptions, readCovered } from "./reading.js";
+import { modelServerIn, type ReadingOptions, readCovered } from "./reading.js";
 import type { Covered, TrustRecord } from "./store.js";
 
 /** The shape of `harness trust --json`. */
@@ -44,10 +44,12 @@ export async function reviewFile(
   const watched = new Proxy(env, { get: (_, name: string) => asked.add(name) && env[name] });
   try {
     const imageFiles = await checkFile(file, env, mask);
-    const { spec, source, covered } = readWhatCan(file, { env: watched, mask, imageFiles });
+    const { spec, source, covered, variables: fromFiles = {} } = readWhatCan(file, { env: watched, mask, imageFiles });
     const changes = before ? describeChanges(before, covered) : [];
+    const servers = Object.entries(fromFiles).flatMap(([name, value]) => modelServerIn(name, value) ?? []);
     const settings = [
       ...settingsOf(spec).map(({ row, value }) => ({ key: row.key[0], values: shown(value), job: !!row.job })),
+      ...(servers.length > 0 ? [{ key: "spec.envFiles (model servers)", values: servers, job: false }] : []),
       ...(source ? [{ key: "spec.source", values: shown({ repo: source.repo, ref: source.ref }), job: true }] : []),
     ];
     // Finding a path asks for HOME, which tells the user nothing.
