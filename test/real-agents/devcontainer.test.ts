@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { LAB_IMAGE } from "../support/lab.js";
@@ -26,8 +26,10 @@ describeInLab("the project's own image", () => {
         ...feature,
         options: { word: { type: "string" } },
       }),
-      ".devcontainer/greet/install.sh": '#!/bin/sh\necho "$WORD" >/greeting\n',
+      ".devcontainer/greet/steps.sh": '#!/bin/sh\necho "$WORD" >/greeting\n',
     });
+    symlinkSync("steps.sh", join(machine.workspace, ".devcontainer/greet/install.sh"));
+    symlinkSync(ran, join(machine.workspace, ".devcontainer/devcontainer-lock.json"));
     const script = `cat /greeting; echo $STOLEN $FROM_FEATURE \${PATH%%/bin*} $PRICE; grep CapBnd /proc/self/status; ! ls /host`;
     const { code, stdout, stderr } = await machine.harness([
       "run",
@@ -46,5 +48,12 @@ describeInLab("the project's own image", () => {
     expect(stderr).toContain(`initializeCommand, privileged, mounts, build.options, \${localEnv:TOKEN}.`);
     expect(stderr).toContain("features: ./greet (privileged).");
     expect([ran, join(machine.workspace, ".devcontainer/devcontainer-lock.json")].filter(existsSync)).toEqual([]);
+  });
+
+  it("gets no agent if that would run its ONBUILD steps", async () => {
+    const machine = new Machine({ runtime: "docker" });
+    machine.write({ Dockerfile: `FROM ${LAB_IMAGE}\nONBUILD RUN true` });
+    const { code, stderr } = await machine.harness(["--dockerfile", "Dockerfile", "-a", "codex", "-p", "go"]);
+    expect([code, stderr]).toEqual([125, expect.stringContaining("ONBUILD steps outside the lock")]);
   });
 });
