@@ -131,6 +131,7 @@ it("shares an upload cap between the sandbox and the built-in agent's calls", as
   const { gateway, modelGateway } = await planUnder(policy, { agent: { name: "builtin", modelUrl: "https://a.test" } });
   const half = { total: 500_000, perHost: { "a.test": 1000, "b.test": 2000 } };
   expect([gateway.uploadLimits, modelGateway.uploadLimits]).toEqual([half, half]);
+  expect(modelGateway.policy.ceiling).toEqual({ deny: [] });
 });
 
 it("lets a sign-in write its login under a required draft", async () => {

@@ -184,12 +184,9 @@ describeOnOneRuntime("under a company's policy", (runtime) => {
     const [machine, marker] = [machineUnder({}, { runtime }), newMarker()];
     const result = await machine.harness(["-a", "builtin", "--env", `ANTHROPIC_API_KEY=sk-${marker}`, "-p", marker]);
     expect(result).toMatchObject({
-      code: 1,
-      stderr: expect.stringMatching(/builtin failed: .* the policy \/etc\/harness\/policy.yaml does not allow it/),
+      code: 125,
+      stderr: expect.stringContaining("policy.yaml does not allow the model's host api.anthropic.com"),
     });
-    expect(machine.decisions()).toMatchObject([
-      { host: "api.anthropic.com", reason: "denied-by-policy", by: "builtin" },
-    ]);
     expect(modelReceived(marker)).toEqual([]);
   });
 

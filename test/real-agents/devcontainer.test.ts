@@ -53,7 +53,8 @@ describeInLab("the project's own image", () => {
   it("gets no agent if that would run its ONBUILD steps", async () => {
     const machine = new Machine({ runtime: "docker" });
     machine.write({ Dockerfile: `FROM ${LAB_IMAGE}\nONBUILD RUN true` });
-    const { code, stderr } = await machine.harness(["--dockerfile", "Dockerfile", "-a", "codex", "-p", "go"]);
+    const agent = ["-a", "codex", "--env", "OPENAI_API_KEY=k", "--egress", "allowed.test", "-p", "go"];
+    const { code, stderr } = await machine.harness(["--dockerfile", "Dockerfile", ...agent]);
     expect([code, stderr]).toEqual([125, expect.stringContaining("ONBUILD steps outside the lock")]);
   });
 });
