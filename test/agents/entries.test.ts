@@ -1,5 +1,6 @@
 // What is planned for the agents that are short entries, harness's own and the user's.
 import { chmodSync, symlinkSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
@@ -119,6 +120,13 @@ describe("an agent of the user's config", () => {
       new RegExp(`config.yaml:2: agents.0..${message}`),
     );
   });
+});
+
+it("keeps kimi's one-shot conversation out of a terminal, where it would have no tools", async () => {
+  const user = newUser();
+  const first = user.plan({ name: "kimi", prompt: "p", json: true }, { variables: {} });
+  await prepareAgent(first, { user: userInfo() });
+  expect(() => user.plan({ name: "kimi", resume: first.conversation.id })).toThrow("cannot take up");
 });
 
 it("gives hermes its provider, even one that it does not know", () => {

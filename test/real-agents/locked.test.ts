@@ -19,6 +19,10 @@ interface Subject {
   reportsNoUsage?: true;
   /** What it asks in a terminal before it takes a prompt, and the keys to press. */
   firstRun?: [shows: RegExp, ...keys: string[]][];
+  /** What it shows in a terminal when it takes a prompt. Given if it refuses to resume a one-shot run there. */
+  startsAfresh?: RegExp;
+  /** Where its interface downloads fd if the machine has none. No setting turns that off. */
+  fetchesFdFrom?: string;
   /** scenarios.ts takes it through a terminal, failures and a local model. */
   hasScenarios?: true;
 }
@@ -40,6 +44,8 @@ const SUBJECTS: Subject[] = [
     lowEffort: /effort":"low"/,
     reportsNoUsage: true,
     firstRun: [[/Trust this folder\?/, "Enter"]],
+    startsAfresh: /Welcome to Kimi/,
+    fetchesFdFrom: "code.kimi.com",
   },
   {
     name: "mistral",
@@ -47,7 +53,7 @@ const SUBJECTS: Subject[] = [
     model: "mistral-medium-latest",
     lowEffort: /"reasoning_effort":"(low|none)"/,
   },
-  { name: "openclaw", ...ANTHROPIC },
+  { name: "openclaw", ...ANTHROPIC, reportsNoUsage: true },
 ];
 
 const TASK = ["-p", "Write hello.txt"];
@@ -105,19 +111,26 @@ function describeSubject(agent: Subject, runtime: RuntimeName): void {
 
   /** These programs drop keys that come while they start, so keys are repeated until the screen moves on. */
   async function continueInTerminal(machine: Machine, key: string, conversation: string): Promise<void> {
-    await using terminal = await openTerminal(machine, [...machine.cli, ...cloud, "--resume", conversation]);
-    const screens = [...(agent.firstRun ?? []), [/RECALL again/, "Enter"], [/Wrote hello/, "RECALL again"]];
+    const resume = agent.startsAfresh ? [] : ["--resume", conversation];
+    await using terminal = await openTerminal(machine, [...machine.cli, ...cloud, ...resume]);
+    const screens = [
+      ...(agent.firstRun ?? []),
+      [/RECALL again/, "Enter"],
+      [agent.startsAfresh ?? /Wrote hello/, "RECALL again"],
+    ];
+    const answer = agent.startsAfresh ? "History missing" : "History present";
     const answerScreen = async () => {
       const screen = await terminal.screen();
       const [, ...keys] = screens.find(([shows]) => shows.test(screen)) ?? [];
       await terminal.press(...keys);
       return screen;
     };
-    await expect.poll(answerScreen, { interval: 2000, timeout: 180_000 }).toContain("History present");
+    await expect.poll(answerScreen, { interval: 2000, timeout: 180_000 }).toContain(answer);
     const sent = modelCalls(key).map(({ body }) => JSON.stringify(body));
     const next = sent.find((body) => body.includes("RECALL again"));
     expect(next?.includes("History present"), "the original holds the fork's turn").toBe(false);
-    expect(refusedHosts(machine)).toEqual([]);
+    const unavoidable = runtime === "bubblewrap" ? agent.fetchesFdFrom : undefined;
+    expect(refusedHosts(machine).filter((host) => host !== unavoidable)).toEqual([]);
   }
 
   if (agent.hasScenarios || runtime === "docker") return;

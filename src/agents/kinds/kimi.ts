@@ -1,3 +1,4 @@
+import { HarnessError } from "../../errors.js";
 import { SANDBOX_HOME } from "../../runtimes/plan.js";
 import { acpAgent } from "../acp/entry.js";
 import { localKey } from "../model.js";
@@ -18,7 +19,13 @@ export const kimi = acpAgent({
   conversations: ".kimi-code",
   context: { folder: ".kimi-code", reads: "AGENTS.md" },
   efforts: ["low", "medium", "high", "xhigh", "max"],
-  settings({ prompt, model, variables, effort, instructions }) {
+  settings({ prompt, model, variables, effort, locked, conversationId, instructions }) {
+    // It ties a session's shell and file tools to the ACP server that made it, and elsewhere goes on without them.
+    if (!prompt && conversationId) {
+      throw new HarnessError("unsupported", "kimi cannot take up a one-shot run's conversation in a terminal.", {
+        fix: "Continue it with -p.",
+      });
+    }
     const key = model.local ? localKey(variables) : KEYS.map((name) => variables[name]).find(Boolean);
     const server = model.local
       ? { KIMI_MODEL_NAME: model.name, KIMI_MODEL_PROVIDER_TYPE: "openai", KIMI_MODEL_BASE_URL: model.url }
@@ -33,6 +40,8 @@ export const kimi = acpAgent({
         KIMI_DISABLE_TELEMETRY: "1",
         KIMI_CODE_NO_AUTO_UPDATE: "1",
         KIMI_CODE_MODEL_CATALOG_REFRESH_ON_START: "0",
+        // Its interface fetches banners and surveys from there. Given an address that leads nowhere, it does without.
+        ...(locked && key && { KIMI_CODE_BASE_URL: "off:" }),
         ...(prompt && { KIMI_LOOP_MAX_ATTEMPTS_PER_STEP: "3" }),
       },
       files: instructions ? [{ path: `${SANDBOX_HOME}/.agents/AGENTS.md`, content: instructions }] : [],

@@ -55,6 +55,8 @@ export const openclaw = acpAgent({
       OPENCLAW_DISABLE_BONJOUR: "1",
       OPENCLAW_SKIP_CHANNELS: "1",
       OPENCLAW_SKIP_CRON: "1",
+      // Otherwise it downloads fd and ripgrep where they are missing.
+      ...(options.locked && { OPENCLAW_OFFLINE: "1" }),
       OPENCLAW_HIDE_BANNER: "1",
       OPENCLAW_SUPPRESS_NOTES: "1",
       ...keysAs({ GEMINI_API_KEY: "google" }, options.variables),
