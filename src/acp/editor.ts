@@ -47,7 +47,7 @@ export class Editor {
     this.#write(message);
   }
 
-  /** Returns the function that withdraws the request. The editor answers even then. */
+  /** Returns the function that withdraws the request. The editor still answers a withdrawn one. */
   request(method: string, params: object, onAnswer: (answer: Message) => void): () => void {
     const id = this.#nextId++;
     this.#asked.set(id, onAnswer);

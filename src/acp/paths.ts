@@ -62,7 +62,7 @@ export class PathMap {
   }
 }
 
-/** Of two mounts at one place, the later. */
+/** The deepest mount that holds `path`. If two share a place, the later one wins. */
 function innermost(roots: Root[], side: keyof Root, path: string): Root | undefined {
   const holding = roots.filter((root) => isWithin(root[side], path));
   return holding.sort((one, other) => one[side].length - other[side].length).at(-1);

@@ -1,8 +1,6 @@
 /** `harness acp`: a run whose agent speaks the Agent Client Protocol, with a relay between it and the editor's streams. */
-import { PassThrough, type Readable, Writable } from "node:stream";
-import { StringDecoder } from "node:string_decoder";
+import { PassThrough, type Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { LineSplitter } from "../../gateway/protocol/lines.js";
 import { MAX_LINE_BYTES } from "../agents/watch.js";
 import { adviser, formatAdvice } from "../audit/advice.js";
 import type { AuditRecord } from "../audit/records.js";
@@ -10,7 +8,7 @@ import { formatDestination } from "../audit/wording.js";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { realPath } from "../host/paths.js";
-import { Outlet, pipeInput } from "../host/streams.js";
+import { lineSink, Outlet, pipeInput } from "../host/streams.js";
 import type { HostFacts } from "../plan/facts.js";
 import { withPlaceholders } from "../plan/input/secrets.js";
 import type { HostOptions, Run, RunOptions } from "../run/options.js";
@@ -118,7 +116,7 @@ export class AcpServer {
     });
   }
 
-  /** For what the agent can cause at will: each is said once, and only so many. */
+  /** For notices that the agent can cause at will. Repeats are dropped, and their number is capped. */
   #notify(message: string): void {
     if (this.#show(message)) this.#options.onNotice?.(message);
   }
@@ -189,15 +187,5 @@ function messageSink({ onMessage, onStray, onTooLong, pace }: Listener): Writabl
       onStray();
     }
   };
-  const [decoder, lines] = [new StringDecoder(), new LineSplitter(read, { maxBytes: MAX_LINE_BYTES, onTooLong })];
-  return new Writable({
-    write(chunk: Buffer, _encoding, done) {
-      lines.write(decoder.write(chunk));
-      void Promise.resolve(pace?.()).then(() => done());
-    },
-    final(done) {
-      lines.end();
-      done();
-    },
-  });
+  return lineSink(read, { maxBytes: MAX_LINE_BYTES, onTooLong }, pace);
 }

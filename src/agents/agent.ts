@@ -96,7 +96,7 @@ export interface Launch {
   /** Text for its standard input, ahead of anything that the user pipes in. */
   input?: string;
   /** Present if it is started as an ACP server, to which harness sends the prompt. */
-  turn?: AcpHabits;
+  turn?: AcpQuirks;
   /** Where cloud model calls go, when the user has pointed the agent away from its provider. */
   baseUrl?: string;
   /** Present for the built-in agent, whose program is the shell that runs its file tools. */
@@ -125,7 +125,7 @@ export interface StateSettings {
 }
 
 /** How an agent departs from what the Agent Client Protocol leads a client to expect. */
-export interface AcpHabits {
+export interface AcpQuirks {
   /** A new session goes on with the conversation that its command line or its folder holds. */
   resumesItself?: boolean;
   /** It reports a failed model call as an ordinary last message, which starts with this. */

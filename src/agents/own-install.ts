@@ -28,7 +28,10 @@ export function notInstalled(name: string, { program, from }: NonNullable<Agent[
   });
 }
 
-/** Its npm package, its Python environment, or a release's folder under one of its own name. Otherwise the file alone. */
+/**
+ * What to mount for a program: its npm package, its Python environment, or its own folder if that lies under one named
+ * after the program, as in `cursor-agent/versions/1.2/`. Otherwise only the file.
+ */
 function rootOf(program: string, name: string): string {
   const npmPackage = /^.*?\/node_modules\/(@[^/]+\/)?[^/]+/.exec(program)?.[0];
   if (npmPackage) return npmPackage;

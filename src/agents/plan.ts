@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type Price, priceFor, type UsageLimits } from "../../gateway/protocol/usage.js";
 import { HarnessError } from "../errors.js";
 import { type Mount, type Program, SANDBOX_HOME, type SandboxFile } from "../runtimes/plan.js";
-import type { AcpHabits, Agent, Launch, LaunchOptions, Limit, LoopLaunch } from "./agent.js";
+import type { AcpQuirks, Agent, Launch, LaunchOptions, Limit, LoopLaunch } from "./agent.js";
 import { attachmentNote } from "./attachments.js";
 import type { AgentFacts } from "./facts.js";
 import { keyNotices, lacksKey, usableProviders } from "./keys.js";
@@ -87,7 +87,7 @@ export interface LoopPlan extends LoopLaunch {
   acp?: boolean;
 }
 
-export interface TurnPlan extends AcpHabits {
+export interface TurnPlan extends AcpQuirks {
   prompt: string;
   /** Whether the user's own input follows the prompt. */
   thenStdin: boolean;

@@ -1,14 +1,12 @@
 /** Feeds a one-shot agent its prompt, translates its events for the user, and determines its exit code. */
-import { PassThrough, type Readable, Writable } from "node:stream";
+import { PassThrough, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { StringDecoder } from "node:string_decoder";
-import { LineSplitter } from "../../gateway/protocol/lines.js";
 import { NO_USAGE } from "../../gateway/protocol/usage.js";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/async.js";
-import { printable, printableJson } from "../host/quoting.js";
-import { Outlet, pipeInput } from "../host/streams.js";
+import { printable, printableJson, printableLines } from "../host/quoting.js";
+import { lineSink, Outlet, pipeInput } from "../host/streams.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import type { AcpTurn } from "./acp/turn.js";
 import { stockAgent } from "./catalog.js";
@@ -145,21 +143,9 @@ export class AgentWatch {
   }
 
   #readLines(): Writable {
-    const decoder = new StringDecoder("utf8");
     const limit = { maxBytes: MAX_LINE_BYTES, onTooLong: () => this.#dropLine() };
-    const lines = new LineSplitter((line) => this.#transcript.add(line.replace(/\r$/, "")), limit);
-    return new Writable({
-      write: (chunk: Buffer, _encoding, done) => {
-        lines.write(decoder.write(chunk));
-        // Waiting here makes a slow reader of our output slow the agent down too.
-        void this.#flush().then(() => done());
-      },
-      final(done) {
-        lines.write(decoder.end());
-        lines.end();
-        done();
-      },
-    });
+    const take = (line: string): void => this.#transcript.add(line.replace(/\r$/, ""));
+    return lineSink(take, limit, () => this.#flush());
   }
 
   /** The dropped line may have reported usage, so a limit can no longer be enforced. */
@@ -204,6 +190,6 @@ function withInput(input: AgentPlan["input"], stdin: Readable | undefined): Read
 /** On a terminal only lines and tabs keep their effect. A file or a pipe gets the text as it is. */
 function writeText(outlet: Outlet, text: string): void {
   const isTerminal = "isTTY" in outlet.stream && outlet.stream.isTTY === true;
-  const shown = isTerminal ? text.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable) : text;
+  const shown = isTerminal ? printableLines(text) : text;
   outlet.write(shown.endsWith("\n") ? shown : `${shown}\n`);
 }

@@ -1,5 +1,5 @@
 import { textAt } from "../../gateway/protocol/json-paths.js";
-import { printable } from "../host/quoting.js";
+import { printableLines } from "../host/quoting.js";
 import type { ToolDefinition } from "./types.js";
 
 export type Arguments = Record<string, unknown>;
@@ -57,7 +57,5 @@ export function describeCall({ name, input }: { name: string; input: unknown }):
     ...marked("+ ", textAt(input, "new") || textAt(input, "content")),
   ];
   // The subject comes last, so that a long text cannot push it off the screen.
-  return [...changes, ...marked(`${name}: `, subjectOf(input) || ".")]
-    .map((line) => line.replace(/[^\t]+/g, printable))
-    .join("\n");
+  return printableLines([...changes, ...marked(`${name}: `, subjectOf(input) || ".")].join("\n"));
 }

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type { ReadStream } from "node:tty";
 import { deferred } from "../host/async.js";
-import { printable } from "../host/quoting.js";
+import { printable, printableLines } from "../host/quoting.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { describeCall, subjectOf } from "./arguments.js";
 import type { Conversation } from "./conversation.js";
@@ -30,12 +30,7 @@ export async function chat(
 
   // A detached run's terminal does not return the carriage by itself.
   const write = (text: string): void => {
-    output.write(
-      text
-        .replace(/\r(?=\n)/g, "")
-        .replace(/[^\n\t]+/g, printable)
-        .replaceAll("\n", terminal ? "\r\n" : "\n"),
-    );
+    output.write(printableLines(text).replaceAll("\n", terminal ? "\r\n" : "\n"));
     column = text.endsWith("\n") ? 0 : 1;
   };
   const say = (line: string): void => write(`${column ? "\n" : ""}${line}\n`);

@@ -1,7 +1,8 @@
 /** The loop with a run's settings, and the conversations that it keeps. The prompt, the chat and the editor all use it. */
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { invalidInput, messageOf } from "../errors.js";
+import { writePrivateFile } from "../host/paths.js";
 import { type LoopOptions, type LoopResult, runLoop } from "./loop.js";
 import type { Message } from "./types.js";
 
@@ -39,11 +40,7 @@ export class Conversation {
   }
 
   #save(): void {
-    if (!this.#folder) return;
-    const [file, unfinished] = [join(this.#folder, FILE), join(this.#folder, `${FILE}.${process.pid}`)];
-    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    writeFileSync(unfinished, JSON.stringify({ version: 1, messages: this.messages }), { mode: 0o600 });
-    renameSync(unfinished, file);
+    if (this.#folder) writePrivateFile(join(this.#folder, FILE), JSON.stringify({ version: 1, messages: this.messages }));
   }
 }
 

@@ -7,7 +7,7 @@ import { shellWord } from "../host/quoting.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import { MAX_OUTPUT_CHARACTERS, type Tool } from "./loop.js";
 
-/** A session is one. */
+/** Runs commands in a sandbox. A `Session` fits this. */
 export interface Commands {
   exec(
     command: readonly string[],

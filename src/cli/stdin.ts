@@ -2,7 +2,7 @@ import { fstatSync } from "node:fs";
 import { PassThrough, type Readable } from "node:stream";
 import { type AgentRequest, MAX_PROMPT_BYTES } from "../agents/request.js";
 import { invalidInput } from "../errors.js";
-import { decodeText, garbledNotice, UNDECODABLE } from "../host/text-file.js";
+import { garbledNotice, readTextStream, UNDECODABLE } from "../host/text-file.js";
 import { notify } from "./output.js";
 
 const SILENCE_MS = 3000;
@@ -44,22 +44,10 @@ export function closedIfSilent(pipe: Readable, notify: (message: string) => void
 }
 
 async function readPrompt(): Promise<string> {
-  const prompt = await readStdin(MAX_PROMPT_BYTES, () =>
+  const prompt = await readTextStream(process.stdin, MAX_PROMPT_BYTES, () =>
     invalidInput("The prompt on stdin is larger than 16 MB.", "Put the text in the workspace, and refer to it."),
   );
   const at = prompt.indexOf(UNDECODABLE);
   if (at >= 0) notify(garbledNotice(`The prompt, line ${prompt.slice(0, at).split("\n").length}`));
   return prompt;
-}
-
-/** All of stdin, as text. */
-export async function readStdin(maxBytes: number, tooLarge: () => Error): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of process.stdin) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > maxBytes) throw tooLarge();
-  }
-  return decodeText(Buffer.concat(chunks));
 }

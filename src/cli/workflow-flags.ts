@@ -8,7 +8,7 @@ import { findProject, type TrustRecord } from "../workflow/trust/store.js";
 import { projectAt, untrustedNotice } from "./defaults.js";
 import { notify } from "./output.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "./run-flags.js";
-import { readStdin } from "./stdin.js";
+import { readTextStream } from "../host/text-file.js";
 
 export function addWorkflowFlags(command: Command): Command {
   command
@@ -45,7 +45,7 @@ export async function workflowOf(
   };
   if (file !== "-") return { file, options };
   if (attach) throw invalidInput("--attach needs stdin, so the workflow cannot come on it.", "Name a file with -f.");
-  return { file, options: { ...options, text: await readStdin(MAX_BYTES, tooLarge) } };
+  return { file, options: { ...options, text: await readTextStream(process.stdin, MAX_BYTES, tooLarge) } };
 }
 
 function nearestFile(onlyLooks: boolean): { file: string; trusted?: TrustRecord } {

@@ -3,6 +3,11 @@ export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
+/** As `printable`, for text of several lines: line ends and tabs keep their effect. */
+export function printableLines(text: string): string {
+  return text.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable);
+}
+
 /** JSON that is safe on a terminal too. `JSON.stringify` escapes only the ASCII control characters. */
 export function printableJson(value: unknown, indent?: number): string {
   const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;

@@ -22,6 +22,22 @@ export function readTextFile(path: string, kind: string): string {
   return text;
 }
 
+/** All of a stream, as text. Throws `tooLarge()` as soon as it passes `maxBytes`. */
+export async function readTextStream(
+  stream: AsyncIterable<Buffer | string>,
+  maxBytes: number,
+  tooLarge: () => Error,
+): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += Buffer.byteLength(chunk);
+    if (size > maxBytes) throw tooLarge();
+    chunks.push(Buffer.from(chunk));
+  }
+  return decodeText(Buffer.concat(chunks));
+}
+
 /** Decodes as a browser does: a byte order mark names the encoding, and the default is UTF-8. Line ends become `\n`. */
 export function decodeText(bytes: Uint8Array): string {
   return legacyHookDecode(bytes).replace(/\r\n?/g, "\n");

@@ -17,7 +17,7 @@ import { type Commands, sandboxTools } from "../builtin/tools.js";
 import type { Model } from "../builtin/types.js";
 import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
 import { exitCodeAfter } from "../host/signals.js";
-import { decodeText } from "../host/text-file.js";
+import { readTextStream } from "../host/text-file.js";
 import { mountHolding } from "../plan/input/volumes.js";
 import type { ProgramIo, RunningProgram, Sandbox } from "../runtimes/runtime.js";
 import { exec } from "./command.js";
@@ -68,7 +68,7 @@ export class BuiltinRun {
       options.onNotice(`The tool ${name} is withheld: ${reason}.`);
   }
 
-  /** Starts the sandbox's shell, and the loop, which ends it. */
+  /** Starts the sandbox's shell and the loop. The shell is killed when the loop ends. */
   async start(sandbox: Sandbox, io: ProgramIo): Promise<RunningProgram> {
     const [{ stdin, stdout }, ended] = [this.#shell, this.#ended];
     const shell = await sandbox.start("main", { stdin, stdout, stderr: new PassThrough().resume() });
@@ -101,7 +101,7 @@ export class BuiltinRun {
       : undefined;
   }
 
-  /** A gateway of the loop's own, which the sandbox cannot reach. It writes to the run's log, and takes its `!` entries. */
+  /** A gateway of the loop's own, which the sandbox cannot reach. It shares the run's log and `!` entries. */
   async #openGateway(config: GatewayConfig): Promise<typeof fetch> {
     const { log, supervisor } = this.#host;
     const marked = (entry: GatewayEntry): GatewayEntry => ({
@@ -218,14 +218,9 @@ export class BuiltinRun {
 }
 
 async function readPrompt(stdin: Readable, signal: AbortSignal): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
+  if (signal.aborted) return "";
   signal.addEventListener("abort", () => stdin.push(null));
-  for await (const chunk of signal.aborted ? [] : stdin) {
-    size += chunk.length;
-    if (size > MAX_PROMPT_BYTES)
-      throw invalidInput("The prompt is larger than 16 MB.", "Put the text in the workspace, and refer to it.");
-    chunks.push(chunk);
-  }
-  return decodeText(Buffer.concat(chunks));
+  return readTextStream(stdin, MAX_PROMPT_BYTES, () =>
+    invalidInput("The prompt is larger than 16 MB.", "Put the text in the workspace, and refer to it."),
+  );
 }

@@ -1,6 +1,6 @@
 /** Makes an agent of a short entry. The Agent Client Protocol drives its one-shot runs, so it needs no event reader. */
 import { HarnessError } from "../../errors.js";
-import type { AcpHabits, Agent, Launch, LaunchOptions } from "../agent.js";
+import type { AcpQuirks, Agent, Launch, LaunchOptions } from "../agent.js";
 
 export interface AcpEntry extends Omit<Agent, "launch" | "acp" | "reader" | "limits"> {
   /** Starts it as an ACP server on stdio. */
@@ -9,14 +9,14 @@ export interface AcpEntry extends Omit<Agent, "launch" | "acp" | "reader" | "lim
   terminal?: readonly string[];
   /** The flag with which that interface takes the id of a session. */
   resumeFlag?: string;
-  habits?: AcpHabits;
+  quirks?: AcpQuirks;
   /** What points it at the run's model and turns its telemetry off. `args` follow either command. */
   settings?(options: LaunchOptions): Settings;
 }
 
 export type Settings = Pick<Launch, "env" | "defaults" | "files" | "baseUrl"> & { args?: string[] };
 
-export function acpAgent({ command, terminal, resumeFlag, habits = {}, settings, ...agent }: AcpEntry): Agent {
+export function acpAgent({ command, terminal, resumeFlag, quirks = {}, settings, ...agent }: AcpEntry): Agent {
   const start = (argv: readonly string[], options: LaunchOptions): Launch => {
     const { args = [], ...rest } = settings?.(options) ?? {};
     return { ...rest, argv: [...argv, ...args, ...options.args] };
@@ -32,9 +32,9 @@ export function acpAgent({ command, terminal, resumeFlag, habits = {}, settings,
     limits: [],
     acp: (options) => start(command, options),
     launch(options) {
-      if (options.prompt) return { ...start(command, options), turn: habits };
+      if (options.prompt) return { ...start(command, options), turn: quirks };
       const argv = terminal ?? refuse("terminal interface");
-      const id = habits.resumesItself ? undefined : options.resume?.id;
+      const id = quirks.resumesItself ? undefined : options.resume?.id;
       if (id === undefined) return start(argv, options);
       return start([...argv, resumeFlag ?? refuse("way to resume in a terminal"), id], options);
     },

@@ -16,6 +16,7 @@ import {
 import { textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import { messageOf } from "../../errors.js";
 import { VERSION } from "../../host/package.js";
+import { readTextStream } from "../../host/text-file.js";
 import type { Outcome, Reader, WorkEvent } from "../events.js";
 import type { TurnPlan } from "../plan.js";
 import { MAX_PROMPT_BYTES } from "../request.js";
@@ -56,7 +57,7 @@ export class AcpTurn {
   readonly #awaited = new Set<unknown>();
   readonly #incoming: ReadableStream<AnyMessage>;
   #inbox: ReadableStreamDefaultController<AnyMessage> | undefined;
-  /** Until then, updates replay an earlier turn. */
+  /** Updates that come before the prompt is sent only replay an earlier turn. */
   #hasPrompted = false;
   #hasExited = false;
   #log = Buffer.alloc(0);
@@ -158,7 +159,7 @@ export class AcpTurn {
   }
 }
 
-/** Once, so that no approval is written into settings that a later run reads. */
+/** Prefers `allow_once`: an agent may save an `allow_always` in settings that a later run reads. */
 function approve({ options }: RequestPermissionRequest): RequestPermissionResponse {
   const choice =
     options.find(({ kind }) => kind === "allow_once") ?? options.find(({ kind }) => kind === "allow_always");
@@ -166,14 +167,9 @@ function approve({ options }: RequestPermissionRequest): RequestPermissionRespon
 }
 
 async function withPiped(prompt: string, piped: Readable | undefined): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of piped ?? []) {
-    chunks.push(Buffer.from(chunk));
-    size += Buffer.byteLength(chunk);
-    if (size > MAX_PROMPT_BYTES) throw new Error("the piped input is larger than 16 MB");
-  }
-  return size === 0 ? prompt : `${prompt}\n\n${Buffer.concat(chunks)}`;
+  const tooLarge = (): Error => new Error("the piped input is larger than 16 MB");
+  const input = piped && (await readTextStream(piped, MAX_PROMPT_BYTES, tooLarge));
+  return input ? `${prompt}\n\n${input}` : prompt;
 }
 
 /** Agents often answer "Internal error", and put the cause in the error's data. */

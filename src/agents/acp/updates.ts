@@ -68,7 +68,7 @@ function outputOf(call: unknown): string {
   return texts.filter(Boolean).join("\n") || textAt(call, "rawOutput");
 }
 
-/** Of a prompt's response. Agents differ on whether input includes the cache, and the total settles it. */
+/** Reads the usage in a prompt's response. Agents differ on whether input includes the cache, and the total settles it. */
 export function usageOf(response: unknown): Usage {
   const usage = valueAt(response, "usage");
   const cacheReadTokens = amountAt(usage, "cachedReadTokens");

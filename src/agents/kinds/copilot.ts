@@ -12,7 +12,7 @@ export const copilot = acpAgent({
   command: ["copilot", "--acp"],
   terminal: ["copilot"],
   resumeFlag: "--resume",
-  habits: { failurePrefix: "Error: " },
+  quirks: { failurePrefix: "Error: " },
   providers: ["anthropic", "openai"],
   service: {
     name: "copilot",

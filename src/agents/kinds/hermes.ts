@@ -16,7 +16,7 @@ const COMPATIBLE_SERVERS: Readonly<Record<string, string>> = {
   cerebras: "https://api.cerebras.ai/v1",
 };
 
-/** Its ACP server reports a failed model call as an answer, and so one-shot runs use its own command line. */
+/** Its ACP server reports a failed model call as an answer, so one-shot runs use `hermes chat` instead. */
 export const hermes: Agent = {
   name: "hermes",
   description: "Nous Research's agent, with memory and skills of its own",

@@ -12,7 +12,7 @@ export const kimi = acpAgent({
   command: ["kimi", "acp"],
   terminal: ["kimi"],
   resumeFlag: "--session",
-  habits: { failsSilently: true },
+  quirks: { failsSilently: true },
   providers: [],
   service: { name: "moonshot", keys: KEYS, apiHosts: ["api.moonshot.ai"] },
   state: { ".kimi-code": "." },

@@ -41,7 +41,7 @@ export const openclaw = acpAgent({
   command: ["sh", "-c", BRIDGE, "openclaw"],
   terminal: ["openclaw", "tui", "--local"],
   // Both commands go on in its one main session.
-  habits: { resumesItself: true },
+  quirks: { resumesItself: true },
   providers: ["anthropic", "openai", "google", "openrouter"],
   state: { ".openclaw": "." },
   conversations: ".openclaw",

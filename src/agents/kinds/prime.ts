@@ -10,7 +10,7 @@ export const prime = acpAgent({
   command: ["prime-agent", "--mode", "acp"],
   terminal: ["prime-agent"],
   // Its ACP server has one session, which its command line chooses.
-  habits: { resumesItself: true },
+  quirks: { resumesItself: true },
   ownInstall: { program: "prime-agent", from: "https://github.com/PrimeIntellect-ai/prime-agent" },
   providers: "any",
   service: { name: "prime-inference", keys: ["PRIME_API_KEY"], apiHosts: ["api.pinference.ai"] },
