@@ -1,7 +1,8 @@
 /** Translates between the editor's paths and the sandbox's. */
+import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { isWithin, realPath } from "../host/paths.js";
+import { entryAt, isWithin, realPath } from "../host/paths.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 
 /** A file or folder of the user's machine, by its real path, and where the sandbox has it. */
@@ -48,7 +49,7 @@ export class PathMap {
     const root = mounted ?? innermost(this.#roots, "source", path);
     if (!root) return undefined;
     const onHost = join(root.source, relative(mounted ? root.target : root.source, path));
-    if (!isWithin(root.source, realPath(onHost))) return undefined;
+    if (!isWithin(root.source, realPath(onHost)) || hasBrokenLink(onHost)) return undefined;
     const [real, alias] = [...this.#aliases].find(([folder]) => isWithin(folder, onHost)) ?? [];
     return real && alias ? join(alias, relative(real, onHost)) : onHost;
   }
@@ -60,6 +61,11 @@ export class PathMap {
   uriToHost(uri: string): string | undefined {
     return mapUri(uri, (path) => this.toHost(path));
   }
+}
+
+/** `realPath` cannot follow such a link, but an editor that saves the file would create what it names. */
+function hasBrokenLink(path: string): boolean {
+  return !existsSync(path) && (entryAt(path) !== undefined || hasBrokenLink(dirname(path)));
 }
 
 /** The deepest mount that holds `path`. If two share a place, the later one wins. */

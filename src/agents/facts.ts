@@ -79,7 +79,7 @@ export function gatherAgentFacts(request: AgentRequest, location: AgentLocation)
     project,
     conversation,
     fork: request.fork && conversation?.exists ? conversationOf(randomUUID()) : undefined,
-    attachments: readAttachments((request.attachments ?? []).map(locate)),
+    attachments: readAttachments((request.attachments ?? []).map(locate), workspace),
     login: loginFor(agent, request, location),
     skills: SKILL_FOLDERS.map(inHome).filter(({ source }) => statOf(source)?.isDirectory()),
     contextFiles: CONTEXT_FILES.map(inHome).filter(({ source }) => statOf(source)?.isFile()),

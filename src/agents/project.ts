@@ -1,12 +1,13 @@
 /** Finds the folders in which agents keep a workspace's state and conversations. */
 import { createHash } from "node:crypto";
-import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { amountAt, textAt } from "../../gateway/protocol/json-paths.js";
 import { addUsage, NO_USAGE, type Usage, usageFrom } from "../../gateway/protocol/usage.js";
 import { errnoOf, HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { isWithin, realPath } from "../host/paths.js";
+import { type Bytes, bytesOf, child, Folder, onDisk } from "../workspace/folder.js";
 import { CONVERSATION_ID } from "./request.js";
 
 /** Says which workspace a project folder belongs to. No sandbox sees it. */
@@ -70,14 +71,30 @@ export function findConversation(project: Project, agent: string, id: string): C
   return { id, folder, exists: existsSync(folder), ...readRecord(folder) };
 }
 
-/** Links are copied as links, and sockets and pipes are left out: an agent has written this folder. */
+/** A run of the original may still be swapping its files for links, so none is ever followed. */
 export function copyConversation(origin: Conversation, copy: Conversation): void {
-  const filter = (path: string): boolean => {
-    const found = lstatSync(path);
-    return found.isFile() || found.isDirectory() || found.isSymbolicLink();
-  };
-  cpSync(origin.folder, copy.folder, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, filter });
+  const source = Folder.open(origin.folder);
+  try {
+    copyFolder(source, bytesOf(copy.folder));
+  } finally {
+    source.close();
+  }
   recordRun(copy, NO_USAGE);
+}
+
+/** Leaves out sockets and pipes. Files keep their times, by which some agents find their latest session. */
+function copyFolder(source: Folder, target: Bytes): void {
+  mkdirSync(onDisk(target), { recursive: true, mode: 0o700 });
+  for (const name of source.names()) {
+    const path = child(target, name);
+    const [stats, link] = [source.stat(name), source.readLink(name)];
+    const content = stats?.isFile() && source.read(name, stats.size);
+    if (link) symlinkSync(link, onDisk(path));
+    else if (stats && content) {
+      writeFileSync(onDisk(path), content, { mode: stats.mode & 0o777 });
+      utimesSync(onDisk(path), stats.atime, stats.mtime);
+    } else source.inside(name, (folder) => copyFolder(folder, path));
+  }
 }
 
 export function recordRun({ folder, used, session: earlier }: Conversation, usage: Usage, given?: string): void {

@@ -9,6 +9,7 @@ import { scratchFolder } from "../support/scratch.js";
 const top = scratchFolder({ "project/a.txt": "", "data/b.txt": "", "home/key": "" });
 const [project, data] = [join(top, "project"), join(top, "data")];
 symlinkSync(join(top, "home"), join(project, "out"));
+symlinkSync(join(top, "home/absent"), join(project, "broken"));
 symlinkSync(project, join(top, "alias"));
 const ROOTS = [
   { source: project, target: "/workspace" },
@@ -42,6 +43,8 @@ describe("the paths of an editor", () => {
     ["/workspace-2/a", undefined],
     ["/workspace/out/key", undefined],
     [`${top}/home/key`, undefined],
+    ["/workspace/broken", undefined],
+    ["/workspace/broken/new", undefined],
     ["a.txt", undefined],
   ])("get %s from the sandbox as %s", (path, onHost) => {
     expect(new PathMap(ROOTS).toHost(path)).toBe(onHost);

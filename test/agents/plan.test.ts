@@ -1,3 +1,5 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { newUser } from "./planning.js";
@@ -52,6 +54,15 @@ describe("attachments", () => {
       [paths[1], "two"],
     ]);
     expect(program.argv.at(-1)).toBe(`Look\n\n${note}`);
+  });
+
+  it("are not read through a link in the workspace, though one elsewhere is followed", () => {
+    const links = { "src/app/out.png": "b/a.png", "src/app/in.png": "src/app/a.png", "src/app/out": "b", mine: "src/app" };
+    for (const [link, target] of Object.entries(links)) symlinkSync(join(user.home, target), join(user.home, link));
+    const attach = (path: string) => () => user.plan({ name: "claude", prompt: "Look", attachments: [path] });
+    for (const path of ["out.png", "in.png", "out/a.png", "../../mine/out.png"])
+      expect(attach(path)).toThrow("through the link");
+    expect(attach("../../mine/a.png")).not.toThrow();
   });
 
   it("are named in the instructions of an interactive run", () => {

@@ -1,14 +1,4 @@
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, readFileSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { AGENTS } from "../../src/agents/catalog.js";
@@ -160,6 +150,9 @@ describe("a --json run's conversation", () => {
     await prepare(first);
     const { id, folder } = first.conversation;
     writeFileSync(join(folder, "turns"), "one");
+    mkdirSync(join(folder, "é/empty"), { recursive: true });
+    writeFileSync(join(folder, "é/old"), "");
+    utimesSync(join(folder, "é/old"), 1000, 1000);
     symlinkSync(user.home, join(folder, "link"));
     const fork = user.plan({ ...request, resume: id, fork: true }, cloud);
     await prepare(fork);
@@ -167,6 +160,8 @@ describe("a --json run's conversation", () => {
     expect(Object.values(mountsOf(fork))).toEqual([copy.folder]);
     expect([copy.id === id, readFileSync(join(copy.folder, "turns"), "utf8")]).toEqual([false, "one"]);
     expect(readlinkSync(join(copy.folder, "link"))).toBe(user.home);
+    expect(statSync(join(copy.folder, "é/old")).mtimeMs).toBe(1_000_000);
+    expect(statSync(join(copy.folder, "é/empty")).isDirectory()).toBe(true);
     expect(fork.program.argv.join(" ")).toContain(`--resume ${id} --fork-session --session-id ${copy.id}`);
     expect(user.plan({ ...request, resume: copy.id }, cloud).program.argv.join(" ")).toContain(
       `--resume ${copy.id} --`,
