@@ -37,7 +37,7 @@ const offered = maybe(z.object({}));
 /** An editor may name a file after it. */
 const sessionId = z.string().regex(/^(?!\.+$)[^\\/\p{C}]{1,256}$/u);
 
-/** `show` is applied to all text that the editor may render. */
+/** `show` is applied to all text that the editor may render, except streamed text, which `Editor.updateInertly` takes. */
 export function agentShapes(paths: PathMap, show: (text: string) => string): AgentShapes {
   const text = z.string().transform(show);
   // An editor may also render an id or a path, which cannot be altered.
@@ -54,6 +54,7 @@ export function agentShapes(paths: PathMap, show: (text: string) => string): Age
     .transform((given) => paths.toHost(given))
     .pipe(unaltered);
   const content = contentShape(text, uri);
+  const chunk = z.object({ type: z.literal("text"), text: z.string() }).or(content);
 
   const toolCall = {
     toolCallId: word,
@@ -126,7 +127,7 @@ export function agentShapes(paths: PathMap, show: (text: string) => string): Age
       sessionId,
       update: z.discriminatedUnion("sessionUpdate", [
         update("plan", { entries: listOf(z.object({ content: text, priority: word, status: word })) }),
-        ...CHUNKS.map((kind) => update(kind, { content, messageId: maybe(word) })),
+        ...CHUNKS.map((kind) => update(kind, { content: chunk, messageId: maybe(word) })),
         update("tool_call", { ...toolCall, title: text }),
         update("tool_call_update", toolCall),
         update("available_commands_update", {

@@ -13,8 +13,10 @@ const LOADS = /!(?=\[)|<(?=style|script|[a-z](?:[^>=]{0,62}=|[^>=]{63}))/gi;
 /** An ending that the next piece of text could complete to one of those. */
 const OPEN_ENDING = /(?:!|<(?:[a-z][^>=]{0,62})?)$/i;
 
+/** For a whole text. Its ending is broken too, since an editor may join it to the next. */
 export function inert(text: string): string {
-  return text.replace(LOADS, "$& ");
+  const { ready, held } = inertSoFar(text);
+  return ready + closed(held);
 }
 
 /** Splits streamed text into what is safe whatever follows it, and an ending that must wait for the next piece. */
@@ -24,7 +26,7 @@ export function inertSoFar(text: string): { ready: string; held: string } {
   return { ready: broken.slice(0, broken.length - held.length), held };
 }
 
-/** For an ending that can wait no longer. */
+/** Breaks a held ending, so that no later text can complete it. */
 export function closed(held: string): string {
   return held.replace(/<(?=[a-z]|$)|!(?=\[|$)/gi, "$& ");
 }

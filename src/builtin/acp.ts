@@ -71,8 +71,7 @@ export async function serveAcp(
       const session = sessions.get(sessionId);
       if (!session || session.turn) throw acp.RequestError.invalidParams(undefined, "no idle session has that id");
       const approve: Approver = async (request) => {
-        const content = [{ type: "content" as const, content: textBlock(describeCall(request)) }];
-        const toolCall = { ...toolCallOf(request), content };
+        const toolCall = { ...toolCallOf(request), content: verbatim(describeCall(request)) };
         const question: acp.RequestPermissionRequest = { sessionId, toolCall, options: CHOICES };
         const { outcome } = await client.request(call.session.requestPermission, question);
         return outcome.outcome === "selected" && outcome.optionId === "allow";
@@ -109,6 +108,13 @@ function textBlock(text: string): { type: "text"; text: string } {
   return { type: "text", text };
 }
 
+/** In a code fence that the text cannot close. As Markdown, part of a command could be hidden from whoever approves it. */
+function verbatim(text: string): acp.ToolCallContent[] {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return [{ type: "content", content: textBlock(`${fence}\n${text.replace(/\n$/, "")}\n${fence}`) }];
+}
+
 function textOf(block: acp.ContentBlock): string {
   if (block.type === "text") return block.text;
   if (block.type === "resource_link") return block.uri;
@@ -131,11 +137,10 @@ function updateOf(event: LoopEvent): acp.SessionUpdate | undefined {
     return { sessionUpdate: "agent_thought_chunk", content: textBlock(`${event.message}\n`) };
   if (event.type === "tool-call") return { sessionUpdate: "tool_call", ...toolCallOf(event) };
   if (event.type !== "tool-result") return undefined;
-  const content = [{ type: "content" as const, content: textBlock(event.output) }];
   return {
     sessionUpdate: "tool_call_update",
     toolCallId: event.id,
     status: event.isError ? "failed" : "completed",
-    content,
+    content: verbatim(event.output),
   };
 }
