@@ -3,7 +3,8 @@ import { chmodSync, symlinkSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { AcpTurn } from "../../src/agents/acp/turn.js";
 import { UpdateReader, usageOf } from "../../src/agents/acp/updates.js";
 import { prepareAgent } from "../../src/agents/prepare.js";
 import { recipesFor } from "../../src/images/recipes.js";
@@ -153,4 +154,23 @@ it("reads ACP updates of any shape", () => {
   expect(new Set(results.map(({ output }) => typeof output))).toEqual(new Set(["string"]));
   const usage = { totalTokens: 150, inputTokens: 100, outputTokens: 20, cachedReadTokens: 30 };
   expect(usageOf({ usage })).toMatchObject({ inputTokens: 100, cacheReadTokens: 30 });
+});
+
+it("keeps the output of open ACP calls only up to a limit", () => {
+  const [reader, rawOutput] = [new UpdateReader(), "x".repeat(6_000_000)];
+  const ids = ["a", "b", "c"];
+  for (const toolCallId of ids) reader.readCall({ toolCallId, rawOutput });
+  const kept = ids.map((toolCallId) => reader.readCall({ toolCallId, status: "completed" }).at(-1).output.length);
+  expect(kept).toEqual([6_000_000, 6_000_000, 0]);
+});
+
+it("gives up on a program that opens no ACP session, and shows its log", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const [turn, showLog] = [new AcpTurn({ prompt: "p", thenStdin: false }, { cwd: "/" }), vi.fn()];
+  turn.stderr.write("Sign in.");
+  const events = turn.run(showLog);
+  await vi.advanceTimersByTimeAsync(301_000);
+  expect((await events).at(-1)).toEqual({ type: "outcome", error: "it opened no ACP session within 5 minutes" });
+  expect(showLog).toHaveBeenCalledWith("Sign in.");
 });

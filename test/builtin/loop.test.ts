@@ -1,7 +1,8 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { type LoopEvent, runLoop, type Tool } from "../../src/builtin/loop.js";
 import { connectModel } from "../../src/builtin/model.js";
 import type { Message, ModelSettings } from "../../src/builtin/types.js";
+import { deferred } from "../../src/host/async.js";
 import { call, KEY, scripted } from "./script.js";
 
 const AT_ONCE = { "retry-after": "0.001" };
@@ -122,4 +123,20 @@ describe("the loop", () => {
       { content: [{ type: "tool_result", is_error: true }] },
     ]);
   });
+});
+
+it.for(["messages", "responses", "chat"] as const)("gives up on a %s stream that falls silent", async (format) => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const [sent, cancel] = [deferred(), vi.fn()];
+  const fetch = async () => {
+    setImmediate(sent.resolve);
+    return new Response(new ReadableStream({ cancel }), { headers: { "content-type": "text/event-stream" } });
+  };
+  const model = connectModel({ format, url: "http://127.0.0.1:1", name: "test", key: KEY, fetch });
+  const failure = model({ system: "", messages: [], tools: [], onText() {} }).catch(String);
+  await sent.promise;
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(await failure).toContain("sent nothing for 10 minutes");
+  expect(cancel).toHaveBeenCalled();
 });

@@ -25,6 +25,8 @@ import { UpdateReader, usageOf } from "./updates.js";
 /** An agent that asks without reading the answers must not fill this process's memory. */
 const MAX_UNREAD_BYTES = 4 * MAX_PROMPT_BYTES;
 const MAX_LOG_BYTES = 4000;
+/** A program that is no ACP server, or that waits for a sign-in, never opens a session. */
+const MAX_START_MS = 300_000;
 
 const EARLY_ENDS: Readonly<Record<string, string>> = {
   max_tokens: "the model reached its limit on tokens",
@@ -42,7 +44,7 @@ export interface TurnOptions {
 export class AcpTurn {
   /** The agent's standard input. It ends with the turn. */
   readonly stdin = new PassThrough();
-  /** The agent's standard error is its log. The end is kept, to explain an exit that comes too early. */
+  /** The agent's standard error is its log. The end is kept, to explain an early exit or a start that hangs. */
   readonly stderr = new Writable({
     write: (chunk: Buffer, _encoding, done) => {
       this.#log = Buffer.concat([this.#log, chunk]).subarray(-MAX_LOG_BYTES);
@@ -60,6 +62,7 @@ export class AcpTurn {
   /** Updates that come before the prompt is sent only replay an earlier turn. */
   #hasPrompted = false;
   #hasExited = false;
+  #isLate = false;
   #log = Buffer.alloc(0);
 
   constructor(plan: TurnPlan, options: TurnOptions) {
@@ -93,7 +96,7 @@ export class AcpTurn {
       return this.#conclude(response);
     } catch (error) {
       const leftEarly = this.#hasExited && !(error instanceof RequestError);
-      if (leftEarly && this.#log.length > 0) showLog(this.#log.toString());
+      if ((leftEarly || this.#isLate) && this.#log.length > 0) showLog(this.#log.toString());
       const cause = leftEarly ? "it ended before it had answered" : describe(error);
       return [this.#updates.endMessage(), { type: "outcome", error: cause }];
     } finally {
@@ -115,6 +118,24 @@ export class AcpTurn {
   }
 
   async #converse(agent: ClientContext): Promise<PromptResponse> {
+    const sessionId = await this.#inTime(this.#begin(agent));
+    const text = await withPiped(this.#plan.prompt, this.#plan.thenStdin ? this.#options.piped : undefined);
+    this.session = sessionId;
+    this.#hasPrompted = true;
+    return agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
+  }
+
+  #inTime(opening: Promise<string>): Promise<string> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        this.#isLate = true;
+        reject(new Error(`it opened no ACP session within ${MAX_START_MS / 60_000} minutes`));
+      }, MAX_START_MS).unref();
+      opening.then(resolve, reject).finally(() => clearTimeout(timer));
+    });
+  }
+
+  async #begin(agent: ClientContext): Promise<string> {
     const clientInfo = { name: "harness", version: VERSION };
     const greeting = await agent.request("initialize", {
       protocolVersion: PROTOCOL_VERSION,
@@ -123,11 +144,7 @@ export class AcpTurn {
     });
     if (valueAt(greeting, "protocolVersion") !== PROTOCOL_VERSION)
       throw new Error(`it does not speak ACP ${PROTOCOL_VERSION}`);
-    const sessionId = await this.#open(agent, valueAt(greeting, "agentCapabilities"));
-    const text = await withPiped(this.#plan.prompt, this.#plan.thenStdin ? this.#options.piped : undefined);
-    this.session = sessionId;
-    this.#hasPrompted = true;
-    return agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
+    return this.#open(agent, valueAt(greeting, "agentCapabilities"));
   }
 
   async #open(agent: ClientContext, can: unknown): Promise<string> {

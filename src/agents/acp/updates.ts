@@ -6,11 +6,17 @@ import type { WorkEvent } from "../events.js";
 const MAX_TEXT_LENGTH = 16_000_000;
 const MAX_OPEN_CALLS = 1000;
 
-/** A tool call's fields so far. Each update replaces those that it names. */
+/** What is kept of a tool call until it ends. Each update replaces the fields that it names. */
 interface OpenCall {
-  fields: Record<string, unknown>;
+  name: string;
+  kind: string;
+  title: string;
+  content: string;
+  rawOutput: string;
   isReported: boolean;
 }
+
+const NEW_CALL: OpenCall = { name: "", kind: "", title: "", content: "", rawOutput: "", isReported: false };
 
 export class UpdateReader {
   /** The chunks of the message under way. */
@@ -34,26 +40,35 @@ export class UpdateReader {
   readCall(update: unknown): WorkEvent[] {
     const id = textAt(update, "toolCallId");
     if (!id) return [];
-    const call = this.#calls.get(id) ?? { fields: {}, isReported: false };
-    const given = Object.entries(update as object).filter(([, value]) => value !== null);
-    call.fields = { ...call.fields, ...Object.fromEntries(given) };
-    const { fields } = call;
-    const hasEnded = fields.status === "completed" || fields.status === "failed";
+    const known = this.#calls.get(id) ?? NEW_CALL;
+    const latest = (field: "name" | "kind" | "title" | "rawOutput"): string => textAt(update, field) || known[field];
+    const [status, input] = [textAt(update, "status"), valueAt(update, "rawInput")];
+    const hasEnded = status === "completed" || status === "failed";
+    const call: OpenCall = {
+      name: latest("name"),
+      kind: latest("kind"),
+      title: latest("title"),
+      content: valueAt(update, "content") ? contentOf(update) : known.content,
+      rawOutput: latest("rawOutput"),
+      isReported: known.isReported || hasEnded || isFilled(input),
+    };
     const events: WorkEvent[] = [];
-    if (!call.isReported && (hasEnded || Object.keys(fields.rawInput ?? {}).length > 0)) {
-      call.isReported = true;
-      const name = textAt(fields, "name") || textAt(fields, "kind") || "other";
-      events.push(this.endMessage(), {
-        type: "tool-call",
-        id,
-        name,
-        input: fields.rawInput ?? { title: fields.title },
-      });
+    if (call.isReported && !known.isReported) {
+      const name = call.name || call.kind || "other";
+      events.push(this.endMessage(), { type: "tool-call", id, name, input: input ?? { title: call.title } });
     }
-    if (!hasEnded && this.#calls.size < MAX_OPEN_CALLS) this.#calls.set(id, call);
-    if (!hasEnded) return events;
     this.#calls.delete(id);
-    return [...events, { type: "tool-result", id, output: outputOf(fields), isError: fields.status === "failed" }];
+    if (hasEnded) events.push({ type: "tool-result", id, output: call.content || call.rawOutput, isError: status === "failed" });
+    else if (this.#hasRoomFor(id, call)) this.#calls.set(id, call);
+    return events;
+  }
+
+  /** An agent that never ends its calls must not fill this process's memory. */
+  #hasRoomFor(id: string, call: OpenCall): boolean {
+    const lengthOf = ([key, { name, kind, title, content, rawOutput }]: [string, OpenCall]): number =>
+      key.length + name.length + kind.length + title.length + content.length + rawOutput.length;
+    const length = [...this.#calls].reduce((sum, open) => sum + lengthOf(open), lengthOf([id, call]));
+    return this.#calls.size < MAX_OPEN_CALLS && length <= MAX_TEXT_LENGTH;
   }
 
   endMessage(): WorkEvent & { type: "text" } {
@@ -63,9 +78,13 @@ export class UpdateReader {
   }
 }
 
-function outputOf(call: unknown): string {
-  const texts = listAt(call, "content").map((part) => textAt(part, "content.text"));
-  return texts.filter(Boolean).join("\n") || textAt(call, "rawOutput");
+function isFilled(input: unknown): boolean {
+  return typeof input === "string" ? input !== "" : Object.keys(input ?? {}).length > 0;
+}
+
+function contentOf(update: unknown): string {
+  const texts = listAt(update, "content").map((part) => textAt(part, "content.text"));
+  return texts.filter(Boolean).join("\n");
 }
 
 /** Reads the usage in a prompt's response. Agents differ on whether input includes the cache, and the total settles it. */
