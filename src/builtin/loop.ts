@@ -100,7 +100,7 @@ function limitAt(
 }
 
 async function actOn(
-  { text, calls, native, usage }: ModelReply,
+  { text, calls, native, usage, isCutOff }: ModelReply,
   messages: Message[],
   options: LoopOptions,
 ): Promise<void> {
@@ -112,13 +112,13 @@ async function actOn(
   await onEvent?.({ type: "usage", ...usage });
   for (const [index, call] of calls.entries()) {
     if (signal?.aborted) return;
-    const result = await carryOut(call, options);
+    const result = await carryOut(call, isCutOff === true && index === calls.length - 1, options);
     Object.assign(results[index] as Message, result);
     await onEvent?.({ type: "tool-result", id: call.id, ...result });
   }
 }
 
-async function carryOut(call: ToolCall, options: LoopOptions): Promise<{ output: string; isError: boolean }> {
+async function carryOut(call: ToolCall, isCutOff: boolean, options: LoopOptions): Promise<{ output: string; isError: boolean }> {
   const { tools = [], askAbove = "read", approve, signal, onEvent } = options;
   const { id, name } = call;
   const failure = (output: string) => ({ output: capped(output), isError: true });
@@ -126,6 +126,8 @@ async function carryOut(call: ToolCall, options: LoopOptions): Promise<{ output:
   await onEvent?.({ type: "tool-call", id, name, input: input ?? call.arguments });
   const tool = tools.find((candidate) => candidate.name === name);
   if (!tool) return failure(`There is no tool named "${name}" in this run.`);
+  // Even arguments that parse may be incomplete, as when none had been written yet.
+  if (isCutOff) return failure(`${CUT_OFF} Nothing was done. Send less in one call.`);
   if (!input) return failure("The arguments are not a whole JSON object, so nothing was done.");
   const fault = faultIn(input, tool.parameters);
   if (fault) return failure(`${fault} Nothing was done.`);

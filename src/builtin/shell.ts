@@ -12,7 +12,10 @@ export class OpenShell implements Commands {
   readonly #fallback: Commands;
   #take: ((chunk: Buffer) => void) | undefined;
 
-  /** `fallback` takes what the shell cannot: a NUL, and any command while an earlier one, even a cancelled one, runs. */
+  /**
+   * A command's stderr is dropped. `fallback` runs a command that holds a NUL, and any that comes while an earlier one,
+   * even a cancelled one, is still running.
+   */
   constructor(fallback: Commands) {
     this.#fallback = fallback;
     // So that a `pkill sh` does not end the run.
@@ -23,7 +26,7 @@ export class OpenShell implements Commands {
     const { stdin = "", stdout, signal, timeoutMs } = options;
     // The output ends with a mark that no file holds, and then three digits of exit code.
     const mark = randomUUID();
-    const line = `printf %s ${shellWord(stdin)} | ${command.map(shellWord).join(" ")} 2>&1; printf ${mark}%03d $?\n`;
+    const line = `printf %s ${shellWord(stdin)} | ${command.map(shellWord).join(" ")}; printf ${mark}%03d $?\n`;
     if (this.#take || line.includes("\0")) return this.#fallback.exec(command, options);
     signal?.throwIfAborted();
     let held = Buffer.alloc(0);

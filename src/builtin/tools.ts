@@ -28,6 +28,7 @@ const MAX_FILE_BYTES = 4_000_000;
 const DEFAULT_TIMEOUT_S = 120;
 const MAX_TIMEOUT_S = 3600;
 const LONGEST_LINE = 2000;
+const MAX_MATCHES = 1000;
 const IS_FILE = '[ -f "$1" ] || { echo "$1 is not a file."; exit 2; }';
 const PATH = { type: "string", description: "Relative to the working folder" };
 const TEXT = { type: "string" };
@@ -41,11 +42,17 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
     case $(readlink -f "$p")/ in ${roots.join("|")}) ;; *) echo "$1 is outside the workspace."; exit 2;; esac`;
 
   const onPath = (script: string, [path = ".", ...more]: unknown[], signal?: AbortSignal, stdin?: string) =>
-    shell(forFiles, `${confine}\n${script}`, [posix.resolve(workdir, String(path)), ...more], { signal, stdin });
-  const shorten = (found: Buffer): string => String(found).replaceAll(`\n${workdir}/`, "\n").replace(`${workdir}/`, "");
+    shell(forFiles, `${confine}\nexec 2>&1\n${script}`, [posix.resolve(workdir, String(path)), ...more], { signal, stdin });
+  const shorten = (found: Buffer): string =>
+    String(found)
+      .split(/(?<=\n)/)
+      .map((line) => (line.startsWith(`${workdir}/`) ? line.slice(workdir.length + 1) : line))
+      .fill(`[There are more than ${MAX_MATCHES} matches. Narrow the search.]`, MAX_MATCHES)
+      .join("");
 
   async function readText(path: unknown, signal?: AbortSignal): Promise<string> {
-    const bytes = await onPath(`${IS_FILE}; exec head -c ${MAX_FILE_BYTES + 1} "$1"`, [path], signal);
+    // A warning, as of the loader's, must not pass for content: `edit` would write it into the file.
+    const bytes = await onPath(`${IS_FILE}; exec <"$1" && exec head -c ${MAX_FILE_BYTES + 1} 2>/dev/null`, [path], signal);
     if (bytes.length > MAX_FILE_BYTES) throw new Error(`${path} is larger than 4 MB. Use search.`);
     if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${path} is not UTF-8 text.`);
     return String(bytes);
@@ -130,19 +137,19 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
   return tools.filter((tool) => !isAbove(tool.level, level));
 }
 
-/** Resolves to the output, and rejects with it if the script fails. */
+/** Resolves to the stdout, and rejects with both outputs if the script fails. */
 async function shell(
   commands: Commands,
   script: string,
   args: unknown[],
   call: { signal?: AbortSignal; stdin?: string; seconds?: number },
 ): Promise<Buffer> {
-  const [output, { seconds = DEFAULT_TIMEOUT_S, ...rest }] = [new Output(), call];
-  const options = { ...rest, stdout: output, stderr: output, timeoutMs: seconds * 1000 };
+  const [stdout, stderr, { seconds = DEFAULT_TIMEOUT_S, ...rest }] = [new Output(), new Output(), call];
+  const options = { ...rest, stdout, stderr, timeoutMs: seconds * 1000 };
   const { exitCode, timedOut } = await commands.exec(["sh", "-c", script, "sh", ...args.map(String)], options);
-  if (exitCode === 0) return output.bytes();
+  if (exitCode === 0) return stdout.bytes();
   const ending = timedOut ? `[no end after ${seconds} s]` : `[exit code ${exitCode}]`;
-  throw new Error(`${String(output.bytes()).trimEnd()} ${ending}`);
+  throw new Error(`${`${stderr.bytes()}${stdout.bytes()}`.trimEnd()} ${ending}`);
 }
 
 type Properties = Tool["parameters"]["properties"];
@@ -154,7 +161,7 @@ function object(required: Properties, optional: Properties = {}): Tool["paramete
 /** `find` follows no link below its start, so it stays inside the workspace. */
 function walk(action: string): string {
   return `[ -e "$1" ] || { echo "$1 does not exist."; exit 2; }
-    find -H "$1" \\( -name .git -o -name node_modules \\) ! -path "$1" -prune -o ${action} | cut -c -${LONGEST_LINE} | head -n 1000`;
+    find -H "$1" \\( -name .git -o -name node_modules \\) ! -path "$1" -prune -o ${action} | cut -c -${LONGEST_LINE} | head -n ${MAX_MATCHES + 1}`;
 }
 
 function pageOf(text: string, first: number): string {

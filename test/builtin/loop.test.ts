@@ -101,6 +101,13 @@ describe("the loop", () => {
     expect(test.saved).toEqual([]);
   });
 
+  it("does not run the call at which an answer was cut off, and tells the model why", async () => {
+    using test = await rig("chat", [call("save", { text: "" })]);
+    const model = async (request) => ({ ...(await test.options.model(request)), isCutOff: true });
+    await runLoop({ ...test.options, model, askAbove: "write" });
+    expect([test.saved, test.outputs()]).toEqual([[], [expect.stringContaining("Send less")]]);
+  });
+
   it("stops at its limits on turns and tokens", async () => {
     using test = await rig("chat", Array(9).fill(call("save", { text: "" })));
     expect(await runLoop({ ...test.options, maxTurns: 3 })).toMatchObject({ ending: "limit" });
