@@ -136,7 +136,7 @@ it("gives hermes its provider, even one that it does not know", () => {
     return JSON.parse(files[0].content).model;
   };
   const keys = { OPENROUTER_API_KEY: "r", OPENAI_API_KEY: "o", GROQ_API_KEY: "g" };
-  expect(modelOf("gpt-5.4", keys)).toEqual({ provider: "openai-api", default: "gpt-5.4" });
+  expect(modelOf("gpt-5.4", keys)).toEqual({ provider: "openai-api", default: "gpt-5.4", base_url: "", api_mode: "" });
   expect(modelOf("groq/llama", keys)).toMatchObject({ provider: "custom", base_url: "https://api.groq.com/openai/v1" });
 });
 

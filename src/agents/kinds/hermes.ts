@@ -62,18 +62,22 @@ function settingsOf({
   locked,
   instructions,
 }: LaunchOptions): Omit<Launch, "argv"> {
+  const server = serverOf(model, variables);
   const config = {
-    model: serverOf(model, variables),
+    // An address in the user's own settings belongs to the provider that they chose there, and must not get this one's key.
+    model: server && { base_url: "", api_mode: "", ...server },
     agent: effort && { reasoning_effort: effort },
     // These would download a scanner for its commands, and a list of models.
     ...((locked || prompt) && { security: { tirith_enabled: false }, model_catalog: { enabled: false } }),
     ...(prompt && { auxiliary: { title_generation: { enabled: false } } }),
     ...(events && { plugins: { enabled: ["harness"] } }),
   };
+  const mayDefer = server && !model.local;
   const files = {
     // JSON is YAML too.
     "config.yaml": `${JSON.stringify(config)}\n`,
-    "sitecustomize.py": startUpSource(locked),
+    "sitecustomize.py": startUpSource(locked) + (mayDefer ? deferringSource(model.name && server.provider) : ""),
+    ...(mayDefer && { "own/config.yaml": `${JSON.stringify({ ...config, model: { default: nameOf(model) } })}\n` }),
     ...(events && PLUGIN),
   };
   return {
@@ -89,9 +93,16 @@ function settingsOf({
   };
 }
 
+interface Server {
+  provider: string;
+  default: string | undefined;
+  base_url?: string;
+  api_key?: string;
+}
+
 /** Left to itself, hermes picks a provider by the order of the keys, and may send one provider's key to another. */
-function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): object | undefined {
-  const custom = (url: string, key?: string): object => ({
+function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): Server | undefined {
+  const custom = (url: string, key?: string): Server => ({
     provider: "custom",
     base_url: url,
     default: nameOf(model),
@@ -117,6 +128,23 @@ if rest:
 if sys.argv[1:6] == ["chat", "--quiet", "--yolo", "-q", "-"]:
     sys.argv[5] = " " + sys.stdin.buffer.read().decode(errors="replace")
 ${locked ? NO_LOOKUPS : ""}`;
+}
+
+/**
+ * A provider that the user has chosen in hermes itself stays in force, with its address, unless `-m` asks for another.
+ * The managed settings in `own/` name no provider.
+ */
+function deferringSource(asked: string | undefined): string {
+  const condition = asked ? `chosen == "${asked}" != "custom"` : 'chosen not in (None, "", "auto")';
+  return `try:
+    import yaml
+    with open(os.path.expanduser(os.environ.get("HERMES_HOME", "~/.hermes") + "/config.yaml"), "rb") as file:
+        chosen = yaml.safe_load(file)["model"]["provider"]
+    if ${condition}:
+        os.environ["HERMES_MANAGED_DIR"] += "/own"
+except Exception:
+    pass
+`;
 }
 
 const NO_LOOKUPS = `try:

@@ -1,0 +1,30 @@
+// The real hermes, with settings that its user has saved in it.
+import { expect, it } from "vitest";
+import { ANSWER, startModel } from "../lab/model.mjs";
+import { STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
+import { insideLab, labFile } from "../support/lab.js";
+import { describeInLab } from "../support/needs.js";
+import { modelReceived, newMarker } from "../support/received.js";
+import { machineWith } from "./machines.js";
+
+describeInLab("hermes", () => {
+  it("keeps its saved provider without -m, and sends it no other's key", { timeout: STOCK_IMAGE_TIMEOUT }, async () => {
+    using saved = await startModel();
+    const [key, address] = [`sk-${newMarker()}`, `host.docker.internal:${saved.port}`];
+    const model = { provider: "custom", base_url: `http://${address}/v1`, api_key: "its-own-key", default: "mine" };
+    const files = { ".env": `OPENAI_API_KEY=${key}\n`, "../state/config.yaml": JSON.stringify({ model }) };
+    const machine = await machineWith("hermes", "bubblewrap", { files });
+    const trust = insideLab ? ["--gateway-ca", labFile("ca.pem")] : [];
+    const flags = ["-a", "hermes", "-e", ".env", "--egress", `auto,${address}`, "-p", "Write hello.txt", ...trust];
+    const run = (...more: string[]) => machine.harness([...flags, "-v", "../state:/home/harness/.hermes", ...more]);
+    const answered = { code: 0, stdout: expect.stringContaining(ANSWER) };
+
+    expect(await run()).toMatchObject(answered);
+    expect(saved.requests.at(-1).body.model).toBe("mine");
+    expect(modelReceived(key)).toEqual([]);
+
+    expect(await run("-m", "openai/gpt-5.4", "--hide-keys")).toMatchObject(answered);
+    expect(modelReceived(key).at(-1)).toMatchObject({ host: "api.openai.com", body: { model: "gpt-5.4" } });
+    expect(new Set(saved.requests.flatMap((request) => request.key ?? []))).toEqual(new Set([model.api_key]));
+  });
+});
