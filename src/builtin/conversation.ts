@@ -40,7 +40,8 @@ export class Conversation {
   }
 
   #save(): void {
-    if (this.#folder) writePrivateFile(join(this.#folder, FILE), JSON.stringify({ version: 1, messages: this.messages }));
+    if (this.#folder)
+      writePrivateFile(join(this.#folder, FILE), JSON.stringify({ version: 1, messages: this.messages }));
   }
 }
 

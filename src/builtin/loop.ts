@@ -118,7 +118,11 @@ async function actOn(
   }
 }
 
-async function carryOut(call: ToolCall, isCutOff: boolean, options: LoopOptions): Promise<{ output: string; isError: boolean }> {
+async function carryOut(
+  call: ToolCall,
+  isCutOff: boolean,
+  options: LoopOptions,
+): Promise<{ output: string; isError: boolean }> {
   const { tools = [], askAbove = "read", approve, signal, onEvent } = options;
   const { id, name } = call;
   const failure = (output: string) => ({ output: capped(output), isError: true });

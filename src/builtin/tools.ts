@@ -42,7 +42,10 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
     case $(readlink -f "$p")/ in ${roots.join("|")}) ;; *) echo "$1 is outside the workspace."; exit 2;; esac`;
 
   const onPath = (script: string, [path = ".", ...more]: unknown[], signal?: AbortSignal, stdin?: string) =>
-    shell(forFiles, `${confine}\nexec 2>&1\n${script}`, [posix.resolve(workdir, String(path)), ...more], { signal, stdin });
+    shell(forFiles, `${confine}\nexec 2>&1\n${script}`, [posix.resolve(workdir, String(path)), ...more], {
+      signal,
+      stdin,
+    });
   const shorten = (found: Buffer): string =>
     String(found)
       .split(/(?<=\n)/)
@@ -52,7 +55,11 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
 
   async function readText(path: unknown, signal?: AbortSignal): Promise<string> {
     // A warning, as of the loader's, must not pass for content: `edit` would write it into the file.
-    const bytes = await onPath(`${IS_FILE}; exec <"$1" && exec head -c ${MAX_FILE_BYTES + 1} 2>/dev/null`, [path], signal);
+    const bytes = await onPath(
+      `${IS_FILE}; exec <"$1" && exec head -c ${MAX_FILE_BYTES + 1} 2>/dev/null`,
+      [path],
+      signal,
+    );
     if (bytes.length > MAX_FILE_BYTES) throw new Error(`${path} is larger than 4 MB. Use search.`);
     if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${path} is not UTF-8 text.`);
     return String(bytes);

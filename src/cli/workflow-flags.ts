@@ -1,14 +1,13 @@
 /** The flags of the commands that read a workflow file. There, `-f` names that file. */
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../errors.js";
+import { readTextStream } from "../host/text-file.js";
 import { MAX_BYTES } from "../spec/file/document.js";
 import type { LoadOptions } from "../workflow/load.js";
-
 import { findProject, type TrustRecord } from "../workflow/trust/store.js";
 import { projectAt, untrustedNotice } from "./defaults.js";
 import { notify } from "./output.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "./run-flags.js";
-import { readTextStream } from "../host/text-file.js";
 
 export function addWorkflowFlags(command: Command): Command {
   command

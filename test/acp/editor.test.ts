@@ -104,7 +104,7 @@ describeOnOneRuntime("harness acp", (runtime) => {
   });
 
   it("serves the built-in agent, which acts only on the editor's approval and can load its session again", async () => {
-    const write = (path: string) => call("write", { path, content: "text" });
+    const write = (path: string) => call("write", { path, content: "```\n<!-- text -->" });
     using model = await scripted([write("denied"), { text: "First." }, write("approved")]);
     const machine = new Machine({ runtime });
     const flags = ["-a", "builtin", "--model-url", `localhost:${model.port}`, "--tools", "write"];
@@ -118,8 +118,9 @@ describeOnOneRuntime("harness acp", (runtime) => {
       else ({ sessionId } = await agent.request("session/new", place));
       const prompt: acp.ContentBlock[] = [{ type: "text", text: `Go, ${choice}.` }];
       expect(await agent.request("session/prompt", { sessionId, prompt })).toEqual({ stopReason: "end_turn" });
+      const text = expect.stringMatching(/^````\n\+ ```\n\+ <!-- text -->\nwrite: \w+\n````$/);
       expect(heard.filter(({ method }) => method !== "update")).toMatchObject([
-        { method: "question", params: { toolCall: { kind: "edit" } } },
+        { method: "question", params: { toolCall: { kind: "edit", content: [{ content: { text } }] } } },
       ]);
       expect(JSON.stringify(heard)).toContain(choice === "deny" ? '"failed"' : '"completed"');
       server.child.stdin.end();

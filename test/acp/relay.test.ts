@@ -151,7 +151,10 @@ describe("the relay", () => {
 
   it("leaves no image or tag for an editor that joins the texts of a tool call", () => {
     const { update, toEditor } = newRelay();
-    const content = ["!", "[x](u) <img", " src=u>"].map((text) => ({ type: "content", content: { type: "text", text } }));
+    const content = ["!", "[x](u) <img", " src=u>"].map((text) => ({
+      type: "content",
+      content: { type: "text", text },
+    }));
     update({ sessionUpdate: "tool_call", toolCallId: "t", title: "T", content });
     expect(toEditor[0].params.update.content.map(({ content }) => content.text).join("")).toBe("! [x](u) < img src=u>");
   });

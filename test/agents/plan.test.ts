@@ -57,7 +57,12 @@ describe("attachments", () => {
   });
 
   it("are not read through a link in the workspace, though one elsewhere is followed", () => {
-    const links = { "src/app/out.png": "b/a.png", "src/app/in.png": "src/app/a.png", "src/app/out": "b", mine: "src/app" };
+    const links = {
+      "src/app/out.png": "b/a.png",
+      "src/app/in.png": "src/app/a.png",
+      "src/app/out": "b",
+      mine: "src/app",
+    };
     for (const [link, target] of Object.entries(links)) symlinkSync(join(user.home, target), join(user.home, link));
     const attach = (path: string) => () => user.plan({ name: "claude", prompt: "Look", attachments: [path] });
     for (const path of ["out.png", "in.png", "out/a.png", "../../mine/out.png"])

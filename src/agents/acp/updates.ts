@@ -58,7 +58,8 @@ export class UpdateReader {
       events.push(this.endMessage(), { type: "tool-call", id, name, input: input ?? { title: call.title } });
     }
     this.#calls.delete(id);
-    if (hasEnded) events.push({ type: "tool-result", id, output: call.content || call.rawOutput, isError: status === "failed" });
+    if (hasEnded)
+      events.push({ type: "tool-result", id, output: call.content || call.rawOutput, isError: status === "failed" });
     else if (this.#hasRoomFor(id, call)) this.#calls.set(id, call);
     return events;
   }

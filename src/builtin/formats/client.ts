@@ -20,12 +20,13 @@ export function clientOptions({ url: baseURL, key: apiKey, fetch: send = fetch }
   return { baseURL, apiKey, fetch: trimmed, timeout: MAX_SILENCE_MS, maxRetries: 0, logLevel: "off" as const };
 }
 
-/** The libraries' own timeout ends with the response's headers. */
+/** OpenAI's library limits only the wait for a response's headers. This gives every format the same limit on its body. */
 function failWhenSilent(): TransformStream<Uint8Array, Uint8Array> {
   let timer: NodeJS.Timeout;
   return new TransformStream({
     start(stream) {
-      const fail = (): void => stream.error(new Error(`The model sent nothing for ${MAX_SILENCE_MS / 60_000} minutes.`));
+      const fail = (): void =>
+        stream.error(new Error(`The model sent nothing for ${MAX_SILENCE_MS / 60_000} minutes.`));
       timer = setTimeout(fail, MAX_SILENCE_MS).unref();
     },
     transform(chunk, stream) {

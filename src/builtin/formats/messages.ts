@@ -10,7 +10,7 @@ const CUT_OFF: readonly unknown[] = ["max_tokens", "model_context_window_exceede
 
 export function connect(settings: ModelSettings): Model {
   const { name: model, effort } = settings;
-  const client = new Anthropic({ ...clientOptions(settings), authToken: null });
+  const client = new Anthropic({ ...clientOptions(settings), authToken: null, streamIdleTimeout: null });
   return async ({ system, messages, tools, signal, onText }) => {
     const body: Anthropic.MessageStreamParams = {
       model,
