@@ -1,3 +1,6 @@
+import { Writable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
+
 export interface LineLimit {
   /** The longest line that is kept, in bytes of UTF-8. */
   maxBytes: number;
@@ -52,4 +55,20 @@ export class LineSplitter {
     this.#partial = "";
     this.#partialBytes = 0;
   }
+}
+
+/** Calls `onLine` for each line written to it. Each write waits for `pace`, so that a slow reader slows the writer down. */
+export function lineSink(onLine: (line: string) => void, limit: LineLimit, pace?: () => Promise<unknown>): Writable {
+  const [decoder, lines] = [new StringDecoder(), new LineSplitter(onLine, limit)];
+  return new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      lines.write(decoder.write(chunk));
+      void Promise.resolve(pace?.()).then(() => done());
+    },
+    final(done) {
+      lines.write(decoder.end());
+      lines.end();
+      done();
+    },
+  });
 }

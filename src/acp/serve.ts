@@ -1,6 +1,7 @@
 /** `harness acp`: a run whose agent speaks the Agent Client Protocol, with a relay between it and the editor's streams. */
 import { PassThrough, type Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { lineSink } from "../../gateway/protocol/lines.js";
 import { MAX_LINE_BYTES } from "../agents/watch.js";
 import { adviser, formatAdvice } from "../audit/advice.js";
 import type { AuditRecord } from "../audit/records.js";
@@ -8,7 +9,7 @@ import { formatDestination } from "../audit/wording.js";
 import { EXIT_LIMIT, invalidInput } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { realPath } from "../host/paths.js";
-import { lineSink, Outlet, pipeInput } from "../host/streams.js";
+import { Outlet, pipeInput } from "../host/streams.js";
 import type { HostFacts } from "../plan/facts.js";
 import { withPlaceholders } from "../plan/input/secrets.js";
 import type { HostOptions, Run, RunOptions } from "../run/options.js";

@@ -6,8 +6,8 @@ import { amountAt, textAt } from "../../gateway/protocol/json-paths.js";
 import { addUsage, NO_USAGE, type Usage, usageFrom } from "../../gateway/protocol/usage.js";
 import { errnoOf, HarnessError } from "../errors.js";
 import type { Folders } from "../host/environment.js";
+import { type Bytes, bytesOf, child, Folder, onDisk } from "../host/folder.js";
 import { isWithin, realPath } from "../host/paths.js";
-import { type Bytes, bytesOf, child, Folder, onDisk } from "../workspace/folder.js";
 import { CONVERSATION_ID } from "./request.js";
 
 /** Says which workspace a project folder belongs to. No sandbox sees it. */

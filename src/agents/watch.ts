@@ -1,12 +1,13 @@
 /** Feeds a one-shot agent its prompt, translates its events for the user, and determines its exit code. */
 import { PassThrough, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { lineSink } from "../../gateway/protocol/lines.js";
 import { NO_USAGE } from "../../gateway/protocol/usage.js";
 import type { Decision } from "../audit/records.js";
 import { EXIT_FAILURE, messageOf } from "../errors.js";
 import { deferred } from "../host/async.js";
 import { printable, printableJson, printableLines } from "../host/quoting.js";
-import { lineSink, Outlet, pipeInput } from "../host/streams.js";
+import { Outlet, pipeInput } from "../host/streams.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import type { AcpTurn } from "./acp/turn.js";
 import { stockAgent } from "./catalog.js";

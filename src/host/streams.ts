@@ -1,8 +1,6 @@
 /** Reading and writing a caller's streams, which may be slow, fail or be destroyed at any time. */
 import { finished, type Readable, Writable } from "node:stream";
 import { finished as whenFinished } from "node:stream/promises";
-import { StringDecoder } from "node:string_decoder";
-import { type LineLimit, LineSplitter } from "../../gateway/protocol/lines.js";
 import { deferred } from "./async.js";
 
 /** Once its stream is gone it drops what it is given, because Node may never answer a write to that. */
@@ -54,22 +52,6 @@ export function deliver(output: Readable, destination: Writable): Promise<void> 
     void outlet.flush().then(() => done());
   };
   return whenFinished(output.pipe(new Writable({ write })));
-}
-
-/** Calls `onLine` for each line written to it. Each write waits for `pace`, so that a slow reader slows the writer down. */
-export function lineSink(onLine: (line: string) => void, limit: LineLimit, pace?: () => Promise<unknown>): Writable {
-  const [decoder, lines] = [new StringDecoder(), new LineSplitter(onLine, limit)];
-  return new Writable({
-    write(chunk: Buffer, _encoding, done) {
-      lines.write(decoder.write(chunk));
-      void Promise.resolve(pace?.()).then(() => done());
-    },
-    final(done) {
-      lines.write(decoder.end());
-      lines.end();
-      done();
-    },
-  });
 }
 
 export function isClosed(output: Writable): boolean {

@@ -20,7 +20,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type Bytes, bytesOf, child, onDisk } from "./folder.js";
+import { type Bytes, bytesOf, child, onDisk } from "../host/folder.js";
 import type { Ignores } from "./ignores.js";
 
 /** A file in the store whose mtime lies just before any change that a sandbox makes. */

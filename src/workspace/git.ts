@@ -10,9 +10,9 @@ import type { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
+import type { Bytes } from "../host/folder.js";
 import { findProgram } from "../host/paths.js";
 import { complaintOf } from "../runtimes/tool.js";
-import type { Bytes } from "./folder.js";
 
 /** Set when harness is called from a git hook. They would turn git on another repository than the one meant. */
 const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|\w*OBJECT_DIRECTOR\w+)$/;

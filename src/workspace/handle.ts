@@ -1,7 +1,7 @@
 /** A draft as the library and the commands offer it. */
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
-import { liesIn, textOf } from "./folder.js";
+import { liesIn, textOf } from "../host/folder.js";
 import type { AcceptOptions, AcceptResult } from "./review/accept.js";
 import { Diff, type DraftChanges } from "./review/diff.js";
 import { readAccepted, withReview } from "./review/review.js";

@@ -1,6 +1,6 @@
 /** What git ignored when the draft was made. The draft's own `.gitignore` files are the agent's word, and never count. */
 import ignore, { type Ignore } from "ignore";
-import { type Bytes, foldersAbove, parentOf } from "./folder.js";
+import { type Bytes, foldersAbove, parentOf } from "../host/folder.js";
 
 export interface IgnoreRules {
   /** The patterns of each folder that has any. */

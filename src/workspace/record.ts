@@ -2,10 +2,10 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
 import type { Environment } from "../host/environment.js";
+import { type Bytes, bytesOf, child, type Folder, onDisk, textOf } from "../host/folder.js";
 import { expandHome, isWithin, realPath } from "../host/paths.js";
 import { type Recording, recordBaseline } from "./baseline.js";
 import { gitFoldersOf } from "./draft/repositories.js";
-import { type Bytes, bytesOf, child, type Folder, onDisk, textOf } from "./folder.js";
 import { GITLINK, Git } from "./git.js";
 import { Ignores } from "./ignores.js";
 import { readRefs } from "./refs.js";

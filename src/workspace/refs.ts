@@ -1,5 +1,5 @@
 /** Reads a repository's branches as plain files, since git must not be run in a draft. */
-import { type Bytes, child, type Folder } from "./folder.js";
+import { type Bytes, child, type Folder } from "../host/folder.js";
 
 export interface Refs {
   /** Absent on a branch with no commit yet. */

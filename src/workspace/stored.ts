@@ -8,9 +8,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, HarnessError, invalidInput } from "../errors.js";
 import type { Folders } from "../host/environment.js";
+import type { Bytes } from "../host/folder.js";
 import { currentOwner, isGone, type Owner } from "../host/owner.js";
 import { entryAt, isWithin, realPath } from "../host/paths.js";
-import type { Bytes } from "./folder.js";
 import type { IgnoreRules } from "./ignores.js";
 
 const RECORD = "draft.json";

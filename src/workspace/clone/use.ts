@@ -1,8 +1,8 @@
 /** Gives a workflow's clone the record of a draft, so that `diff`, `accept` and `discard` work on it. */
 import { join } from "node:path";
 import { type Environment, foldersOf } from "../../host/environment.js";
+import { withFolder } from "../../host/folder.js";
 import { type DraftInUse, finishDraft } from "../draft/use.js";
-import { withFolder } from "../folder.js";
 import { recordRepository, recordTree } from "../record.js";
 import { StoredDraft } from "../stored.js";
 

@@ -8,8 +8,8 @@ import { chmodSync, lchownSync, lstatSync, mkdirSync, readdirSync } from "node:f
 import { availableParallelism } from "node:os";
 import { text } from "node:stream/consumers";
 import { errnoOf, HarnessError } from "../../errors.js";
+import { type Bytes, bytesOf, child, foldersAbove, onDisk, textOf } from "../../host/folder.js";
 import { endGroup } from "../../runtimes/tool.js";
-import { type Bytes, bytesOf, child, foldersAbove, onDisk, textOf } from "../folder.js";
 import { SYSTEM_PATH } from "../stored.js";
 
 const CP = process.platform === "darwin" ? "cp -a -c" : "cp -a --reflink=auto";

@@ -14,8 +14,8 @@ import {
 } from "node:fs";
 import { dirname, join, posix, relative, resolve } from "node:path";
 import type { Environment } from "../../host/environment.js";
+import { type Bytes, bytesOf, liesIn, textOf } from "../../host/folder.js";
 import { isWithin, realPath } from "../../host/paths.js";
-import { type Bytes, bytesOf, liesIn, textOf } from "../folder.js";
 import { Git } from "../git.js";
 import { Copy } from "./copy.js";
 

@@ -5,8 +5,8 @@
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { HarnessError, invalidInput } from "../../errors.js";
+import { type Bytes, bytesOf, child, liesIn, textOf } from "../../host/folder.js";
 import { gitFoldersOf } from "../draft/repositories.js";
-import { type Bytes, bytesOf, child, liesIn, textOf } from "../folder.js";
 import { GITLINK, Git } from "../git.js";
 import type { Gitlink } from "../stored.js";
 import type { History } from "./commits.js";

@@ -17,7 +17,7 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createInflate } from "node:zlib";
 import type { Environment } from "../../host/environment.js";
-import { type Bytes, child, type Folder, textOf } from "../folder.js";
+import { type Bytes, child, type Folder, textOf } from "../../host/folder.js";
 import { GITLINK, Git } from "../git.js";
 import { readRefs } from "../refs.js";
 import type { DraftRepository, Gitlink, StoredDraft } from "../stored.js";

@@ -1,7 +1,7 @@
 /** A review as people and programs get it: a list of changes, and a patch. */
 import { formatCount, plural } from "../../audit/wording.js";
+import { type Bytes, child, textOf } from "../../host/folder.js";
 import { printable } from "../../host/quoting.js";
-import { type Bytes, child, textOf } from "../folder.js";
 import { Git } from "../git.js";
 import type { Mark } from "../self-running.js";
 import { Differ, type LineCount } from "./patch.js";

@@ -8,8 +8,8 @@ import { once } from "node:events";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { type Bytes, parentOf } from "../../host/folder.js";
 import { READY_MARK } from "../baseline.js";
-import { type Bytes, parentOf } from "../folder.js";
 import { type StoredDraft, SYSTEM_PATH } from "../stored.js";
 
 const NOTE = "touched";

@@ -2,8 +2,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../host/environment.js";
+import { type Bytes, bytesOf, Folder, liesIn, parentOf, textOf, withFolder } from "../../host/folder.js";
 import { Baseline } from "../baseline.js";
-import { type Bytes, bytesOf, Folder, liesIn, parentOf, textOf, withFolder } from "../folder.js";
 import { Ignores } from "../ignores.js";
 import { type Mark, runsByItself } from "../self-running.js";
 import type { Gitlink, StoredDraft } from "../stored.js";

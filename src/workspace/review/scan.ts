@@ -1,8 +1,8 @@
 /** Finds the files of a draft that were touched since its baseline. It reads no content. */
 import { lstatSync, type Stats } from "node:fs";
 import { errnoOf } from "../../errors.js";
+import { type Bytes, child, type Folder, onDisk } from "../../host/folder.js";
 import { type Baseline, isDotGit } from "../baseline.js";
-import { type Bytes, child, type Folder, onDisk } from "../folder.js";
 import { type Version, versionOf } from "./store.js";
 
 /** Each level holds a descriptor and a stack frame. */

@@ -1,8 +1,8 @@
 /** Which changes a command is about, and what the last `diff` showed of them. */
 import { posix, relative } from "node:path";
 import { HarnessError } from "../../errors.js";
+import { type Bytes, liesIn, textOf } from "../../host/folder.js";
 import { isWithin, realPath } from "../../host/paths.js";
-import { type Bytes, liesIn, textOf } from "../folder.js";
 import type { StoredDraft } from "../stored.js";
 import type { Change, Review } from "./review.js";
 

@@ -4,8 +4,8 @@
  */
 import { join, posix } from "node:path";
 import type { Environment } from "../../host/environment.js";
+import { type Bytes, child, type Folder } from "../../host/folder.js";
 import { isDotGit } from "../baseline.js";
-import { type Bytes, child, type Folder } from "../folder.js";
 import { GITLINK, Git } from "../git.js";
 import { readRefs } from "../refs.js";
 import type { Gitlink, StoredDraft } from "../stored.js";

@@ -19,7 +19,7 @@ import {
   unlinkSync,
 } from "node:fs";
 import { causeOf, HarnessError } from "../../errors.js";
-import { type Bytes, type Folder, foldersAbove, textOf } from "../folder.js";
+import { type Bytes, type Folder, foldersAbove, textOf } from "../../host/folder.js";
 import type { Step } from "./merge.js";
 import type { Review } from "./review.js";
 import { LINK, PROGRAM, type Version, versionOf } from "./store.js";
