@@ -10,7 +10,15 @@ export interface CommandModule {
 
 export interface CommandEntry {
   name: string;
-  group: "Run:" | "Live runs:" | "Drafts:" | "Policy:" | "Records:" | "Workflow files:" | "This machine:";
+  /** Its heading in `--help`, which lists the commands in this order. */
+  group:
+    | "Every day:"
+    | "Runs in the background:"
+    | "Allowlists and logs:"
+    | "Settings and workflow files:"
+    | "Drafts and kept sandboxes:"
+    | "For editors and other programs:"
+    | "This machine:";
   summary: string;
   /** Only the command that is called gets loaded, which keeps start-up short. */
   load(): Promise<CommandModule>;
@@ -18,148 +26,148 @@ export interface CommandEntry {
 
 export const COMMANDS: readonly CommandEntry[] = [
   {
-    name: "run",
-    group: "Run:",
-    summary: "run any command in the sandbox",
-    load: () => import("./commands/run.js"),
-  },
-  {
-    name: "acp",
-    group: "Run:",
-    summary: "serve an agent to an editor, over the Agent Client Protocol",
-    load: () => import("./commands/acp.js"),
-  },
-  {
-    name: "gateway",
-    group: "Run:",
-    summary: "run the gateway alone, as a proxy",
-    load: () => import("./commands/gateway.js"),
-  },
-  {
-    name: "ps",
-    group: "Live runs:",
-    summary: "list the live runs",
-    load: async () => (await import("./commands/runs.js")).ps,
-  },
-  {
-    name: "attach",
-    group: "Live runs:",
-    summary: "work with a detached run's program; Ctrl-\\ leaves",
-    load: async () => (await import("./commands/runs.js")).attach,
-  },
-  {
-    name: "exec",
-    group: "Live runs:",
-    summary: "run a shell or a command in a live sandbox",
-    load: () => import("./commands/exec.js"),
-  },
-  {
-    name: "logs",
-    group: "Live runs:",
-    summary: "print a detached run's output",
-    load: async () => (await import("./commands/runs.js")).logs,
-  },
-  {
-    name: "wait",
-    group: "Live runs:",
-    summary: "wait for a run to end, and exit with its code",
-    load: async () => (await import("./commands/runs.js")).wait,
-  },
-  {
-    name: "stop",
-    group: "Live runs:",
-    summary: "end a live run",
-    load: async () => (await import("./commands/runs.js")).stop,
+    name: "init",
+    group: "Every day:",
+    summary: "propose a safe harness.yaml for this project",
+    load: () => import("./commands/init.js"),
   },
   {
     name: "diff",
-    group: "Drafts:",
+    group: "Every day:",
     summary: "show what a run changed in its draft",
     load: () => import("./commands/diff.js"),
   },
   {
     name: "accept",
-    group: "Drafts:",
+    group: "Every day:",
     summary: "take a draft's changes into the working tree, or as a branch",
     load: () => import("./commands/accept.js"),
   },
   {
-    name: "discard",
-    group: "Drafts:",
-    summary: "remove a draft",
-    load: () => import("./commands/discard.js"),
+    name: "run",
+    group: "Every day:",
+    summary: "run any command in the sandbox",
+    load: () => import("./commands/run.js"),
+  },
+  {
+    name: "ps",
+    group: "Runs in the background:",
+    summary: "list the live runs",
+    load: async () => (await import("./commands/runs.js")).ps,
+  },
+  {
+    name: "attach",
+    group: "Runs in the background:",
+    summary: "work with a detached run's program; Ctrl-\\ leaves",
+    load: async () => (await import("./commands/runs.js")).attach,
+  },
+  {
+    name: "exec",
+    group: "Runs in the background:",
+    summary: "run a shell or a command in a live sandbox",
+    load: () => import("./commands/exec.js"),
+  },
+  {
+    name: "logs",
+    group: "Runs in the background:",
+    summary: "print a detached run's output",
+    load: async () => (await import("./commands/runs.js")).logs,
+  },
+  {
+    name: "wait",
+    group: "Runs in the background:",
+    summary: "wait for a run to end, and exit with its code",
+    load: async () => (await import("./commands/runs.js")).wait,
+  },
+  {
+    name: "stop",
+    group: "Runs in the background:",
+    summary: "end a live run",
+    load: async () => (await import("./commands/runs.js")).stop,
+  },
+  {
+    name: "audit",
+    group: "Allowlists and logs:",
+    summary: "list, show, follow, verify or report on runs, or suggest a list",
+    load: () => import("./commands/audit.js"),
   },
   {
     name: "check",
-    group: "Policy:",
+    group: "Allowlists and logs:",
     summary: "lint an allowlist, and explain its verdict on each target",
     load: () => import("./commands/check.js"),
   },
   {
     name: "presets",
-    group: "Policy:",
+    group: "Allowlists and logs:",
     summary: "list the ready-made allowlists, or print one",
     load: () => import("./commands/presets.js"),
   },
   {
     name: "allow",
-    group: "Policy:",
+    group: "Allowlists and logs:",
     summary: "add entries to a live run",
     load: async () => (await import("./commands/rules.js")).allow,
   },
   {
     name: "revoke",
-    group: "Policy:",
+    group: "Allowlists and logs:",
     summary: "remove entries from a live run, and cut their tunnels",
     load: async () => (await import("./commands/rules.js")).revoke,
   },
   {
-    name: "audit",
-    group: "Records:",
-    summary: "list, show, follow, verify or report on runs, or suggest a list",
-    load: () => import("./commands/audit.js"),
-  },
-  {
-    name: "init",
-    group: "Workflow files:",
-    summary: "propose a safe harness.yaml for this project",
-    load: () => import("./commands/init.js"),
-  },
-  {
     name: "trust",
-    group: "Workflow files:",
+    group: "Settings and workflow files:",
     summary: "let runs here take their settings from harness.yaml",
     load: () => import("./commands/trust.js"),
   },
   {
     name: "plan",
-    group: "Workflow files:",
+    group: "Settings and workflow files:",
     summary: "show what a workflow file would do, and change nothing",
     load: () => import("./commands/plan.js"),
   },
   {
     name: "apply",
-    group: "Workflow files:",
+    group: "Settings and workflow files:",
     summary: "run a workflow file",
     load: () => import("./commands/apply.js"),
   },
   {
     name: "get",
-    group: "Workflow files:",
+    group: "Drafts and kept sandboxes:",
     summary: "list live runs, kept sandboxes, drafts and clones",
     load: () => import("./commands/get.js"),
   },
   {
     name: "describe",
-    group: "Workflow files:",
+    group: "Drafts and kept sandboxes:",
     summary: "show a live run, kept sandbox or clone in full",
     load: () => import("./commands/describe.js"),
   },
   {
+    name: "discard",
+    group: "Drafts and kept sandboxes:",
+    summary: "remove a draft",
+    load: () => import("./commands/discard.js"),
+  },
+  {
     name: "delete",
-    group: "Workflow files:",
+    group: "Drafts and kept sandboxes:",
     summary: "end a live run, or remove a kept sandbox or a clone",
     load: () => import("./commands/delete.js"),
+  },
+  {
+    name: "acp",
+    group: "For editors and other programs:",
+    summary: "serve an agent to an editor, over the Agent Client Protocol",
+    load: () => import("./commands/acp.js"),
+  },
+  {
+    name: "gateway",
+    group: "For editors and other programs:",
+    summary: "run the gateway alone, as a proxy",
+    load: () => import("./commands/gateway.js"),
   },
   {
     name: "doctor",

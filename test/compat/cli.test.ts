@@ -17,7 +17,7 @@ it("has every released command and flag", async () => {
       return [`${name} ${long}${value}`, ...(short ? [`${name} ${short}${value} is ${long}`] : [])];
     });
     const listed = stdout.replace(/^(Arguments|Examples):\n(.+\n)+/gm, "");
-    const subcommands = [...listed.matchAll(/^ {2}(?!help)([a-z]+)(?: [<[]\S+)* {2}/gm)].map(([, word]) => word);
+    const subcommands = listed.match(/(?<=^ {2}(?:harness )?)(?!help)[a-z]+(?=(?: [<[]\S+)* {2})/gm) ?? [];
     return [name, ...flags, ...(await Promise.all(subcommands.map((word) => factsOf([...command, word])))).flat()];
   }
   expectReleased("commands", await factsOf([]));

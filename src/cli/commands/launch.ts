@@ -2,7 +2,6 @@
 import type { Command, OptionValues } from "commander";
 import { closest, distance } from "fastest-levenshtein";
 import { invalidInput } from "../../errors.js";
-
 import { attend, processOptions } from "../attend.js";
 import { COMMANDS } from "../commands.js";
 import { startWithDefaults } from "../defaults.js";
@@ -11,18 +10,22 @@ import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../run-fl
 import { agentInput } from "../stdin.js";
 
 export const EXAMPLES = [
-  'harness -p "write me a fizzbuzz in Go"                 # a local model, once',
+  "harness init                                           # once for each project",
+  'harness -p "fix the failing test"                      # then: harness diff, harness accept',
   "harness --local --egress none                          # interactive, with no internet",
   "harness -a claude -e .env --egress auto --hide-keys    # a cloud model, and nothing else",
   "harness run --egress preset:npm -- npm ci              # any command",
 ];
 
+const PURPOSE = "Run a coding agent, or any command, in a sandbox whose only way out is an allowlist gateway.";
+const AGENT_ROW = ["harness [-p PROMPT]", "start the agent: interactive, or once with a prompt"];
+const USAGE_WIDTH = 19;
+
 export function configure(program: Command, args: string[]): void {
   addRunFlags(addAgentFlags(program))
-    .description("Run a coding agent, or any command, in a sandbox whose only way out is an allowlist gateway")
+    .configureHelp({ commandDescription: overview })
     .usage("[options] [-- AGENT-ARGUMENTS...]\n       harness COMMAND [options]")
     .argument("[args...]")
-    .addHelpText("after", commandList)
     .action(async (agentArgs: string[], flags: OptionValues) => {
       const [first] = agentArgs;
       if (first !== undefined && args.at(-agentArgs.length - 1) !== "--") throw strayWord(first);
@@ -32,11 +35,18 @@ export function configure(program: Command, args: string[]): void {
     });
 }
 
-function commandList(): string {
-  const rows = table(COMMANDS.map(({ name, summary }) => [name, summary])).split("\n");
-  const heading = (index: number): string =>
-    COMMANDS[index]?.group === COMMANDS[index - 1]?.group ? "" : `\n${COMMANDS[index]?.group}\n`;
-  return rows.map((row, index) => `${heading(index)}  ${row}`).join("\n");
+/** What `--help` prints before the flags: the daily loop in its order, then the other commands by group. */
+function overview(): string {
+  const groups = new Map<string, string[][]>();
+  for (const { name, group, summary } of COMMANDS) {
+    const usage = group === "Every day:" ? `harness ${name}` : name;
+    groups.set(group, [...(groups.get(group) ?? []), [usage.padEnd(USAGE_WIDTH), summary]]);
+  }
+  groups.get("Every day:")?.splice(1, 0, AGENT_ROW);
+  const lists = [...groups].map(([group, rows]) => `${group}\n${table(rows).replace(/^/gm, "  ")}`);
+  return [PURPOSE, ...lists, "The flags below are those of an agent's run. Each command has its own --help."].join(
+    "\n\n",
+  );
 }
 
 function strayWord(word: string): Error {
