@@ -1,12 +1,13 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { parseExamples } from "./cli/examples.js";
 import { CHECKOUT } from "./support/lab.js";
 
-const PAGES = ["README.md", ...readdirSync(join(CHECKOUT, "docs")).map((name) => `docs/${name}`)].filter((name) =>
-  name.endsWith(".md"),
-);
+const PAGES = [
+  "README.md",
+  ...readdirSync(join(CHECKOUT, "docs"), { recursive: true }).map((name) => `docs/${name}`),
+].filter((name) => name.endsWith(".md"));
 const CODE_BLOCK = /^```.*?^```/gms;
 const read = (page: string) => readFileSync(join(CHECKOUT, page), "utf8");
 
@@ -41,6 +42,8 @@ describe("the manual", () => {
   });
 
   it("shows only commands and flags that exist", async () => {
+    vi.stubEnv("ANTHROPIC_API_KEY", "sk-ant-1");
+    onTestFinished(() => void vi.unstubAllEnvs());
     const blocks = PAGES.flatMap((page) => read(page).match(/^```sh.*?^```|^\$ .*?$/gms) ?? []);
     expect(await parseExamples(blocks.join("\n"))).toBeGreaterThan(30);
     await expect(parseExamples("harness audit show --verdikt deny")).rejects.toThrow("--verdikt");

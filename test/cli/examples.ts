@@ -7,7 +7,7 @@ const CALL = /(?:^ *(?:\$ |\w+=\S+ )*|\| |\$\()harness((?: (?:'[^']*'|"[^"]*"|[^
 
 /** Parses each call of harness in the text as the CLI would, runs none, and counts them. */
 export async function parseExamples(text: string): Promise<number> {
-  const calls = [...text.replaceAll("\\\n", "").matchAll(CALL)];
+  const calls = [...text.replace(/ *\\\n */g, " ").matchAll(CALL)];
   for (const [call, rest] of calls) {
     const args = (rest.match(/'[^']*'|"[^"]*"|\S+/g) ?? []).map((word) => word.replace(/^(['"])(.*)\1$/s, "$2"));
     const { program, command } = await parserFor(args);

@@ -13,6 +13,7 @@ export async function openTerminal(machine: Machine, argv: string[]) {
   await tmux("new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", '"$@"; echo "exited $?"; cat', "sh", ...argv);
   return {
     screen: () => tmux("capture-pane", "-p"),
+    screenInColour: () => tmux("capture-pane", "-p", "-e"),
     /** Text, or tmux's names for keys, such as `Enter` and `C-c`. */
     press: (...keys: string[]) => tmux("send-keys", ...keys),
     resize: (columns: number, rows: number) => tmux("resize-window", "-x", `${columns}`, "-y", `${rows}`),
