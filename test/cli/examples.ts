@@ -2,8 +2,8 @@ import { expect } from "vitest";
 import { prepareArguments } from "../../src/cli/arguments.js";
 import { parserFor } from "../../src/cli/program.js";
 
-/** At the start of a line, after a prompt or a variable, or in a pipe. */
-const CALL = /(?:^ *(?:\$ |\w+=\S+ )*|\| |\$\()harness((?: (?:'[^']*'|"[^"]*"|[^\s|<>#]+))*)/gm;
+/** At the start of a line, after a prompt or a variable, in a pipe, or in a substitution. */
+const CALL = /(?:^ *(?:\$ |\w+=\S+ )*|\| |[$<]\()harness((?: (?:'[^']*'|"[^"]*"|[^\s|<>#)]+))*)/gm;
 
 /** Parses each call of harness in the text as the CLI would, runs none, and counts them. */
 export async function parseExamples(text: string): Promise<number> {

@@ -9,7 +9,7 @@ it.each([[], ...COMMANDS.map(({ name }) => [name])].map((words) => [words]))(
     const help = (await new Machine().harness([...words, "--help"])).stdout;
     expect(help.split("\n").filter((line) => line.length > 100)).toEqual([]);
     const [, examples] = help.split("\nExamples:\n");
-    expect(examples).toMatch(/^ {2}harness/);
+    expect(examples).toMatch(/^ {2}(source <\()?harness/);
     expect(await parseExamples(examples)).toBe(examples.trim().split("\n").length);
   },
 );
