@@ -1,6 +1,6 @@
 /** What a sandbox is shown beside the system folders: its agent or command, the user's tools, and harness's own Node. */
 import { existsSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { isAbsolute, join, relative, resolve } from "node:path";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { isWithin } from "../../host/paths.js";
@@ -8,7 +8,7 @@ import { hostAgent } from "../../images/host-agent.js";
 import type { Mount, Plan, SandboxFile } from "../plan.js";
 import type { RunContext } from "../runtime.js";
 import { type Shown, SYSTEM_PATH } from "./machine.js";
-import { Tools } from "./tools.js";
+import { isSystem, Tools } from "./tools.js";
 import { findManaged, type Managed } from "./version-managers.js";
 
 export interface FoundSoftware {
@@ -41,17 +41,22 @@ export async function findSoftware(plan: Plan, context: RunContext): Promise<Fou
   for (const { path } of plan.links ?? []) tools.addPythonOf(path);
   const ofCommand = tools.path;
   const firstOnPath = [...agent.path, ...(plan.software.tools ?? []).map((folder) => addTool(folder, tools, plan))];
-  const { before, after, env, files } = await addManaged(tools, context.env);
+  const { before, after, env, files } = await followUsersPath(tools, context.env, plan);
   tools.add(process.execPath);
   const path = [...new Set([...firstOnPath, ...ofCommand, ...before, ...tools.path, ...SYSTEM_PATH, ...after])];
   return { shown: tools.shown, hidden: tools.hidden, path, firstOnPath, env, files };
 }
 
 /** A tool in the project, such as a venv, is in the sandbox already. So is its folder, under the project's own path. */
-function addTool(folder: string, tools: Tools, { links = [] }: Plan): string {
+function addTool(folder: string, tools: Tools, plan: Plan): string {
+  const inside = inProject(folder, plan);
+  return inside ? join(inside, existsSync(join(folder, "bin")) ? "bin" : "") : tools.addTool(folder);
+}
+
+/** The sandbox's path for a folder of the project. */
+function inProject(folder: string, { links = [] }: Plan): string | undefined {
   const project = links.find(({ path }) => isWithin(path, folder));
-  if (!project) return tools.addTool(folder);
-  return join(project.target, relative(project.path, folder), existsSync(join(folder, "bin")) ? "bin" : "");
+  return project && join(project.target, relative(project.path, folder));
 }
 
 interface ManagedTools extends Pick<FoundSoftware, "env" | "files"> {
@@ -60,19 +65,26 @@ interface ManagedTools extends Pick<FoundSoftware, "env" | "files"> {
   after: string[];
 }
 
-async function addManaged(tools: Tools, env: Environment): Promise<ManagedTools> {
+/** Keeps the version managers' folders, and those in view anyway, such as /usr/local/go/bin or an active venv. */
+async function followUsersPath(tools: Tools, env: Environment, plan: Plan): Promise<ManagedTools> {
   const found: ManagedTools = { before: [], after: [], env: {}, files: [] };
   let { before: path } = found;
   for (const entry of new Set(env.PATH?.split(":"))) {
     if (entry === "/usr/bin") path = found.after;
     const managed = tools.mayShow(entry) && (await findManaged(resolve(entry), env));
+    const folder = managed ? resolve(entry) : inView(entry, plan);
+    if (folder && !SYSTEM_PATH.includes(folder)) path.push(folder);
     if (!managed) continue;
     show(managed, tools);
     for (const [name, value] of Object.entries(managed.env ?? {})) if (value) found.env[name] = value;
     found.files.push(...(managed.files ?? []));
-    if (!SYSTEM_PATH.includes(entry)) path.push(resolve(entry));
   }
   return found;
+}
+
+function inView(folder: string, plan: Plan): string | undefined {
+  if (!isAbsolute(folder)) return undefined;
+  return isSystem(folder) ? resolve(folder) : inProject(folder, plan);
 }
 
 function show({ installations = [], parts = [], programs = [], command }: Managed, tools: Tools): void {

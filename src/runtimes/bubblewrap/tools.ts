@@ -135,7 +135,7 @@ export class Tools {
   }
 }
 
-function isSystem(path: string): boolean {
+export function isSystem(path: string): boolean {
   return [...SYSTEM_FOLDERS, "/etc"].some((folder) => isWithin(folder, path));
 }
 

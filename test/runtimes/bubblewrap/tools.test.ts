@@ -63,6 +63,14 @@ describeUnless(lacksBubblewrap(), "the user's own tools", () => {
     expect(stdout, stderr).toBe('nvm\npyenv\nrustup\nmise\ngo = [ "1.25" ]\nconda\ntool\nlinked\nproject\nread-only\n');
   });
 
+  it("stay on PATH if they lie in the project or a system folder, as an active venv and /usr/local/go/bin do", async () => {
+    const machine = userWith({ "../work/.venv/bin/sort": prints("venv") }, ["../work/.venv/bin"]);
+    execFileSync("chmod", ["-R", "a+rx", machine.workspace]);
+    machine.env.PATH += ":/usr/lib/git-core:/var/tmp:relative";
+    const { stdout, stderr } = await machine.sandbox([], 'sort; echo "$PATH"');
+    expect(stdout, stderr).toMatch(/^venv\n\/workspace\/\.venv\/bin:.*:\/usr\/lib\/git-core\n$/);
+  });
+
   it("include the agent when an env file passes PATH on", async () => {
     const pi = "lib/node_modules/@earendil-works/pi-coding-agent";
     const manifest = JSON.stringify({ name: "@earendil-works/pi-coding-agent" });
