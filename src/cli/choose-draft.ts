@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { HarnessError, invalidInput } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { DraftHandle } from "../workspace/handle.js";
+import type { DraftChanges } from "../workspace/review/diff.js";
 import { draftsCalled, draftsHere, findDraft, severalDrafts } from "../workspace/stored.js";
 
 export const DRAFT_ARGUMENT = "a run's id, a prefix of it or its name";
@@ -25,12 +26,12 @@ export async function refuseAmbiguous(word: string): Promise<void> {
   }
 }
 
-/** With no run named, `newest` takes the project's newest draft, and `only` insists that it has just one. */
-export function chooseDraft(
+/** With no run named, it takes the project's newest draft, unless the changes of an older one make it a rival. */
+export async function chooseDraft(
   first: string | undefined,
   rest: string[],
-  fallback: "newest" | "only",
-): { draft: DraftHandle; paths: string[] } {
+  isRival?: (changes: DraftChanges) => boolean,
+): Promise<{ draft: DraftHandle; paths: string[] }> {
   const caller = { cwd: process.cwd(), env: process.env };
   const folders = foldersOf(caller.env);
   const here = draftsHere(folders, caller.cwd);
@@ -39,12 +40,17 @@ export function chooseDraft(
     first !== undefined &&
     (draftsCalled(folders, first, !existsSync(first)).length > 0 || here.length === 0 || first === "");
   if (namesRun) return { draft: new DraftHandle(findDraft(folders, first), caller), paths: rest };
-  const [newest] = here;
+  const [newest, ...older] = here;
   if (!newest) {
     throw new HarnessError("not-found", "This folder has no draft.", {
       fix: "Start a run with --draft. `harness get` lists the drafts of other folders.",
     });
   }
-  if (fallback === "only" && here.length > 1) throw severalDrafts("There are", here);
+  for (const draft of isRival ? older : []) {
+    // A live run may yet change something.
+    const isPending =
+      draft.isInUse("run") || isRival?.(await new DraftHandle(draft, caller).read([], (diff) => diff.changes(), true));
+    if (isPending) throw severalDrafts("There are", here);
+  }
   return { draft: new DraftHandle(newest, caller), paths: first === undefined ? [] : [first, ...rest] };
 }

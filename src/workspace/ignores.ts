@@ -2,6 +2,9 @@
 import ignore, { type Ignore } from "ignore";
 import { type Bytes, foldersAbove, parentOf } from "../host/folder.js";
 
+/** Their tools put a `.gitignore` inside, so many projects do not list them. A project's own patterns win. */
+export const SELF_IGNORING = ".pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.tox/\n.nox/\n.venv/\n**/.husky/_/\n";
+
 export interface IgnoreRules {
   /** The patterns of each folder that has any. */
   patterns: [folder: Bytes, text: Bytes][];

@@ -7,7 +7,7 @@ import { expandHome, isWithin, realPath } from "../host/paths.js";
 import { type Recording, recordBaseline } from "./baseline.js";
 import { gitFoldersOf } from "./draft/repositories.js";
 import { GITLINK, Git } from "./git.js";
-import { Ignores } from "./ignores.js";
+import { Ignores, SELF_IGNORING } from "./ignores.js";
 import { readRefs } from "./refs.js";
 import { runsByItself } from "./self-running.js";
 import type { DraftRecord, DraftRepository, Gitlink } from "./stored.js";
@@ -37,6 +37,7 @@ export async function recordTree(request: Request): Promise<TreeRecord> {
   const userIgnores = excludesFile ?? join(env.XDG_CONFIG_HOME || join(home, ".config"), "git/ignore");
 
   const ignores = new Ignores(() => tracked);
+  ignores.addPatterns("", SELF_IGNORING);
   const named = namedBySettings(original, values, home);
   const repositories: TreeRecord["repositories"] = [];
   await recordBaseline({
@@ -47,6 +48,7 @@ export async function recordTree(request: Request): Promise<TreeRecord> {
       const common = !isIgnored && gitFoldersOf(join(original, textOf(path)))?.common;
       if (!common) return;
       ignores.addRepository(path);
+      if (path !== "") ignores.addPatterns(path, SELF_IGNORING);
       for (const file of [resolve(original, expandHome(userIgnores, home)), join(common, "info/exclude")]) {
         if (existsSync(file)) ignores.addPatterns(path, readFileSync(file, "latin1"));
       }

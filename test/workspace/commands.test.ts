@@ -18,6 +18,16 @@ describeOnOneRuntime("the commands of a draft", (runtime) => {
     return { machine, sh, drafts: () => readdirSync(join(machine.home, ".local/share/harness/drafts")) };
   }
 
+  it("accept the newest draft unasked, unless an older one has changes to take", async () => {
+    const { machine, sh } = await newProject();
+    await sh("echo cache >.git/info/exclude");
+    for (const name of ["b", "c"]) await machine.sandbox(["--draft"], `touch ${name} cache`);
+    expect((await machine.harness(["accept"])).stderr).toContain("There are 2 drafts");
+    await machine.harness(["accept", machine.runIds()[0]]);
+    const { stdout } = await machine.harness(["accept", "--json"]);
+    expect(JSON.parse(stdout)).toMatchObject({ id: machine.lastRunId(), accepted: ["c"] });
+  });
+
   it("work on a detached run while it is live, and after it was killed", async () => {
     const { machine, sh, drafts } = await newProject();
     const inApp = { cwd: join(machine.workspace, "app") };

@@ -36,6 +36,15 @@ describe("a draft", () => {
     expect(readdirSync(join(project.home, ".local/share/harness/drafts"))).toEqual([]);
   });
 
+  it("counts a tool's cache as ignored, and what is built in the place of a hidden folder", async () => {
+    const project = new Project(`${REPOSITORY}; mkdir env; echo '*' >env/.gitignore`);
+    const draft = await project.draft("mkdir env src/.pytest_cache; touch env/python src/.pytest_cache/v; echo 6 >>b", {
+      hidden: ["env"],
+    });
+    expect(draft.outcome).toMatchObject({ files: 1, ignoredFiles: 2 });
+    expect(await draft.accept()).toMatchObject({ accepted: ["b"] });
+  });
+
   it("stands alone when it is of a worktree with a submodule, and both get the branch", async () => {
     const project = new Project(
       `${WITH_SUBMODULE}; git worktree add -q ../side; cd ../side; git submodule -q update --init`,

@@ -10,14 +10,19 @@ export const EXAMPLES = ["harness accept", "harness accept k7w src/ .envrc", "ha
 
 export function configure(command: Command): void {
   command
-    .argument("[run]", `${DRAFT_ARGUMENT} (default: this project's only draft)`)
+    .argument("[run]", `${DRAFT_ARGUMENT} (default: this project's newest draft, if no other has changes to take)`)
     .argument("[paths...]", "only these files and folders")
     .option("--branch <name>", "bring the commits as this new branch, and leave the working tree alone")
     .option("--yes", "take the files that run by themselves too, without asking")
     .option("--json", "print JSON")
     .action(async (first: string | undefined, rest: string[], flags: { branch?: string; yes?: true; json?: true }) => {
       if (first !== undefined) await refuseAmbiguous(first);
-      const { draft, paths } = chooseDraft(first, rest, "only");
+      // Nearly every run of a project's tests leaves ignored files, which keep its draft but are no reason to ask.
+      const { draft, paths } = await chooseDraft(
+        first,
+        rest,
+        ({ files, commits }) => files.length > 0 || (flags.branch !== undefined && commits > 0),
+      );
       const result = await draft.accept({ paths, branch: flags.branch, confirm: flags.yes ?? (canConfirm() && ask) });
       process.exitCode = result.status === "accepted" ? 0 : 1;
       if (flags.json) printJson(result);

@@ -39,7 +39,7 @@ export function configure(command: Command): void {
     .option("--no-color", "use none")
     .option("--no-pager", "print straight to the terminal")
     .action(async (first: string | undefined, rest: string[], flags: Flags) => {
-      const { draft, paths } = chooseDraft(first, rest, "newest");
+      const { draft, paths } = await chooseDraft(first, rest);
       await draft.read(paths, async (diff) => (flags.json ? printJson(await diff.changes()) : show(diff, flags)));
     });
 }

@@ -87,6 +87,8 @@ export class Review {
       () => readFileSync(join(draft.folder, "baseline.tracked"), "latin1"),
       draft.record.ignores,
     );
+    // What the sandbox builds in the place of a hidden folder, such as a venv, must not land in the user's own.
+    for (const path of draft.record.hidden) this.ignores.setAside(path);
   }
 
   async load(hints?: ReadonlySet<Bytes>): Promise<this> {
