@@ -12,6 +12,7 @@ import { chooseRuntime } from "../plan/choose-runtime.js";
 import { can } from "../runtimes/catalog.js";
 import { askGit } from "../workspace/ask-git.js";
 import { type Choices, nameAfter, providersFor } from "./starter-file.js";
+import { findVenv } from "./venv.js";
 
 /** The files that show which registries a project uses. */
 const REGISTRIES: Record<string, RegExp> = {
@@ -52,7 +53,7 @@ export async function propose(
   const registries = registriesOf(folder);
   const egress = given.egress ?? registries.map((name) => `preset:${name}`);
   const name = given.name ?? nameAfter(basename(folder));
-  const image = await imageOf(folder, registries, env);
+  const { image, venv } = await toolsOf(folder, registries, env);
   const basics: Choices = { name, image, agent, provider, egress, prompt: given.prompt, asDefaults: true };
   // `none` starts no gateway, and all the rest needs one.
   if (egress.some((entry) => entry.toLowerCase() === "none")) return { choices: basics, isInformed: true };
@@ -64,6 +65,7 @@ export async function propose(
   );
   const choices: Choices = {
     ...basics,
+    venv: egress.includes("preset:pypi") ? venv : undefined,
     cooldown: WITH_COOLDOWN.some((preset) => egress.includes(`preset:${preset}`)) ? "7d" : undefined,
     git: token ? `${repository}:agent/**` : repository,
     forward: [...new Set(ports)],
@@ -97,19 +99,25 @@ function modelOf(
 }
 
 /** Only where runs have images. Elsewhere the user's own tools serve. */
-async function imageOf(folder: string, registries: string[], env: Environment): Promise<Choices["image"]> {
+async function toolsOf(
+  folder: string,
+  registries: string[],
+  env: Environment,
+): Promise<Pick<Choices, "image" | "venv">> {
   const hasDevcontainer = await readDevcontainer(realPath(folder)).then(Boolean, () => false);
   const dockerfile = DEVELOPMENT_DOCKERFILES.find((name) => entryAt(join(folder, name))?.isFile());
-  const toolchain = TOOLCHAINS[registries.join()];
-  if (!hasDevcontainer && !dockerfile && !toolchain) return undefined;
-  const runtime = await chooseRuntime({}, env).then(
+  const venv = findVenv(folder);
+  const toolchain = { ...TOOLCHAINS, pypi: venv?.python && `python:${venv.python}` }[registries.join()];
+  if (!hasDevcontainer && !dockerfile && !toolchain && !venv) return {};
+  // The runs will be locked, which not every runtime can do.
+  const runtime = await chooseRuntime({ egress: [] }, env).then(
     ({ runtime }) => runtime.facts.name,
     () => undefined,
   );
-  if (!runtime) return undefined;
-  if (hasDevcontainer && can(runtime, "devcontainer")) return ["devcontainer", "true"];
-  if (dockerfile && can(runtime, "dockerfile")) return ["dockerfile", dockerfile];
-  return toolchain && can(runtime, "images") ? ["image", toolchain] : undefined;
+  if (!runtime || !can(runtime, "images")) return {};
+  if (hasDevcontainer && can(runtime, "devcontainer")) return { image: ["devcontainer", "true"] };
+  if (dockerfile && can(runtime, "dockerfile")) return { image: ["dockerfile", dockerfile] };
+  return { image: toolchain ? ["image", toolchain] : undefined, venv: can(runtime, "setup") ? venv : undefined };
 }
 
 /** Looks one folder down too, for a project in several parts. */

@@ -4,6 +4,7 @@ import { usesModel } from "../agents/agent.js";
 import { findAgent } from "../agents/catalog.js";
 import { usableProviders } from "../agents/keys.js";
 import { invalidInput } from "../errors.js";
+import type { Venv } from "./venv.js";
 
 export interface Choices {
   name: string;
@@ -17,6 +18,8 @@ export interface Choices {
   asDefaults?: boolean;
   /** The key of `spec.sandbox` that gives the project its tools, with its value. */
   image?: [key: "devcontainer" | "dockerfile" | "image", value: string];
+  /** The user's venv, if the sandbox needs one of its own. */
+  venv?: Venv;
   cooldown?: string;
   git?: string;
   forward?: number[];
@@ -87,7 +90,7 @@ export function starterFile(choices: Choices): string {
 
 type Lines = (string | false | undefined)[];
 
-function sandboxSection({ image, forward = [] }: Choices): Lines {
+function sandboxSection({ image, venv, forward = [] }: Choices): Lines {
   return [
     "  # The agent works on a copy of this folder. Read its changes with `harness diff`, and take them with `harness accept`.",
     "  sandbox:",
@@ -95,6 +98,14 @@ function sandboxSection({ image, forward = [] }: Choices): Lines {
     image && `    # The project's tools. Getting this image is outside the lock.\n    ${image.join(": ")}`,
     forward.length > 0 &&
       `    # These ports of your machine are the sandbox's own localhost.\n    forward: [${forward.join(", ")}]`,
+    ...(venv
+      ? [
+          `    # Your ${venv.folder} works only with your machine's Python. Each draft goes without it, and the set-up makes a new one.`,
+          `    hide: [/${venv.folder}]`,
+          "  setup:",
+          `    command: ${scalar(venv.command)}`,
+        ]
+      : []),
   ];
 }
 

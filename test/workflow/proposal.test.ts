@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { propose } from "../../src/workflow/proposal.js";
 import { starterFile } from "../../src/workflow/starter-file.js";
+import { findVenv } from "../../src/workflow/venv.js";
 import { scratchFolder } from "../support/scratch.js";
 import { load, Repository } from "./files.js";
 
@@ -51,6 +52,22 @@ it("hides the keys of a .env, unless the file would copy the user's variables", 
     ...{ agent: { name: "codex" }, envFiles: [expect.stringMatching(/\.env$/)], hideKeys: true, forward: ["6380"] },
   });
   expect(await proposed(scratchFolder({ ".env": `${text}AWS_KEY` }))).not.toHaveProperty("envFiles");
+});
+
+it("makes a venv again from what the project lists", () => {
+  const venv = { "venv/pyvenv.cfg": "", "venv/lib/python3.12/site-packages/a.py": "" };
+  const COMMANDS = {
+    "pyproject.toml uv.lock requirements.txt": /\. venv\/bin\/activate && \S+uv sync --frozen --active$/,
+    "requirements.txt requirements-dev.txt requirements-$(x).txt": / -r requirements-dev.txt -r requirements.txt$/,
+    "pyproject.toml": /^python3 -m venv venv && venv\/bin\/pip install --quiet -e \.$/,
+  };
+  for (const [names, command] of Object.entries(COMMANDS)) {
+    const folder = scratchFolder({ ...venv, ...Object.fromEntries(names.split(" ").map((name) => [name, ""])) });
+    const found = findVenv(folder);
+    expect(found).toEqual({ folder: "venv", python: "3.12", command: expect.stringMatching(command) });
+    const text = starterFile({ name: "app", agent: "pi", provider: "local", egress: [], venv: found });
+    expect(load(text).spec).toMatchObject({ hide: ["/venv"], setup: found?.command });
+  }
 });
 
 it("lets flags win, and says when it has nothing to go by", async () => {
