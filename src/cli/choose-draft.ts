@@ -3,7 +3,6 @@ import { existsSync } from "node:fs";
 import { HarnessError, invalidInput } from "../errors.js";
 import { foldersOf } from "../host/environment.js";
 import { DraftHandle } from "../workspace/handle.js";
-import type { DraftChanges } from "../workspace/review/diff.js";
 import { draftsCalled, draftsHere, findDraft, severalDrafts } from "../workspace/stored.js";
 
 export const DRAFT_ARGUMENT = "a run's id, a prefix of it or its name";
@@ -26,11 +25,11 @@ export async function refuseAmbiguous(word: string): Promise<void> {
   }
 }
 
-/** With no run named, it takes the project's newest draft, unless the changes of an older one make it a rival. */
+/** With no run named, it takes the project's newest draft, unless an older one is a rival. */
 export async function chooseDraft(
   first: string | undefined,
   rest: string[],
-  isRival?: (changes: DraftChanges) => boolean,
+  isRival?: (older: DraftHandle) => Promise<boolean>,
 ): Promise<{ draft: DraftHandle; paths: string[] }> {
   const caller = { cwd: process.cwd(), env: process.env };
   const folders = foldersOf(caller.env);
@@ -48,9 +47,8 @@ export async function chooseDraft(
   }
   for (const draft of isRival ? older : []) {
     // A live run may yet change something.
-    const isPending =
-      draft.isInUse("run") || isRival?.(await new DraftHandle(draft, caller).read([], (diff) => diff.changes(), true));
-    if (isPending) throw severalDrafts("There are", here);
+    if (draft.isInUse("run") || (await isRival?.(new DraftHandle(draft, caller))))
+      throw severalDrafts("There are", here);
   }
   return { draft: new DraftHandle(newest, caller), paths: first === undefined ? [] : [first, ...rest] };
 }

@@ -87,6 +87,17 @@ export class DraftHandle implements Draft {
     );
   }
 
+  /** Whether `accept` with no path would find anything. It does not count as a diff. */
+  hasMoreToAccept(asBranch: boolean): Promise<boolean> {
+    return withReview(
+      this.#current(),
+      this.#caller.env,
+      async ({ changes, commits }) =>
+        changes.some(({ ignoredAs }) => ignoredAs === undefined) || (asBranch && commits > 0),
+      { isQuick: true },
+    );
+  }
+
   /** Unless it `isGlance`, this is the diff that `accept` will compare with. */
   async read<Result>(paths: string[], use: (diff: Diff) => Promise<Result>, isGlance = false): Promise<Result> {
     const draft = this.#current();

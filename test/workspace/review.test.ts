@@ -38,11 +38,18 @@ describe("a draft", () => {
 
   it("counts a tool's cache as ignored, and what is built in the place of a hidden folder", async () => {
     const project = new Project(`${REPOSITORY}; mkdir env; echo '*' >env/.gitignore`);
-    const draft = await project.draft("mkdir env src/.pytest_cache; touch env/python src/.pytest_cache/v; echo 6 >>b", {
-      hidden: ["env"],
-    });
+    const draft = await project.draft(
+      "mkdir env src/.pytest_cache; mkdir env/bin; ln -s /usr/bin/python3 env/bin; touch src/.pytest_cache/v; echo 6 >>b",
+      {
+        hidden: ["env"],
+      },
+    );
     expect(draft.outcome).toMatchObject({ files: 1, ignoredFiles: 2 });
     expect(await draft.accept()).toMatchObject({ accepted: ["b"] });
+    expect(await draft.accept({ paths: ["env"] })).toMatchObject({
+      accepted: [],
+      withheld: [{ path: "env/bin/python3" }],
+    });
   });
 
   it("stands alone when it is of a worktree with a submodule, and both get the branch", async () => {

@@ -18,10 +18,8 @@ export function configure(command: Command): void {
     .action(async (first: string | undefined, rest: string[], flags: { branch?: string; yes?: true; json?: true }) => {
       if (first !== undefined) await refuseAmbiguous(first);
       // Nearly every run of a project's tests leaves ignored files, which keep its draft but are no reason to ask.
-      const { draft, paths } = await chooseDraft(
-        first,
-        rest,
-        ({ files, commits }) => files.length > 0 || (flags.branch !== undefined && commits > 0),
+      const { draft, paths } = await chooseDraft(first, rest, (older) =>
+        older.hasMoreToAccept(flags.branch !== undefined),
       );
       const result = await draft.accept({ paths, branch: flags.branch, confirm: flags.yes ?? (canConfirm() && ask) });
       process.exitCode = result.status === "accepted" ? 0 : 1;

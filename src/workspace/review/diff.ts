@@ -46,6 +46,11 @@ export interface DraftChanges {
   unreadable: string[];
 }
 
+/** Every venv has this link, so a warning would come with every run. It still needs consent if its folder is named. */
+function isVenvsPython({ path, ignoredAs, new: now }: Change): boolean {
+  return now?.mode === LINK && ignoredAs !== undefined && /\/bin\/python[\d.]*$/.test(path);
+}
+
 export class Diff {
   readonly #review: Review;
   readonly #differ: Differ;
@@ -57,7 +62,7 @@ export class Diff {
     this.#differ = new Differ(review);
     const listed: Change[] = [];
     for (const change of review.changes.filter((one) => selection.covers(one))) {
-      if (change.mark || selection.opens(change)) listed.push(change);
+      if ((change.mark && !isVenvsPython(change)) || selection.opens(change)) listed.push(change);
       else this.#ignored.set(change.ignoredAs as Bytes, (this.#ignored.get(change.ignoredAs as Bytes) ?? 0) + 1);
     }
     for (const change of listed) review.read(change);
