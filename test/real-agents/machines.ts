@@ -9,7 +9,7 @@ import { outputOf } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";
 import { folderWithRealUv } from "./python.js";
 
-const KEPT = process.env.LAB_IMAGE_CACHE ?? "/var/tmp/harness-lab-images";
+export const KEPT = process.env.LAB_IMAGE_CACHE ?? "/var/tmp/harness-lab-images";
 
 /** A PATH with no agent, whose npm is the real one, run where it can reach its registry. */
 export async function pathWithRealNpm() {

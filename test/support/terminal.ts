@@ -1,5 +1,5 @@
 // A real terminal, by way of a tmux server of the test's own.
-import { writeFileSync } from "node:fs";
+import { chownSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import type { Machine } from "./machine.js";
@@ -8,7 +8,10 @@ import { scratchFolder } from "./scratch.js";
 
 /** Runs `argv` as the machine's user. The screen stays after it ends; `await using` closes it. */
 export async function openTerminal(machine: Machine, argv: string[]) {
-  const server = ["tmux", "-f", "/dev/null", "-S", join(scratchFolder(), "tmux")];
+  const folder = scratchFolder();
+  const { uid = -1, gid = -1 } = machine.spawnOptions();
+  chownSync(folder, uid, gid);
+  const server = ["tmux", "-f", "/dev/null", "-S", join(folder, "tmux")];
   const tmux = (...args: string[]) => outputOf([...server, ...args], machine.spawnOptions());
   await tmux("new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", '"$@"; echo "exited $?"; cat', "sh", ...argv);
   return {
