@@ -23,7 +23,7 @@ const SYSTEM = `
 const ENGINES = `set -e
   systemctl --user start podman.socket
   podman load -q -i /lab-base.tar
-  systemd-run --user -q --unit docker -p Type=notify -p NotifyAccess=all -p Delegate=yes -p TimeoutSec=0 \\
+  systemd-run --user -q --unit docker -p Type=notify -p NotifyAccess=all -p Delegate=yes -p TimeoutSec=infinity \\
     -E PATH=/usr/sbin:/usr/bin /usr/share/docker.io/contrib/dockerd-rootless.sh
   docker -H unix://$XDG_RUNTIME_DIR/docker.sock load -q -i /lab-base.tar`;
 
