@@ -14,6 +14,7 @@ describe.each(Object.keys(RUNTIMES))("on %s", (runtime) => {
       `git init -q; echo TOKEN=real-${marker} >.env
       cat >job <<'END'
         echo work >made; echo planted >>.git/config; cat .env; ${CONFINEMENT}
+        cat /sys/fs/cgroup/memory.swap.max /sys/fs/cgroup/cpu.max /sys/fs/cgroup/pids.max 2>/dev/null | xargs
         curl -s -H "Authorization: Bearer $TOKEN" https://allowed.test/${marker}
         exec tail /dev/zero
 END
@@ -22,6 +23,8 @@ END
       echo "exit $? owner $(stat -c %U made) planted $(grep -c planted .git/config)"; log`,
     );
     expect(output).toContain(CONFINED);
+    // bubblewrap shows no /sys, and limits.test.ts reads its cgroup from outside.
+    if (runtime !== "bubblewrap") expect(output).toContain("\n0 100000 100000 50\n");
     expect(output).not.toContain(`real-${marker}`);
     expect(originsReceived(marker)).toMatchObject([{ headers: { authorization: `Bearer real-${marker}` } }]);
     expect(output).toMatch(/memory.*exit 137 owner desk planted 0/s);

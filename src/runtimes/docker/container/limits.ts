@@ -53,12 +53,14 @@ const LIMITS: Record<keyof ResourceLimits, Limit> = {
 export function limitSettings({ plan, engine: { traits } }: DockerRun): Dockerode.HostConfig {
   const settings = limitsIn(plan.resources).map(([{ flag, least, needs, settings }, value]) => {
     if (value < least[0]) throw invalidInput(`On Docker, ${flag} must be at least ${least[1]}.`, "Raise the limit.");
-    const { cgroups, rootless } = traits;
+    const { cgroups, rootless, podman } = traits;
     if (cgroups.CgroupDriver === "none" || (rootless && cgroups.CgroupVersion !== "2")) {
       throw unenforceable(traits, flag, "it runs without cgroups of its own");
     }
     const lacking = Object.entries(needs).find(([name]) => !cgroups[name as keyof Limit["needs"]]);
-    if (lacking) throw unenforceable(traits, flag, `it has no ${lacking[1]}`);
+    // On cgroup v2, Podman denies having features that it does have. It fails to start a container that lacks one.
+    if (lacking && !(podman && cgroups.CgroupVersion === "2"))
+      throw unenforceable(traits, flag, `it has no ${lacking[1]}`);
     return settings(value, traits);
   });
   return Object.assign({}, ...settings);

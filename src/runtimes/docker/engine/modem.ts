@@ -138,7 +138,8 @@ async function resultOf<Result>({ statusCodes, isStream }: Call, answer: Incomin
   const succeeded = statusCodes ? statusCodes[statusCode] === true : [200, 201].includes(statusCode);
   if (succeeded && isStream) return answer as Result;
   const body = await text(answer);
-  if (succeeded) return JSON.parse(body || "null");
+  // Podman 5 answers "OK" to some calls for which Docker has no body.
+  if (succeeded) return JSON.parse(body.replace(/^OK\s*$/, "") || "null");
   throw Object.assign(new Error(reasonIn(body) || `it answered with status ${statusCode}`), { statusCode });
 }
 
