@@ -78,12 +78,12 @@ describeEachRuntime("the files of a locked run", (runtime) => {
     expect(readdirSync(machine.workspace)).toEqual(["a", "b", "c", "ran"]);
   });
 
-  it("include all of harness itself", async () => {
+  it("include all of harness itself but its manual", async () => {
     const machine = new Machine({ runtime, ordinaryUser: true });
     const product = join(machine.cli[1], "../..");
     const script = "cd /product; for f in * dist/cli.cjs; do touch $f && echo $f; done; ls /product/Dockerfile.gateway";
     const { stdout } = await machine.sandbox(["--egress", "allowed.test", "-v", `${product}:/product`], script);
-    expect(stdout).toBe("/product/Dockerfile.gateway\n");
+    expect(stdout).toBe("docs\nexamples\n/product/Dockerfile.gateway\n");
   });
 
   it("are not taken through a link that the sandbox could redirect", async () => {
