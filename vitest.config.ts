@@ -24,7 +24,7 @@ const TIMEOUT = TEST_SUITE === "desktop" ? 900_000 : 120_000;
 function filesToRun(): string[] {
   if (TEST_SUITE === "fast") return fastFiles();
   if (TEST_SUITE === "gvisor") return ["test/gvisor/*.test.ts", `test/contract/{${UNDER_GVISOR}}.test.ts`];
-  if (TEST_SUITE) return [`test/${TEST_SUITE}/**/*.test.ts`];
+  if (TEST_SUITE && TEST_SUITE !== "slow") return [`test/${TEST_SUITE}/**/*.test.ts`];
   const everyday = ["test/*.test.ts", `test/!(${separateSuites.join("|")})/**/*.test.ts`];
   return CI === "true" ? [...everyday, "test/real-agents/pi.test.ts"] : everyday;
 }
@@ -52,6 +52,7 @@ class LongestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     include: filesToRun(),
+    exclude: TEST_SUITE === "slow" ? fastFiles() : [],
     globalSetup: [
       "test/support/scratch-root.ts",
       ...(TEST_SUITE === "kubernetes" ? ["test/kubernetes/images.ts"] : []),

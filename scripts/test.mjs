@@ -44,12 +44,24 @@ async function testEachEngine(engines, args, env) {
   return 0;
 }
 
-async function main([first = "", ...rest]) {
-  if (first === "--fast") {
-    await installModules();
-    // Every Node that a test starts would parse the user's extra certificates, which none of them needs.
-    return run([...vitest, ...rest], { env: { TEST_SUITE: "fast", NODE_EXTRA_CA_CERTS: undefined } });
-  }
+async function testFast(args) {
+  await installModules();
+  // Every Node that a test starts would parse the user's extra certificates, which none of them needs.
+  return run([...vitest, ...args], { env: { TEST_SUITE: "fast", NODE_EXTRA_CA_CERTS: undefined } });
+}
+
+/** The fast tests come before the build, so on a fresh clone one that is taken for fast but needs it fails. */
+async function testEverything() {
+  await Promise.all([ensurePackages("start", "test"), installModules()]);
+  const fast = await testFast([]);
+  if (fast > 128) return fast;
+  await prepareCheckout();
+  return (await test([], { TEST_SUITE: "slow" })) || fast;
+}
+
+async function main([first, ...rest]) {
+  if (first === undefined) return testEverything();
+  if (first === "--fast") return testFast(rest);
   await ensurePackages("start", "test");
   await prepareCheckout();
   if (first === "--engines") return testEachEngine(["20", "26", "28"], rest);

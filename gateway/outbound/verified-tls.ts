@@ -14,10 +14,20 @@ export interface SecuredWire {
 /** Starts TLS towards a server. Nothing can be written until its certificate has been verified for the name. */
 export type StartTls = (wire: Wire, host: string, offersHttp2?: boolean) => Promise<SecuredWire>;
 
+/** Parsing Node's roots takes tens of milliseconds, so the gateways of one process share the last result. */
+let lastTrust: { extraCa: string | undefined; context: SecureContext } | undefined;
+
+function trusting(extraCa: string | undefined): SecureContext {
+  if (!lastTrust || lastTrust.extraCa !== extraCa) {
+    lastTrust = { extraCa, context: createSecureContext(extraCa ? { ca: [...rootCertificates, extraCa] } : {}) };
+  }
+  return lastTrust.context;
+}
+
 export function verifiedTls(extraCa: string | undefined, timeoutMs: number): StartTls {
   let secureContext: SecureContext | undefined;
   return async (wire, host, offersHttp2) => {
-    secureContext ??= createSecureContext(extraCa ? { ca: [...rootCertificates, extraCa] } : {});
+    secureContext ??= trusting(extraCa);
     const socket = connect({
       socket: new WireStream(wire),
       host,

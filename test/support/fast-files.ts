@@ -6,6 +6,7 @@ import { CHECKOUT } from "./lab.js";
 const NEEDS_BUILD = /"(\.+\/)*dist\/[\w-]+\.c?js"/;
 /** A sandbox on bubblewrap needs the build too, even when the source opens it. */
 const NEEDS_LAB = /^import \{[^}]*\b(describeInLab|describe(Each|OnOne)Runtime|lacksLab|lacksBubblewrap)\b/m;
+const NEEDS_GUEST = /"test\/lab\/guest"/;
 const HELPER = /^import (?!type )[^;]*"(\.[^"]+)\.js";$/gm;
 
 /** Whether the file, or a helper under `root` that it imports, needs the build or the lab. */
@@ -13,7 +14,7 @@ function needsMore(file: string, root: string, seen = new Set<string>()): boolea
   if (seen.has(file) || !file.startsWith(`${root}/`) || !existsSync(file)) return false;
   seen.add(file);
   const text = readFileSync(file, "utf8");
-  if (NEEDS_BUILD.test(text) || NEEDS_LAB.test(text)) return true;
+  if ([NEEDS_BUILD, NEEDS_LAB, NEEDS_GUEST].some((need) => need.test(text))) return true;
   return [...text.matchAll(HELPER)].some(([, path]) => needsMore(join(dirname(file), `${path}.ts`), root, seen));
 }
 
