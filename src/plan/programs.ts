@@ -48,7 +48,10 @@ export function checkSize(program: Program): Program {
   const large = variables.find((variable) => Buffer.byteLength(variable) > MAX_WORD_BYTES);
   if (large) {
     const name = printable(large.slice(0, Math.min(large.indexOf("="), 80)));
-    throw invalidInput(`The variable ${name} is too long: each must be under 128 KiB.`, "Pass long text in a file.");
+    throw invalidInput(
+      `The variable ${name} is too long: each must be under 128 KiB.`,
+      "Pass long text in a file, or on stdin.",
+    );
   }
   const sizes = [...program.argv, ...variables].map((word) => Buffer.byteLength(word));
   const total = sizes.reduce((sum, size) => sum + size + BYTES_BESIDE_WORD, 0);

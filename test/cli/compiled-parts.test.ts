@@ -26,12 +26,12 @@ it("does not tell where it was built", () => {
 
 it("runs a part as it was edited, even to the same length", async () => {
   const { source, help } = installed();
-  writeFileSync(source, readFileSync(source, "utf8").replace("fizzbuzz", "buzzfizz"));
-  expect(await help()).toContain("buzzfizz");
+  writeFileSync(source, readFileSync(source, "utf8").replace("failing test", "missing test"));
+  expect(await help()).toContain("missing test");
 });
 
 it("runs a part whose bytecode is cut short", async () => {
   const { bytecode, help } = installed();
   truncateSync(bytecode, readFileSync(bytecode).length - 100);
-  expect(await help()).toContain("fizzbuzz");
+  expect(await help()).toContain("failing test");
 });

@@ -106,6 +106,8 @@ export async function httpOrigin(
   keys = certificate,
 ) {
   const server = port === 80 ? http.createServer() : https.createServer(keys);
+  // Current Node refuses a request with more headers than its default.
+  server.maxHeadersCount = 0;
   const seen = { server, connections: 0, requests: [] };
   server.on("connection", () => seen.connections++);
   server.on("request", (request, response) => {

@@ -19,7 +19,7 @@ describeOnOneRuntime("a list suggested from a run with set-up", (runtime) => {
     expect(JSON.parse((await machine.harness(["audit", "suggest", "--json"])).stdout)).toEqual({
       entries: [{ entry: "allowed.test", hosts: ["allowed.test"], allowed: 1, bytesUp: expect.any(Number) }],
       setupEntries: [{ entry: "other.test", hosts: ["other.test"], allowed: 1, bytesUp: expect.any(Number) }],
-      ...{ denials: [], limited: [], refused: [], unwatchedRuns: 0 },
+      ...{ denials: [], git: [], limited: [], refused: [], unwatchedRuns: 0 },
       others: { allowed: 0, refused: 0, bytesUp: 0, bytesDown: 0 },
     });
   });

@@ -5,7 +5,7 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import { expect, it, onTestFinished } from "vitest";
-import { join } from "../../../src/host/loopback.js";
+import { splice } from "../../../gateway/protocol/reset.js";
 import { leftovers } from "../../support/engine.js";
 import { LAB_IMAGE, labFile } from "../../support/lab.js";
 import { Machine } from "../../support/machine.js";
@@ -18,7 +18,7 @@ const pem = (name: string) => readFileSync(labFile(`${name}.pem`));
 
 /** Puts the lab's engine on a port of loopback. */
 async function portOf(tls?: object) {
-  const carry = (client) => join(client, connect({ path: labFile("docker.sock"), allowHalfOpen: true }));
+  const carry = (client) => splice(client, connect({ path: labFile("docker.sock"), allowHalfOpen: true }));
   const server = (tls ? createTlsServer : createServer)({ ...tls, allowHalfOpen: true }, carry).listen(0, "127.0.0.1");
   onTestFinished(() => void server.close());
   await once(server, "listening");
