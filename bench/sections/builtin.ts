@@ -30,7 +30,7 @@ async function requestTimes(runtime: RuntimeName, args: string[], steps: object[
 }
 
 async function firstRequest({ rounds, scale }: Effort): Promise<void> {
-  const pinned = Object.keys(versions.images).filter((name) => name !== "shell");
+  const pinned = Object.keys(versions.images).filter((name) => name !== "shell" && !name.endsWith("-acp"));
   const others = process.env.BENCH_AGENTS?.split(",") ?? (scale < 1 ? ["pi"] : pinned);
   for (const agent of ["shell", ...others]) await loadStockImage(agent);
   const first = (agent: string) => async () => (await requestTimes("docker", ["-a", agent]))[0] as number;
