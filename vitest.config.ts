@@ -17,16 +17,25 @@ const separateSuites = [
 ];
 /** The boundary suite, and what else depends on the kernel that a sandbox has. */
 const UNDER_GVISOR = ["network", "files", "guards", "secrets", "egress", "setup", "services"];
-const { TEST_SUITE, CI } = process.env;
+/** They build the stock images or the package, or take minutes, which `.ci/run` has no time for. */
+const LONG = [
+  "examples/workflows",
+  "package/install",
+  "runtimes/docker/lost-engine",
+  "runtimes/images/verification",
+  "real-agents/pi",
+  "examples/quickstart-on-docker",
+].map((name) => `test/${name}.test.ts`);
+const { TEST_SUITE } = process.env;
 /** The desktop suite runs in an emulator, some twenty times slower than the machine. */
 const TIMEOUT = TEST_SUITE === "desktop" ? 900_000 : 120_000;
 
 function filesToRun(): string[] {
   if (TEST_SUITE === "fast") return fastFiles();
+  if (TEST_SUITE === "long") return LONG;
   if (TEST_SUITE === "gvisor") return ["test/gvisor/*.test.ts", `test/contract/{${UNDER_GVISOR}}.test.ts`];
-  if (TEST_SUITE && TEST_SUITE !== "slow") return [`test/${TEST_SUITE}/**/*.test.ts`];
-  const everyday = ["test/*.test.ts", `test/!(${separateSuites.join("|")})/**/*.test.ts`];
-  return CI === "true" ? [...everyday, "test/real-agents/pi.test.ts"] : everyday;
+  if (TEST_SUITE && TEST_SUITE !== "everyday") return [`test/${TEST_SUITE}/**/*.test.ts`];
+  return ["test/*.test.ts", `test/!(${separateSuites.join("|")})/**/*.test.ts`];
 }
 
 /** In the order to start them. The first builds the stock images, and the last would only wait for those. */
@@ -52,7 +61,7 @@ class LongestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     include: filesToRun(),
-    exclude: TEST_SUITE === "slow" ? fastFiles() : [],
+    exclude: TEST_SUITE === "everyday" ? [...fastFiles(), ...LONG] : [],
     globalSetup: [
       "test/support/scratch-root.ts",
       ...(TEST_SUITE === "kubernetes" ? ["test/kubernetes/images.ts"] : []),

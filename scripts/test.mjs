@@ -56,7 +56,7 @@ async function testEverything() {
   const fast = await testFast([]);
   if (fast > 128) return fast;
   await prepareCheckout();
-  return (await test([], { TEST_SUITE: "slow" })) || fast;
+  return (await test([], { TEST_SUITE: "everyday" })) || fast;
 }
 
 async function main([first, ...rest]) {

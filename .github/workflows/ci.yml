@@ -25,3 +25,4 @@ jobs:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
       - run: .ci/run
+      - run: npm run test:long

@@ -34,10 +34,7 @@ const sources = {
   },
 };
 
-// An install from git first installs every library and builds again, so only `npm run test:package` tries it.
-const tried = Object.entries(sources).filter(([name]) => name === "npm pack" || process.env.TEST_SUITE === "package");
-
-for (const [name, makeSource] of tried) {
+for (const [name, makeSource] of Object.entries(sources)) {
   describeUnless(lacksProgram("git"), `the package, installed from ${name}`, () => {
     const cwd = scratchFolder({ "package.json": '{ "type": "module" }' });
 
