@@ -77,7 +77,7 @@ export async function servePod(output: Writable, nodeAddresses: string[]): Promi
 
 function readSettings(): PodSettings {
   const settings = JSON.parse(readFileSync(join(POD_PATHS.settings, SETTINGS_FILE), "utf8"));
-  if (settings.v !== 1) throw new Error("these manifests were made by another version of harness");
+  if (![1, 2].includes(settings.v)) throw new Error("these manifests were made by another version of harness");
   return settings;
 }
 

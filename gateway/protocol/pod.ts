@@ -26,7 +26,8 @@ export const READY_PATH = `${POD_PATHS.own}/ready`;
 
 /** The contents of `SETTINGS_FILE`, which holds no secret. */
 export interface PodSettings extends Omit<GatewayConfig, "secrets" | "upstreamProxy"> {
-  v: 1;
+  /** 2 if there is a filter or a ceiling. The pod image of 0.1.0 would ignore both, and it refuses any `v` but 1. */
+  v: 1 | 2;
   secrets: Omit<Secret, "value">[];
   /** `url` is absent if it holds credentials. It is then read from `PROXY_FILE`. */
   upstreamProxy?: Partial<UpstreamProxy>;

@@ -233,6 +233,7 @@ describeInLab("under a company's policy", () => {
     const { code, stdout, stderr } = await render();
     expect(code, stderr).toBe(0);
     expect(stdout.replace(/\s/g, "")).toContain('"ceiling":{"allow":[".allowed.test"],"deny":["!hr.allowed.test"]}');
+    expect(stdout).toContain('"v": 2');
     writeFileSync(machine.policyFile, policyText({ ...CEILING, output: { otlp: "http://otel.test" } }));
     expect(await render()).toMatchObject({
       code: 125,

@@ -115,6 +115,12 @@ describe("a pod", () => {
     expect([settings.upstreamProxy.noProxy, settings.extraCa]).toEqual([[], new X509Certificate(theirs).toString()]);
   });
 
+  it("gets settings that the first release's pod image refuses, if that image would ignore a filter", async () => {
+    const egresses = [{ allow: ["preset:npm"] }, { allow: ["preset:npm"], cooldown: "7d" }, { git: ["a.test/b/c"] }];
+    const manifests = await Promise.all(egresses.map((egress) => printed({ egress })));
+    expect(manifests.map(({ settings }) => settings.v)).toEqual([1, 2, 2]);
+  });
+
   it("gets its arguments as they were written", () => {
     // What the kubelet does to a command.
     const expand = (text: string) => text.replace(/\$\$|\$\([^)]*\)/g, (found) => (found === "$$" ? "$" : "VALUE"));

@@ -1,4 +1,5 @@
 /** The objects of a workload. `apply` sends these to the cluster, and `plan -o kubernetes` prints all but the Secrets. */
+import { scopesOf } from "../../../../gateway/protocol/filters.js";
 import { type PodSettings, SETTINGS_FILE } from "../../../../gateway/protocol/pod.js";
 import { HarnessError } from "../../../errors.js";
 import {
@@ -139,7 +140,7 @@ function configMapOf(workload: Workload): Manifest {
 function settingsOf({ plan }: Workload): PodSettings {
   const { policy, secrets, upstreamProxy: proxy, uploadLimits, filters, extraCa } = plan.network.gateway;
   return {
-    v: 1,
+    v: policy.ceiling || scopesOf(filters).length > 0 ? 2 : 1,
     policy: { ...policy, pool: [], machineAddresses: [] },
     secrets: secrets.map(({ name, placeholder, hosts }) => ({ name, placeholder, hosts })),
     upstreamProxy: proxy && { url: hasLogin(proxy) ? undefined : proxy.url, noProxy: proxy.noProxy },
