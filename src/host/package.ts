@@ -4,7 +4,7 @@ import manifest from "../../package.json" with { type: "json" };
 
 export const VERSION: string = manifest.version;
 
-const MANUAL: readonly string[] = ["docs", "examples"];
+const MANUAL: readonly string[] = ["docs", "examples", "CHANGELOG.md"];
 
 /** The files and folders at the top of the package that decide what it does. */
 export const PACKAGE_FILES: readonly string[] = [

@@ -83,7 +83,7 @@ describeEachRuntime("the files of a locked run", (runtime) => {
     const product = join(machine.cli[1], "../..");
     const script = "cd /product; for f in * dist/cli.cjs; do touch $f && echo $f; done; ls /product/Dockerfile.gateway";
     const { stdout } = await machine.sandbox(["--egress", "allowed.test", "-v", `${product}:/product`], script);
-    expect(stdout).toBe("docs\nexamples\n/product/Dockerfile.gateway\n");
+    expect(stdout).toBe("CHANGELOG.md\ndocs\nexamples\n/product/Dockerfile.gateway\n");
   });
 
   it("are not taken through a link that the sandbox could redirect", async () => {

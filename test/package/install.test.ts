@@ -46,7 +46,9 @@ for (const [name, makeSource] of Object.entries(sources)) {
     it("holds the manual and its examples, and says where they are", async () => {
       const root = realpathSync(join(cwd, "node_modules/harness"));
       expect(readdirSync(join(root, "docs"))).toEqual(readdirSync(join(CHECKOUT, "docs")));
-      expect(["README.md", "examples/review.yaml"].filter((file) => !existsSync(join(root, file)))).toEqual([]);
+      expect(
+        ["README.md", "CHANGELOG.md", "examples/review.yaml"].filter((file) => !existsSync(join(root, file))),
+      ).toEqual([]);
       expect(await outputOf([join(cwd, "node_modules/.bin/harness"), "--help"])).toContain(join(root, "docs"));
     });
 
