@@ -1,11 +1,13 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { VERSION } from "../src/host/package.js";
 import { parseExamples } from "./cli/examples.js";
 import { CHECKOUT } from "./support/lab.js";
 
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   ...readdirSync(join(CHECKOUT, "docs"), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith(".md"));
 const CODE_BLOCK = /^```.*?^```/gms;
@@ -39,6 +41,14 @@ function brokenLinksIn(page: string): string[] {
 describe("the manual", () => {
   it("links only to files and headings that exist", () => {
     expect(PAGES.flatMap((page) => brokenLinksIn(page).map((link) => `${page}: ${link}`))).toEqual([]);
+  });
+
+  it("has a link to every page in the README", () => {
+    expect(PAGES.filter((page) => !read("README.md").includes(`](${page})`))).toEqual(["README.md"]);
+  });
+
+  it("has this version in the changelog", () => {
+    expect(read("CHANGELOG.md")).toContain(`\n## ${VERSION}\n`);
   });
 
   it("shows only commands and flags that exist", async () => {

@@ -69,7 +69,7 @@ const PAGES = {
   "services.md": "--gateway-network --network --port --forward",
   "workflows.md#commands": "--entrypoint",
   "workflows.md#payloads": "spec.payloads",
-  "workflows.md#the-result-file": "--result-file",
+  "json.md#the-result-file": "--result-file",
   "workspace.md#--hide": "--hide",
 };
 
