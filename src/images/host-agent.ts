@@ -24,7 +24,7 @@ export async function hostAgent(agent: string, context: SoftwareContext, own?: O
   if (pin.from) return withAdapter(await hostAgent(pin.from, context), pin.args, context);
   const { PACKAGE: name, VERSION: version, PROGRAM: program = agent } = pin.args;
   const onHost = findProgram(program, context.env);
-  if (!name || !version) return pythonAgent(pin, onHost, context);
+  if (!name || !version) return pythonAgent(pin.fromPypi ?? pin, onHost, context);
 
   const installation =
     (onHost && examine(onHost, program, name)) ||

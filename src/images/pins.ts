@@ -10,6 +10,8 @@ export interface Pin {
   from?: string;
   /** The versions of Python that run it, for a host that has several. */
   python?: string;
+  /** For an image that is built from source: the wheel to install on a host, where no package's code may run. */
+  fromPypi?: Pin;
   /** Whether it is from the user's config, and so may be newer than this release. */
   isOwn?: boolean;
 }
@@ -49,6 +51,6 @@ export function programOf(agent: string): string | undefined {
 function ownPin({ registry, name, version, program }: OwnPackage): Pin {
   const args = { PROGRAM: program, VERSION: version };
   if (registry === "npm") return { dockerfile: "npm-agent.Dockerfile", args: { ...args, PACKAGE: name }, isOwn: true };
-  const { dockerfile, args: stock } = versions.images.hermes;
+  const { dockerfile, args: stock } = versions.images.mistral;
   return { dockerfile, args: { ...stock, ...args, PYTHON_PACKAGE: name }, isOwn: true };
 }

@@ -2,9 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PINNED_BASE } from "../../src/images/pins.js";
-import { recipesFor, withExtraCa } from "../../src/images/recipes.js";
-import type { ImageRecipe } from "../../src/images/store.js";
+import { PINNED_BASE, pinOf } from "../../src/images/pins.js";
+import { lastTag, recipesFor, withExtraCa } from "../../src/images/recipes.js";
 import { docker, hasImage } from "../support/engine.js";
 import { CHECKOUT, LAB_IMAGE, labFile, outsideLab } from "../support/lab.js";
 import { outputOf } from "../support/process.js";
@@ -17,8 +16,14 @@ const [, NODE = "", SUITE = ""] = PINNED_BASE.match(/^node:([\d.]+)-(\w+)-slim@/
 const STAND_IN = `harness-stand-in:${NODE}-${SUITE}`;
 const SYSTEM_CAS = "/etc/ssl/certs/ca-certificates.crt";
 
-const tagOn = (base: string, agent: string) =>
-  (recipesFor(agent, { HARNESS_BASE_IMAGE: base }).at(-1) as ImageRecipe).tag;
+/** What the lab installs. Unless LAB_REACHES_GITHUB is set, a wheel stands in for a commit that is pinned there. */
+export const labPinOf = (agent: string) => (!process.env.LAB_REACHES_GITHUB && pinOf(agent).fromPypi) || pinOf(agent);
+
+function labRecipes(agent: string) {
+  const { PYTHON_PACKAGE: name, VERSION: version, PROGRAM: program } = labPinOf(agent).args;
+  const wheel = labPinOf(agent) === pinOf(agent) ? undefined : { registry: "pypi", name, version, program };
+  return recipesFor(agent, { HARNESS_BASE_IMAGE: STAND_IN }, wheel);
+}
 
 const BUILDER = join(CHECKOUT, "test/lab/image-builder");
 const builder = (...args: string[]) => outputOf(outsideLab([BUILDER, ...args]));
@@ -28,15 +33,15 @@ const builder = (...args: string[]) => outputOf(outsideLab([BUILDER, ...args]));
  * The real Dockerfiles build it, on a stand-in for the pinned base. One more layer makes it trust the lab's authority.
  */
 export async function loadStockImage(agent: string) {
-  const wanted = tagOn(LAB_IMAGE, agent);
+  const wanted = lastTag(recipesFor(agent, { HARNESS_BASE_IMAGE: LAB_IMAGE }));
   if (await hasImage(wanted)) return wanted;
   await buildOutside(agent);
   let parent: string[] = [];
-  for (const { tag } of recipesFor(agent, { HARNESS_BASE_IMAGE: STAND_IN })) {
+  for (const { tag } of labRecipes(agent)) {
     await outputOf([BUILDER, "load", tag, ...parent]);
     parent = [tag];
   }
-  return withLabTrust(tagOn(STAND_IN, agent), wanted);
+  return withLabTrust(lastTag(labRecipes(agent)), wanted);
 }
 
 /** The image of Dockerfile.pod. The bundle changes often, so it is laid over a build that is kept. */
@@ -71,7 +76,7 @@ async function withLabTrust(built: string, wanted: string, files: Files = {}) {
 async function buildOutside(agent: string) {
   await builder("base", STAND_IN, SUITE, NODE);
   const machineCas = scratchFolder({ "ca.pem": await outputOf(outsideLab(["cat", SYSTEM_CAS])) });
-  for (const recipe of recipesFor(agent, { HARNESS_BASE_IMAGE: STAND_IN })) {
+  for (const recipe of labRecipes(agent)) {
     const { tag, dockerfile, context, args } = withExtraCa(recipe, { NODE_EXTRA_CA_CERTS: join(machineCas, "ca.pem") });
     const folder = scratchFolder(context);
     const buildArgs = Object.entries(args).map(([name, value]) => `--build-arg=${name}=${value}`);

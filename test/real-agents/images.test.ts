@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import versions from "../../images/versions.json" with { type: "json" };
 import { pinOf } from "../../src/images/pins.js";
-import { loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
+import { labPinOf, loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
 import { docker } from "../support/engine.js";
 import { describeInLab } from "../support/needs.js";
 
@@ -34,7 +34,7 @@ describeInLab("the images that the real Dockerfiles make", () => {
 
   const agents = Object.keys(versions.images).filter((name) => name !== "shell" && !pinOf(name).from);
   it.for(agents)("hold the pinned version of %s", options, async (agent) => {
-    const { PROGRAM, VERSION } = pinOf(agent).args;
+    const { PROGRAM = agent, VERSION } = labPinOf(agent).args;
     expect(await asStranger(await loadStockImage(agent), PROGRAM, "--version")).toContain(VERSION);
   });
 });

@@ -117,8 +117,8 @@ function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): Se
 }
 
 /**
- * Python runs this before hermes, for two things that it has no setting for: it reads no prompt from standard input,
- * and it looks up models and its own updates on hosts that a locked run refuses.
+ * Python runs this before hermes, for what hermes has no setting for: it reads the prompt from standard input, guards
+ * the state, and in a locked run skips the look-ups of models and updates.
  */
 function startUpSource(locked: boolean): string {
   return `import os, sys
@@ -127,8 +127,26 @@ if rest:
     os.environ["PYTHONPATH"] = rest
 if sys.argv[1:6] == ["chat", "--quiet", "--yolo", "-q", "-"]:
     sys.argv[5] = " " + sys.stdin.buffer.read().decode(errors="replace")
-${locked ? NO_LOOKUPS : ""}`;
+${REFUSE_LATER_STATE}${locked ? NO_LOOKUPS : ""}`;
 }
+
+/**
+ * The hermes on PyPI is older than the one in the image, and would write to a database that the later one has migrated.
+ * Its schema's version is read from its source, because importing that module would fix the profile too early.
+ */
+const REFUSE_LATER_STATE = `def refuse_later_state():
+    import contextlib, importlib.util, pathlib, re, sqlite3
+    home = pathlib.Path(os.environ.get("HERMES_HOME", "~/.hermes")).expanduser()
+    for path in [*home.glob("state.db"), *home.glob("profiles/*/state.db")]:
+        with contextlib.suppress(Exception), contextlib.closing(sqlite3.connect(path.as_uri() + "?mode=ro", uri=True)) as db:
+            source = pathlib.Path(importlib.util.find_spec("hermes_state").origin).read_bytes()
+            known = int(re.search(rb"(?m)^SCHEMA_VERSION = (\\d+)", source)[1])
+            if db.execute("SELECT version FROM schema_version").fetchone()[0] > known:
+                os.write(2, b"harness: A later hermes has written this state, and this one could damage it. "
+                    b"Use the Docker runtime, whose hermes is later, or --ephemeral.\\n")
+                os._exit(1)
+refuse_later_state()
+`;
 
 /**
  * A provider that the user has chosen in hermes itself stays in force, with its address, unless `-m` asks for another.
