@@ -95,6 +95,8 @@ function configFor({ prompt, model, effort }: LaunchOptions): object {
         cwd: SANDBOX_WORKSPACE,
         skipBootstrap: true,
         heartbeat: { every: "0m" },
+        // After each turn it would have a second model write a recap, which only its web interface shows.
+        utilityModel: "",
         model: primary && { primary },
         thinkingDefault: effort === "none" ? "off" : effort,
       },
