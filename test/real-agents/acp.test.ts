@@ -19,6 +19,15 @@ const AGENTS = [
   { agent: "pi", software: "pi-acp", key: "ANTHROPIC_API_KEY", model: "anthropic/claude-sonnet-4-6" },
   { agent: "opencode", software: "opencode", key: "ANTHROPIC_API_KEY", model: "anthropic/claude-sonnet-4-6" },
 ];
+/** These need no adapter, so `harness acp` starts the same program as the runs of locked.test.ts do on each runtime. */
+const OWN_SERVERS = [
+  { agent: "hermes", key: "ANTHROPIC_API_KEY", model: "anthropic/claude-sonnet-4-6" },
+  { agent: "gemini", key: "GEMINI_API_KEY", model: "gemini-2.5-pro" },
+  { agent: "copilot", key: "ANTHROPIC_API_KEY", model: "anthropic/claude-sonnet-4-6" },
+  { agent: "kimi", key: "MOONSHOT_API_KEY", model: "kimi-k3" },
+  { agent: "mistral", key: "MISTRAL_API_KEY", model: "mistral-medium-latest", hasNoInstructions: true },
+  { agent: "openclaw", key: "ANTHROPIC_API_KEY", model: "anthropic/claude-sonnet-4-6", hasNoInstructions: true },
+];
 const options = { timeout: STOCK_IMAGE_TIMEOUT };
 let acpx: string[];
 
@@ -41,14 +50,17 @@ describeEachRuntime("harness acp under acpx", (runtime) => {
     ];
   }, STOCK_IMAGE_TIMEOUT);
 
-  it.for(AGENTS)("finishes a task with $agent, locked and with its key hidden", options, async (row) => {
+  const rows = runtime === "bubblewrap" ? [...AGENTS, ...OWN_SERVERS] : AGENTS;
+  it.for(rows)("finishes a task with $agent, locked and with its key hidden", options, async (row) => {
     const key = `sk-${newMarker()}`;
-    const machine = await machineWith(row.software, runtime, { files: { ".env": `${row.key}=${key}\n` } });
+    const machine = await machineWith(row.software ?? row.agent, runtime, { files: { ".env": `${row.key}=${key}\n` } });
     const lock = ["-e", ".env", "--egress", "auto", "--hide-keys", "--git", "other.test/acme/app:agent/*"];
     expect(await prompt(machine, ["-a", row.agent, "-m", row.model, ...lock])).toContain(ANSWER);
     expect(machine.read("hello.txt")).toBe("hello\n");
-    expect(modelReceived(key).at(-1).body.model).toBe(row.model.replace("anthropic/", ""));
-    expect(JSON.stringify(modelReceived(key)).includes("acme/app: fetch, and push to agent/*")).toBe(true);
+    const { url, body } = modelReceived(key).find(({ step }) => step.tool);
+    // Gemini's format names the model in the path.
+    expect(body.model ?? url.match(/models\/(.*):/)[1]).toBe(row.model.replace("anthropic/", ""));
+    expect(JSON.stringify(body).includes("acme/app: fetch, and push to agent/*")).toBe(!row.hasNoInstructions);
     expect(machine.decisions().filter(({ decision }) => decision === "deny")).toEqual([]);
     await expect.poll(() => machine.auditLog().at(-1).type).toBe("end");
   });

@@ -86,8 +86,9 @@ function providerConfig(model: ModelChoice, effort: Effort | undefined): object 
 function pluginSource(oneShot: boolean): string {
   return `export const harness = async () => {
   delete process.env.npm_config_offline;
-  // As a server it tries the download again for each session. No registry answers at this address.
-  if (process.argv.includes("acp")) process.env["npm_config_@opencode-ai:registry"] = "offline://none/";
+  // As a server it tries the download again for each session, and waits for it. npm would retry an unreachable
+  // registry for 70 s, but gives up at once on one that is not a URL.
+  if (process.argv.includes("acp")) process.env["npm_config_@opencode-ai:registry"] = "off";
   return {
     event({ event }) {
       const { type, attempt, message } = event.properties?.status ?? {};
