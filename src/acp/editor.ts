@@ -29,7 +29,7 @@ const CHOICES: (PermissionOption & { optionId: Answer })[] = [
 
 export class Editor {
   readonly #write: (message: Message) => void;
-  /** Requests get their ids here, so that the agent can neither take the answer to one of harness's nor cancel it. */
+  /** The open requests. harness assigns every id, so the agent cannot cancel or intercept one of harness's own. */
   readonly #asked = new Map<unknown, (answer: Message) => void>();
   readonly #notices = new Set<string>();
   readonly #hasSession = deferred();
@@ -67,7 +67,7 @@ export class Editor {
     this.send({ method: "session/update", params });
   }
 
-  /** As `update`, but text is kept inert however the editor joins its pieces. */
+  /** As `update`, but breaks images and HTML tags in streamed text, even those that span several chunks. */
   updateInertly(chunk: SessionUpdate): void {
     const { sessionUpdate: kind, content } = chunk.update;
     if (!CHUNKS.includes(kind) || textAt(content, "type") !== "text") {
@@ -93,7 +93,7 @@ export class Editor {
     return true;
   }
 
-  /** As finished tool calls, which every editor shows apart from the agent's answer. */
+  /** Shows the new notices as finished tool calls, which every editor shows apart from the agent's answer. */
   showNotices(): void {
     if (this.#sessionId === undefined) return;
     for (const message of [...this.#notices].slice(this.#noticesShown)) {
@@ -120,7 +120,7 @@ export class Editor {
     const status = answer && answer !== "no" ? "completed" : "failed";
     const update = { sessionUpdate: "tool_call_update", toolCallId: toolCall.toolCallId, status };
     this.update({ sessionId, update });
-    // "no" would refuse the host for the rest of the run.
+    // A withdrawn question is not a "no", which would refuse the host for the rest of the run.
     if (!answer) throw new Error("the editor withdrew it.");
     return answer;
   };

@@ -24,7 +24,7 @@ export interface SessionUpdate {
   update: { sessionUpdate: string; content?: unknown };
 }
 
-/** A field that is malformed is left out, and so is such an item of a list. */
+/** These two drop a malformed field or list item, and keep the rest of the message. */
 const maybe = <Shape extends z.ZodType>(shape: Shape): z.ZodType<z.output<Shape> | undefined> =>
   shape.optional().catch(undefined);
 const listOf = <Shape extends z.ZodType>(shape: Shape): z.ZodType<z.output<Shape>[]> =>
@@ -34,13 +34,13 @@ const listOf = <Shape extends z.ZodType>(shape: Shape): z.ZodType<z.output<Shape
 
 const flag = maybe(z.boolean());
 const offered = maybe(z.object({}));
-/** An editor may name a file after it. */
+/** It must be safe as a file name, since an editor may use it as one. */
 const sessionId = z.string().regex(/^(?!\.+$)[^\\/\p{C}]{1,256}$/u);
 
 /** `show` is applied to all text that the editor may render, except streamed text, which `Editor.updateInertly` takes. */
 export function agentShapes(paths: PathMap, show: (text: string) => string): AgentShapes {
   const text = z.string().transform(show);
-  // An editor may also render an id or a path, which cannot be altered.
+  // An editor may also render an id or a path. Those cannot be altered, so one that `show` would change is refused.
   const unaltered = z.string().refine((given) => show(given) === given);
   const word = unaltered.refine((given) => given.length <= MAX_WORD_LENGTH);
   const uri = z

@@ -63,7 +63,7 @@ export class PathMap {
   }
 }
 
-/** `realPath` cannot follow such a link, but an editor that saves the file would create what it names. */
+/** `realPath` cannot follow a dangling link, but an editor that saves the file would create its target. */
 function hasBrokenLink(path: string): boolean {
   return !existsSync(path) && (entryAt(path) !== undefined || hasBrokenLink(dirname(path)));
 }

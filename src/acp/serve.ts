@@ -20,7 +20,7 @@ import type { Sandbox } from "./from-editor.js";
 import { PathMap } from "./paths.js";
 import { INTERNAL_ERROR, INVALID_REQUEST, inWords, Relay } from "./relay.js";
 
-/** How long the agent has to end by itself once the editor has gone, and the editor to ask why a run did not start. */
+/** How long to wait for the agent to exit once the editor has gone, and for a first request after a failed start. */
 const GRACE_MS = 2000;
 
 const TOO_LONG = `a message of over ${MAX_LINE_BYTES / 1e6} MB`;

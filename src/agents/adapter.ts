@@ -19,7 +19,7 @@ export function throughAdapter({ software, argv, programVariable }: Adapter, age
     ...agent,
     software,
     argv,
-    // An adapter may ask npm for updates, and have no setting against that.
+    // Offline mode stops an adapter's update check. The script turns it off again for the agent.
     env: { ...agent.env, [programVariable]: STARTER, npm_config_offline: "true" },
     files: [...(agent.files ?? []), { path: STARTER, content: script, mode: 0o755 }],
   };

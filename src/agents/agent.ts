@@ -17,11 +17,11 @@ export interface Agent {
   description: string;
   /** The providers whose keys it can use. With none, and no `service`, it uses no model. */
   providers: "any" | readonly string[];
-  /** Which of the providers' login tokens it reads. By default that is all those of the providers that it lists. */
+  /** The providers' login tokens that it reads. The default is all of them, or none if `providers` is "any". */
   tokens?: readonly string[];
   /** How `harness login` signs it in to a subscription. */
   login?: LoginMethod;
-  /** A provider of its own, which it prefers to those. */
+  /** A provider that only this agent uses. It is preferred to `providers`. */
   service?: Service;
   /** By default it uses a local model unless it is given keys. */
   localModel?: "on-request" | "never";
@@ -45,7 +45,7 @@ export interface Agent {
   limits: readonly Limit[];
   /** The levels of `--effort` that it takes. */
   efforts?: readonly Effort[];
-  /** Whether it can fork a conversation of its own history. harness forks one that has its own folder by copying that. */
+  /** Whether it can fork a session of its own history. harness forks a one-shot run's conversation by copying it. */
   forks?: boolean;
   launch(options: LaunchOptions): Launch;
   /** Starts it as a server of the Agent Client Protocol on stdio. `prompt` and `resume` travel in the protocol. */
@@ -70,7 +70,7 @@ export interface LaunchOptions {
   locked: boolean;
   /** A conversation to continue: the one with the agent's own id, or else the only one in its folder. */
   resume?: { id?: string; fork?: boolean };
-  /** The id of the conversation whose folder this one's is a copy of. */
+  /** In a fork: the id of the conversation that was copied. */
   forkOf?: string;
   effort?: Effort;
   /** The id, a UUID, of a conversation that has a folder of its own. */
@@ -126,16 +126,21 @@ export interface StateSettings {
 
 /** How an agent departs from what the Agent Client Protocol leads a client to expect. */
 export interface AcpQuirks {
-  /** A new session goes on with the conversation that its command line or its folder holds. */
+  /** `session/new` continues the conversation that its command line or state selects, so no session is loaded. */
   resumesItself?: boolean;
   /** It reports a failed model call as an ordinary last message, which starts with this. */
   failurePrefix?: string;
-  /** It ends a turn as usual when a model call has failed, only with no last message. */
+  /** After a failed model call it ends the turn normally, but with no last message. */
   failsSilently?: boolean;
 }
 
 export function usesModel({ providers, service }: Agent): boolean {
   return providers.length > 0 || service !== undefined;
+}
+
+/** For agents that call the level `none` "off". */
+export function thinkingLevel(effort: Effort | undefined): string | undefined {
+  return effort === "none" ? "off" : effort;
 }
 
 /** A flag with its value, or nothing when there is no value. */

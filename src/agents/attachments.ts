@@ -7,7 +7,7 @@ import { readBounded } from "../host/text-file.js";
 import type { SandboxFile } from "../runtimes/plan.js";
 import { GENERATED_FOLDER } from "./agent.js";
 
-export const ATTACHMENT_FOLDER = `${GENERATED_FOLDER}/attachments`;
+const ATTACHMENT_FOLDER = `${GENERATED_FOLDER}/attachments`;
 
 const MAX_COUNT = 20;
 const MAX_TOTAL_BYTES = 32_000_000;

@@ -99,14 +99,13 @@ function loginFor(
   return !rivals.some((variable) => given.includes(variable)) && isSignedIn(login) ? login : undefined;
 }
 
-/** An agent that has nothing else to use may be signed in to its provider without a key. */
+/**
+ * The agent's own provider applies if the run has its key, or if it needs none. An agent with no local model always
+ * gets it, since the user may have signed in inside the agent.
+ */
 function serviceFor({ service, localModel }: Agent, { given }: AgentLocation): Service | undefined {
-  return localModel === "never" ||
-    !given ||
-    service?.keys.length === 0 ||
-    service?.keys.some((key) => given.includes(key))
-    ? service
-    : undefined;
+  if (!service || !given || localModel === "never" || service.keys.length === 0) return service;
+  return service.keys.some((key) => given.includes(key)) ? service : undefined;
 }
 
 function statOf(path: string): Stats | undefined {

@@ -1,4 +1,4 @@
-/** Which keys an agent can use, and what the user is told when it lacks one or passes one over. */
+/** Which keys an agent can use, and the notices for a key that is missing, or exported but not passed in. */
 import { PROVIDERS, type Provider, providersWithKeys } from "../egress/providers.js";
 import type { Agent } from "./agent.js";
 import type { Login } from "./login.js";
@@ -55,11 +55,11 @@ function exportNotices(
 ): string[] {
   if (request.local || request.modelUrl !== undefined) return [];
   const wanted = credentialNames(agent, !model.local && model.provider ? [model.provider] : undefined);
-  const passedOver = wanted.filter((name) => exported.includes(name));
-  if (passedOver.length === 0 || wanted.some((name) => variables[name])) return [];
+  const leftOut = wanted.filter((name) => exported.includes(name));
+  if (leftOut.length === 0 || wanted.some((name) => variables[name])) return [];
   const instead = login ? "your subscription" : model.local ? "the local model" : undefined;
   return [
-    `You have exported ${passedOver.join(", ")}, but a sandbox gets only the variables that you name` +
-      `${instead ? `, so ${agent.name} uses ${instead}` : ""}. To use the key, add --env ${passedOver[0]}.`,
+    `You have exported ${leftOut.join(", ")}, but a sandbox gets only the variables that you name` +
+      `${instead ? `, so ${agent.name} uses ${instead}` : ""}. To use the key, add --env ${leftOut[0]}.`,
   ];
 }

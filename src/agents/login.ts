@@ -33,13 +33,9 @@ export interface Login {
   method: LoginMethod;
 }
 
-export function loginsFolder({ data }: Folders): string {
-  return join(realPath(data), "logins-v1");
-}
-
 /** Where the agent's login is kept, whether or not there is one. */
 export function loginOf(agent: string, method: LoginMethod, folders: Folders): Login {
-  const folder = join(loginsFolder(folders), agent);
+  const folder = join(realPath(folders.data), "logins-v1", agent);
   return { folder, file: join(folder, method.file), method };
 }
 

@@ -10,6 +10,8 @@ export type ModelChoice = LocalModel | CloudModel;
 export interface LocalModel {
   local: true;
   name: string;
+  /** The same as `name`: a local model has no provider's prefix. */
+  bareName: string;
   /** As the sandbox reaches it, with no slash at the end. */
   url: string;
 }
@@ -46,7 +48,7 @@ const MODEL_FAMILIES: Readonly<Record<string, RegExp>> = {
 
 export function localModel(name: string = DEFAULT_LOCAL_MODEL, address: string = DEFAULT_MODEL_URL): LocalModel {
   const url = serverUrl(address, "--model-url");
-  return { local: true, name, url: url.origin + (url.pathname.replace(/\/+$/, "") || "/v1") };
+  return { local: true, name, bareName: name, url: url.origin + (url.pathname.replace(/\/+$/, "") || "/v1") };
 }
 
 /** Loopback means the user's machine. `source` is the flag or variable that gave the address. */
@@ -87,7 +89,7 @@ function providerFor(
   }
   const named = usable.find((provider) => name.startsWith(`${provider.name}/`));
   if (named && withKeys.includes(named)) return named;
-  // The user has a key for a provider that the agent may know, but harness does not.
+  // harness does not know this provider, but the user has a key for it, so the name is left to the agent.
   if (!named && variables[`${name.split("/")[0]?.toUpperCase().replaceAll("-", "_")}_API_KEY`]) return undefined;
   return withKeys.find((provider) => RESELLERS.includes(provider.name)) ?? named;
 }

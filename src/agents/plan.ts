@@ -185,7 +185,7 @@ function chooseModel(agent: Agent, { request, variables, offersKeys }: AgentInpu
   return cloudModel(name || undefined, usableProviders(agent), variables);
 }
 
-/** The limits that are checked against the agent's own events. Beside a gateway, they cover hosts that it does not meter. */
+/** The limits that are checked against the agent's own events. In a metered run they cover the hosts that are not. */
 function ownLimits({ limits }: Agent, { request, metered }: AgentInput): UsageLimits {
   const own = (limit: Limit): number | undefined =>
     request.prompt !== undefined && limits.includes(limit) ? request[limit] : undefined;

@@ -43,7 +43,7 @@ export async function prepareAgent(plan: AgentPlan, { user }: Pick<Plan, "user">
   }
 }
 
-/** `subscriber` is an agent that `harness login` can sign in. */
+/** Fails if nothing listens on the port. If `subscriber` names an agent, the fix also suggests `harness login`. */
 export async function checkLocalModel(port: number, subscriber?: string): Promise<void> {
   try {
     (await dialLoopback(port)).destroy();

@@ -55,7 +55,7 @@ export function planHome(agent: Agent, request: AgentRequest, facts: AgentFacts)
   };
 }
 
-/** Settings are merged into a file that is kept, and are otherwise the whole file. */
+/** If the run keeps the settings' folder, they are merged into the file there. Otherwise they become a new file. */
 export function planSettings(
   settings: StateSettings | undefined,
   { mounts, state }: Pick<HomePlan, "mounts" | "state">,
@@ -129,7 +129,7 @@ function contextMounts({ context }: Agent, { contextFiles }: AgentFacts): BindMo
   return contextFiles.map(({ source, path }) => bind(source, posix.join(context.folder, nameOf(path)), true));
 }
 
-/** The kept folders and the mount points in them. Left to an engine, they would be made as root, following links. */
+/** The kept folders and their mount points. harness creates them, since an engine would do so as root and follow links. */
 function entriesFor(kept: BindMount[], folders: BindMount[], files: BindMount[]): StateEntry[] {
   const mountPoints = (mounts: BindMount[]): string[] =>
     mounts.flatMap(({ target }) => {

@@ -35,8 +35,9 @@ export interface WatchOptions {
   notify(message: string): void;
   /** Gets the events of a run that has them: one with `json` or a limit. */
   onEvent?(event: AgentEvent): void;
+  /** The built-in agent's tools, for the `start` event. */
   offer?: Pick<StartEvent, "tools" | "withheld">;
-  /** The client for a plan with a `turn`. */
+  /** The ACP client, if the plan has a `turn`. */
   turn?: AcpTurn;
 }
 
@@ -89,16 +90,10 @@ export class AgentWatch {
   decided(record: Decision): void {
     this.#emit(record);
     if (record.model !== undefined) this.#transcript.isMetered = true;
-    const { model, oneShot } = this.#plan;
+    const { model, oneShot, loop } = this.#plan;
     // The built-in agent does not reach its model from the sandbox, and ends by itself when it is refused.
-    if (
-      !oneShot ||
-      !model ||
-      this.#plan.loop ||
-      record.decision !== "deny" ||
-      !LASTING_REFUSALS.includes(record.reason)
-    )
-      return;
+    if (!oneShot || !model || loop) return;
+    if (record.decision !== "deny" || !LASTING_REFUSALS.includes(record.reason)) return;
     if (record.host !== model.host || (record.port ?? model.port) !== model.port) return;
     this.#halt({ exitCode: 1, message: `The agent cannot reach its model: the gateway refused ${model.host}.` });
   }
@@ -163,7 +158,7 @@ export class AgentWatch {
     this.#options.onEvent?.(event);
   }
 
-  /** This runs within a runtime's write, where a throw would leave the output hanging. */
+  /** Never throws: this runs inside a write to the agent's output stream, which would then hang. */
   #relay(event: AgentEvent): void {
     try {
       this.#emit(event);

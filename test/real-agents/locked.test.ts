@@ -2,6 +2,7 @@
 import { describe, expect, it } from "vitest";
 import { ANSWER, startModel } from "../lab/model.mjs";
 import { STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
+import { eventsOf } from "../support/json-lines.js";
 import { insideLab, labFile } from "../support/lab.js";
 import type { Machine } from "../support/machine.js";
 import { describeInLab, type RuntimeName } from "../support/needs.js";
@@ -57,11 +58,6 @@ const SUBJECTS: Subject[] = [
 ];
 
 const TASK = ["-p", "Write hello.txt"];
-const eventsOf = (stdout: string) =>
-  stdout
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
 const refusedHosts = (machine: Machine) =>
   machine
     .decisions()

@@ -8,6 +8,7 @@ import { ANSWER, runThenAnswer, startModel } from "../lab/model.mjs";
 import { loadStockImage, STOCK_IMAGE_TIMEOUT } from "../lab/stock-images.js";
 import { stopWithTest } from "../support/detached.js";
 import { docker } from "../support/engine.js";
+import { eventsOf } from "../support/json-lines.js";
 import { labFile } from "../support/lab.js";
 import { Machine, type MachineOptions } from "../support/machine.js";
 import { describeInLab, describeUnless, lacksBubblewrap, lacksProgram } from "../support/needs.js";
@@ -32,11 +33,6 @@ export interface RealAgent {
 type Screen = [shows: RegExp, ...keys: string[]];
 
 const TASK = ["-p", "Write hello.txt"];
-const eventsOf = (stdout: string) =>
-  stdout
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
 const refusals = (machine: Machine) => machine.decisions().filter(({ decision }) => decision === "deny");
 
 function expectTaskDone(machine: Machine, result): void {

@@ -1,4 +1,4 @@
-/** Makes an agent of a short entry. The Agent Client Protocol drives its one-shot runs, so it needs no event reader. */
+/** Builds an agent from a short entry. Its one-shot runs use the Agent Client Protocol, so it needs no event reader. */
 import { HarnessError } from "../../errors.js";
 import type { AcpQuirks, Agent, Launch, LaunchOptions } from "../agent.js";
 
@@ -10,11 +10,11 @@ export interface AcpEntry extends Omit<Agent, "launch" | "acp" | "reader" | "lim
   /** The flag with which that interface takes the id of a session. */
   resumeFlag?: string;
   quirks?: AcpQuirks;
-  /** What points it at the run's model and turns its telemetry off. `args` follow either command. */
+  /** Points it at the run's model and turns its telemetry off. `args` are added to `command` and to `terminal`. */
   settings?(options: LaunchOptions): Settings;
 }
 
-export type Settings = Pick<Launch, "env" | "defaults" | "files" | "baseUrl"> & { args?: string[] };
+type Settings = Pick<Launch, "env" | "defaults" | "files" | "baseUrl"> & { args?: string[] };
 
 export function acpAgent({ command, terminal, resumeFlag, quirks = {}, settings, ...agent }: AcpEntry): Agent {
   const start = (argv: readonly string[], options: LaunchOptions): Launch => {

@@ -1,4 +1,4 @@
-/** Makes an agent of an entry in the user's config. */
+/** Builds an agent from an entry in the user's config. */
 import { posix } from "node:path";
 import { HarnessError } from "../../errors.js";
 import type { OwnPackage } from "../../runtimes/plan.js";

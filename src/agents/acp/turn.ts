@@ -79,7 +79,7 @@ export class AcpTurn {
     const [id, method] = [valueAt(message, "id"), textAt(message, "method")];
     const isRequest =
       method !== "" && ["string", "number"].includes(typeof id) && valueAt(message, "jsonrpc") === "2.0";
-    // The SDK would print any other message to this process's console.
+    // The SDK gets only valid requests and awaited answers: it would print anything else to this process's console.
     if (isRequest || (!method && this.#awaited.delete(id))) this.#inbox?.enqueue(message as AnyMessage);
     if (!this.#hasPrompted || textAt(message, "params.sessionId") !== this.session) return [];
     if (method === "session/request_permission") return this.#updates.readCall(valueAt(message, "params.toolCall"));
@@ -147,12 +147,13 @@ export class AcpTurn {
     return this.#open(agent, valueAt(greeting, "agentCapabilities"));
   }
 
-  async #open(agent: ClientContext, can: unknown): Promise<string> {
+  async #open(agent: ClientContext, capabilities: unknown): Promise<string> {
     const place = { cwd: this.#options.cwd, mcpServers: [] };
     const { session: sessionId, resumesItself } = this.#plan;
     if (sessionId === undefined || resumesItself) return textAt(await agent.request("session/new", place), "sessionId");
-    if (valueAt(can, "sessionCapabilities.resume")) await agent.request("session/resume", { ...place, sessionId });
-    else if (valueAt(can, "loadSession")) await agent.request("session/load", { ...place, sessionId });
+    if (valueAt(capabilities, "sessionCapabilities.resume"))
+      await agent.request("session/resume", { ...place, sessionId });
+    else if (valueAt(capabilities, "loadSession")) await agent.request("session/load", { ...place, sessionId });
     else throw new Error("it cannot continue a conversation");
     return sessionId;
   }

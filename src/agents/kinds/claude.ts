@@ -48,7 +48,7 @@ export const claude: Agent = {
   launch: (options) => launchClaude(options, !options.prompt),
   acp(options) {
     const agent = launchClaude(options, false);
-    const name = options.model.local ? options.model.name : options.model.bareName;
+    const name = options.model.bareName;
     // The adapter sets each session's model, and takes the first one from this variable.
     return throughAdapter(ADAPTER, { ...agent, env: { ...agent.env, ...(name && { ANTHROPIC_MODEL: name }) } });
   },
@@ -66,7 +66,7 @@ function launchClaude(options: LaunchOptions, inTerminal: boolean): Launch {
         ...(events ? ["--output-format", "stream-json", "--verbose", "--include-partial-messages"] : []),
         // Its events give the cost only at the end, so Claude Code must enforce the budget itself.
         ...option("--max-budget-usd", budgetUsd),
-        ...option("--model", model.local ? model.name : model.bareName),
+        ...option("--model", model.bareName),
         ...option("--effort", effort),
         ...sessionArguments(options),
         ...(helperKey ? ["--settings", KEY_HELPER] : []),

@@ -1,7 +1,7 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { Usage } from "../../../gateway/protocol/usage.js";
 import { throughAdapter } from "../adapter.js";
-import { type Agent, type Launch, type LaunchOptions, option, withPrompt } from "../agent.js";
+import { type Agent, EFFORTS, type Launch, type LaunchOptions, option, withPrompt } from "../agent.js";
 import { contentAt, type Reader, type ReaderContext, usageSince, type WorkEvent } from "../events.js";
 import { LOGIN_FOLDER, LOGIN_IN_HOME } from "../login.js";
 import { MODEL_KEY_VARIABLE } from "../model.js";
@@ -39,12 +39,12 @@ export const codex: Agent = {
     callback: { port: 1455, unless: "--device-auth" },
     outrankedBy: ["OPENAI_BASE_URL"],
   },
-  // In a run without the user's login, a link that an earlier run has left leads to a folder of the project's own.
+  // LINK_LOGIN's link outlives its run. In a later run without the user's login, it leads to this project folder.
   state: { ".codex": ".", [LOGIN_IN_HOME]: "login" },
   conversations: ".codex/sessions",
   context: { folder: ".codex", reads: "AGENTS.md" },
   limits: [],
-  efforts: ["none", "minimal", "low", "medium", "high", "xhigh", "max"],
+  efforts: EFFORTS,
   forks: true,
   reader: codexReader,
   launch(options) {
@@ -57,7 +57,7 @@ export const codex: Agent = {
         ? ["exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
         : ["--sandbox", "danger-full-access"]),
       ...(events ? ["--json"] : []),
-      ...option("--model", model.local ? model.name : model.bareName),
+      ...option("--model", model.bareName),
       ...option("--config", effort && `model_reasoning_effort=${effort}`),
       ...args,
       ...(resume ? [resume.fork ? "fork" : "resume", resume.id ?? "--last"] : []),
@@ -67,10 +67,9 @@ export const codex: Agent = {
   },
   acp(options) {
     const { model, effort, args } = options;
-    const name = model.local ? model.name : model.bareName;
     const argv = [
       "codex",
-      ...option("--config", name && `model=${JSON.stringify(name)}`),
+      ...option("--config", model.bareName && `model=${JSON.stringify(model.bareName)}`),
       ...option("--config", effort && `model_reasoning_effort=${effort}`),
       ...args,
     ];

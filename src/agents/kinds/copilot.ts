@@ -26,7 +26,7 @@ export const copilot = acpAgent({
   efforts: EFFORTS,
   settings: ({ model, variables, effort, locked, instructions }) => ({
     args: [
-      ...option("--model", model.local ? model.name : model.bareName),
+      ...option("--model", model.bareName),
       ...option("--reasoning-effort", effort),
       // Its GitHub tools would act on the user's account through the model's host, past --git and --allow-request.
       ...(locked ? ["--disable-builtin-mcps"] : []),

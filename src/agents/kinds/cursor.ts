@@ -16,5 +16,5 @@ export const cursor = acpAgent({
   state: { ".cursor": "." },
   conversations: ".cursor",
   takesInstructions: false,
-  settings: ({ model }) => ({ args: option("--model", model.local ? undefined : model.bareName) }),
+  settings: ({ model }) => ({ args: option("--model", model.bareName) }),
 });

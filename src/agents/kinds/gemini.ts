@@ -25,15 +25,15 @@ export const gemini = acpAgent({
       general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
       privacy: { usageStatisticsEnabled: false },
       security: { auth: { selectedType: keys.GEMINI_API_KEY && "gemini-api-key" } },
-      // Its file tools keep to these folders. This one holds the attachments and the instructions.
+      // Lets its file tools read the attachments, and loads the GEMINI.md with the instructions.
       context: { includeDirectories: [GENERATED_FOLDER], loadMemoryFromIncludeDirectories: true },
     };
     return {
-      args: option("--model", model.local ? model.name : model.bareName),
+      args: option("--model", model.bareName),
       env: {
         GEMINI_CLI_SYSTEM_DEFAULTS_PATH: DEFAULTS,
         ...keys,
-        // It would prefer a key under this name, even for a local server.
+        // It would prefer GOOGLE_API_KEY, and send that cloud key even to a local server.
         ...(keys.GEMINI_API_KEY && { GOOGLE_API_KEY: "" }),
         ...(model.local && { GOOGLE_GEMINI_BASE_URL: model.url.replace(/\/v1$/, "") }),
       },

@@ -39,7 +39,7 @@ export const hermes: Agent = {
         "hermes",
         "chat",
         ...(prompt ? ["--quiet", "--yolo", "-q", input === undefined ? prompt.text : "-"] : []),
-        ...option("--model", nameOf(model)),
+        ...option("--model", model.bareName),
         ...resuming("--resume", resume),
         ...args,
       ],
@@ -48,10 +48,6 @@ export const hermes: Agent = {
     };
   },
 };
-
-function nameOf(model: ModelChoice): string | undefined {
-  return model.local ? model.name : (model.bareName ?? model.name);
-}
 
 function settingsOf({
   prompt,
@@ -64,7 +60,7 @@ function settingsOf({
 }: LaunchOptions): Omit<Launch, "argv"> {
   const server = serverOf(model, variables);
   const config = {
-    // An address in the user's own settings belongs to the provider that they chose there, and must not get this one's key.
+    // Clears the address that the user has saved for another provider, which must not be sent this provider's key.
     model: server && { base_url: "", api_mode: "", ...server },
     agent: effort && { reasoning_effort: effort },
     // These would download a scanner for its commands, and a list of models.
@@ -72,12 +68,14 @@ function settingsOf({
     ...(prompt && { auxiliary: { title_generation: { enabled: false } } }),
     ...(events && { plugins: { enabled: ["harness"] } }),
   };
-  const mayDefer = server && !model.local;
+  const mayKeepSaved = server && !model.local;
   const files = {
     // JSON is YAML too.
     "config.yaml": `${JSON.stringify(config)}\n`,
-    "sitecustomize.py": startUpSource(locked) + (mayDefer ? deferringSource(model.name && server.provider) : ""),
-    ...(mayDefer && { "own/config.yaml": `${JSON.stringify({ ...config, model: { default: nameOf(model) } })}\n` }),
+    "sitecustomize.py": startUpSource(locked) + (mayKeepSaved ? keepSavedProvider(model.name && server.provider) : ""),
+    ...(mayKeepSaved && {
+      "own/config.yaml": `${JSON.stringify({ ...config, model: { default: model.bareName } })}\n`,
+    }),
     ...(events && PLUGIN),
   };
   return {
@@ -105,7 +103,7 @@ function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): Se
   const custom = (url: string, key?: string): Server => ({
     provider: "custom",
     base_url: url,
-    default: nameOf(model),
+    default: model.bareName,
     api_key: `\${${key}}`,
   });
   if (model.local) return custom(model.url, MODEL_KEY_VARIABLE);
@@ -113,7 +111,7 @@ function serverOf(model: ModelChoice, variables: LaunchOptions["variables"]): Se
   if (!model.provider || !key) return undefined;
   const { name } = model.provider;
   const url = COMPATIBLE_SERVERS[name];
-  return url ? custom(url, key) : { provider: PROVIDER_NAMES[name] ?? name, default: nameOf(model) };
+  return url ? custom(url, key) : { provider: PROVIDER_NAMES[name] ?? name, default: model.bareName };
 }
 
 /**
@@ -149,10 +147,10 @@ refuse_later_state()
 `;
 
 /**
- * A provider that the user has chosen in hermes itself stays in force, with its address, unless `-m` asks for another.
- * The managed settings in `own/` name no provider.
+ * A provider that the user has saved in hermes stays in force, with its address, unless `-m` asks for another. To keep
+ * it, this switches to the managed settings in `own/`, which name no provider.
  */
-function deferringSource(asked: string | undefined): string {
+function keepSavedProvider(asked: string | undefined): string {
   const condition = asked ? `chosen == "${asked}" != "custom"` : 'chosen not in (None, "", "auto")';
   return `try:
     import yaml
@@ -173,7 +171,7 @@ except ImportError:
     pass
 `;
 
-/** hermes prints no events, so a plugin prints what its hooks are told, in place of the answer. */
+/** hermes 0.19 has no JSON output, so a plugin prints its hooks' arguments as events, in place of the answer. */
 const PLUGIN = {
   "harness-1.dist-info/METADATA": "Name: harness\nVersion: 1\n",
   "harness-1.dist-info/entry_points.txt": "[hermes_agent.plugins]\nharness = harness_events\n",

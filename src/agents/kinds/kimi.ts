@@ -20,27 +20,27 @@ export const kimi = acpAgent({
   context: { folder: ".kimi-code", reads: "AGENTS.md" },
   efforts: ["low", "medium", "high", "xhigh", "max"],
   settings({ prompt, model, variables, effort, locked, conversationId, instructions }) {
-    // It ties a session's shell and file tools to the ACP server that made it, and elsewhere goes on without them.
+    // A session that was made over ACP has no shell or file tools when it is resumed in a terminal.
     if (!prompt && conversationId) {
       throw new HarnessError("unsupported", "kimi cannot take up a one-shot run's conversation in a terminal.", {
         fix: "Continue it with -p.",
       });
     }
     const key = model.local ? localKey(variables) : KEYS.map((name) => variables[name]).find(Boolean);
-    const server = model.local
+    const server: Record<string, string> = model.local
       ? { KIMI_MODEL_NAME: model.name, KIMI_MODEL_PROVIDER_TYPE: "openai", KIMI_MODEL_BASE_URL: model.url }
       : { KIMI_MODEL_NAME: model.bareName ?? DEFAULT_MODEL };
     return {
-      // With no key it goes by its own settings, and its own login.
+      // With no key it uses its own settings and login.
       env: {
-        ...(key && { ...(server as Record<string, string>), KIMI_MODEL_API_KEY: key }),
+        ...(key && { ...server, KIMI_MODEL_API_KEY: key }),
         ...(effort && { KIMI_MODEL_THINKING_EFFORT: effort }),
       },
       defaults: {
         KIMI_DISABLE_TELEMETRY: "1",
         KIMI_CODE_NO_AUTO_UPDATE: "1",
         KIMI_CODE_MODEL_CATALOG_REFRESH_ON_START: "0",
-        // Its interface fetches banners and surveys from there. Given an address that leads nowhere, it does without.
+        // Its interface fetches banners and surveys from this address, and skips them if it is invalid.
         ...(locked && key && { KIMI_CODE_BASE_URL: "off:" }),
         ...(prompt && { KIMI_LOOP_MAX_ATTEMPTS_PER_STEP: "3" }),
       },

@@ -1,5 +1,5 @@
 import { acpAgent } from "../acp/entry.js";
-import type { Effort } from "../agent.js";
+import { type Effort, thinkingLevel } from "../agent.js";
 import { MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
 const DEFAULT_MODEL = "mistral-vibe-cli-latest";
@@ -38,10 +38,10 @@ export const mistral = acpAgent({
 
 /** Each key of its `config.toml` is also a variable, and lists are merged with the user's own. */
 function modelSettings(model: ModelChoice, effort: Effort | undefined): Record<string, string> {
-  const name = model.local ? model.name : (model.bareName ?? (effort && DEFAULT_MODEL));
+  const name = model.bareName ?? (effort && DEFAULT_MODEL);
   if (!name) return {};
   const provider = model.local ? "local" : "mistral";
-  const thinking = effort === "none" ? "off" : effort;
+  const thinking = thinkingLevel(effort);
   const server = model.local && { name: provider, api_base: model.url, api_key_env_var: MODEL_KEY_VARIABLE };
   return {
     VIBE_ACTIVE_MODEL: name,

@@ -1,13 +1,13 @@
 import { SANDBOX_HOME, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
 import { acpAgent } from "../acp/entry.js";
-import { EFFORTS, GENERATED_FOLDER, type LaunchOptions } from "../agent.js";
+import { EFFORTS, GENERATED_FOLDER, type LaunchOptions, thinkingLevel } from "../agent.js";
 import { keysAs, MODEL_KEY_VARIABLE, qualifiedName } from "../model.js";
 
-/** It writes copies of its configuration beside it. */
+/** In the home, because OpenClaw writes backups beside this file. */
 const CONFIG = `${SANDBOX_HOME}/.openclaw-harness/openclaw.json`;
 const PRELOAD = `${GENERATED_FOLDER}/openclaw.cjs`;
 
-/** Its gateway fetches a list of plugins as it starts, and has no setting against that. This fails that one look-up. */
+/** No setting stops its gateway from fetching a plugin list at start-up, so this script fails that one DNS look-up. */
 const NO_PLUGIN_LIST = `process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/--require=\\S+openclaw.cjs/, "");
 const dns = require("node:dns/promises");
 const { lookup } = dns;
@@ -40,7 +40,7 @@ export const openclaw = acpAgent({
   description: "OpenClaw, a personal assistant that also codes",
   command: ["sh", "-c", BRIDGE, "openclaw"],
   terminal: ["openclaw", "tui", "--local"],
-  // Both commands go on in its one main session.
+  // Both commands always continue its main session.
   quirks: { resumesItself: true },
   providers: ["anthropic", "openai", "google", "openrouter"],
   state: { ".openclaw": "." },
@@ -98,7 +98,7 @@ function configFor({ prompt, model, effort }: LaunchOptions): object {
         // After each turn it would have a second model write a recap, which only its web interface shows.
         utilityModel: "",
         model: primary && { primary },
-        thinkingDefault: effort === "none" ? "off" : effort,
+        thinkingDefault: thinkingLevel(effort),
       },
     },
   };

@@ -1,7 +1,16 @@
 import { amountAt, textAt, valueAt } from "../../../gateway/protocol/json-paths.js";
 import type { SandboxFile } from "../../runtimes/plan.js";
 import { throughAdapter } from "../adapter.js";
-import { type Agent, EFFORTS, type Effort, GENERATED_FOLDER, option, resuming, withPrompt } from "../agent.js";
+import {
+  type Agent,
+  EFFORTS,
+  type Effort,
+  GENERATED_FOLDER,
+  option,
+  resuming,
+  thinkingLevel,
+  withPrompt,
+} from "../agent.js";
 import { contentAt, type Reader } from "../events.js";
 import { keysAs, type LocalModel, MODEL_KEY_VARIABLE, type ModelChoice } from "../model.js";
 
@@ -30,7 +39,7 @@ export const pi: Agent = {
         ...(events ? ["--mode", "json"] : []),
         ...modelArguments(model),
         ...option("--extension", instructions && INSTRUCTIONS),
-        ...option("--thinking", effort === "none" ? "off" : effort),
+        ...option("--thinking", thinkingLevel(effort)),
         ...resuming(resume?.fork ? "--fork" : "--session", resume),
         ...args,
       ],

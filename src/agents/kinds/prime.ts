@@ -1,5 +1,5 @@
 import { acpAgent } from "../acp/entry.js";
-import { EFFORTS, option, resuming } from "../agent.js";
+import { EFFORTS, option, resuming, thinkingLevel } from "../agent.js";
 import { keysAs } from "../model.js";
 import { localProvider, modelArguments } from "./pi.js";
 
@@ -22,7 +22,7 @@ export const prime = acpAgent({
     return {
       args: [
         ...modelArguments(model),
-        ...option("--thinking", effort === "none" ? "off" : effort),
+        ...option("--thinking", thinkingLevel(effort)),
         ...option("--append-system-prompt", instructions),
         ...resuming("--resume", conversationId ? resume && {} : resume),
       ],
