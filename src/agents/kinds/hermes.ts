@@ -28,8 +28,11 @@ export const hermes: Agent = {
   efforts: EFFORTS,
   reader: () => readHermes,
   acp(options) {
-    if (!options.effort) return { argv: ["hermes", "acp", ...options.args], ...settingsOf(options) };
-    throw new HarnessError("unsupported", "hermes cannot do --effort in an editor.", { fix: "Leave it out." });
+    if (options.effort) {
+      throw new HarnessError("unsupported", "hermes cannot do --effort in an editor.", { fix: "Leave it out." });
+    }
+    // Its ACP server ignores the variable that `hermes chat` takes instructions from.
+    return { argv: ["hermes", "acp", ...options.args], ...settingsOf(options, "HERMES_ENVIRONMENT_HINT") };
   },
   launch(options) {
     const { prompt, pipedStdin, model, resume, args } = options;
@@ -44,20 +47,13 @@ export const hermes: Agent = {
         ...args,
       ],
       input,
-      ...settingsOf(options),
+      ...settingsOf(options, "HERMES_EPHEMERAL_SYSTEM_PROMPT"),
     };
   },
 };
 
-function settingsOf({
-  prompt,
-  model,
-  variables,
-  events,
-  effort,
-  locked,
-  instructions,
-}: LaunchOptions): Omit<Launch, "argv"> {
+function settingsOf(options: LaunchOptions, instructionsVariable: string): Omit<Launch, "argv"> {
+  const { prompt, model, variables, events, effort, locked, instructions } = options;
   const server = serverOf(model, variables);
   const config = {
     // Clears the address that the user has saved for another provider, which must not be sent this provider's key.
@@ -85,7 +81,7 @@ function settingsOf({
     },
     defaults: {
       HERMES_DISABLE_LAZY_INSTALLS: "1",
-      ...(instructions && { HERMES_EPHEMERAL_SYSTEM_PROMPT: instructions }),
+      ...(instructions && { [instructionsVariable]: instructions }),
     },
     files: Object.entries(files).map(([name, content]) => ({ path: `${MANAGED_FOLDER}/${name}`, content })),
   };
