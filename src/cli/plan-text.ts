@@ -4,7 +4,7 @@ import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
 import { shellWord } from "../host/quoting.js";
 import type { PublishedPort } from "../runtimes/plan.js";
-import type { MountView, NetworkView, PlanView } from "../workflow/preview.js";
+import type { MountView, NetworkView, PlanView } from "../workflow/plan-view.js";
 import { sections, table } from "./output.js";
 
 const NETWORKS: Record<NetworkView["kind"], string> = {

@@ -1,4 +1,5 @@
 /** From `--max-tokens`, `--budget`, `--price` and `--meter` to the filter's settings, and what the user is told of them. */
+
 import { compilePolicy, entryFor, MACHINE_HOST, type PolicySpec, parseTarget } from "../../gateway/policy/index.js";
 import { onPort, RuleIndex } from "../../gateway/policy/policy.js";
 import { parseRule } from "../../gateway/policy/rule.js";
@@ -7,6 +8,7 @@ import type { BudgetConfig } from "../../gateway/protocol/filters.js";
 import type { Price, UsageLimits } from "../../gateway/protocol/usage.js";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
+import { targetOfUrl } from "./entries.js";
 import { PROVIDERS } from "./providers.js";
 
 export interface BudgetSpec extends UsageLimits {
@@ -71,8 +73,7 @@ function meteredEntry(text: string): string {
 /** The allowlist entry for `HOST[:PORT]` or a URL. Loopback means the user's machine, as in `--model-url`. */
 export function serverEntry(written: string): string | undefined {
   const text = written.trim();
-  const url = /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
-  const target = parseTarget(url?.host ?? text, url?.protocol === "http:" ? 80 : TLS_PORT);
+  const target = targetOfUrl(text) ?? parseTarget(text, TLS_PORT);
   return target && entryFor(isLoopback(target.host) ? MACHINE_HOST : target.host, target.port);
 }
 

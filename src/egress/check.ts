@@ -1,6 +1,4 @@
 /** Judges targets as a gateway would, without the network: no name is resolved. */
-
-import { classifyAddress } from "../../gateway/policy/address-class.js";
 import {
   compilePolicy,
   decide,
@@ -13,14 +11,14 @@ import {
   parseHost,
   parseTarget,
   type Reason,
-  type Rule,
   type Target,
 } from "../../gateway/policy/index.js";
 import { SCHEME_PORTS } from "../../gateway/policy/rule.js";
-import { isLoopback, TLS_PORT } from "../../gateway/policy/target.js";
+import { TLS_PORT } from "../../gateway/policy/target.js";
 import { type BudgetConfig, type FilterConfigs, policyWithFilters } from "../../gateway/protocol/filters.js";
 import { type BudgetSpec, meteredHosts, readBudget } from "./budget.js";
-import { budgetFindings, judgeBudget } from "./budget-check.js";
+import { judgeBudget, judgeCooldown, judgeGit } from "./check-filters.js";
+import { budgetFindings, entryFindings, type Finding } from "./check-findings.js";
 import {
   type CooldownRequest,
   type CooldownView,
@@ -29,10 +27,8 @@ import {
   readCooldown,
   viewCooldown,
 } from "./cooldown.js";
-import { judgeCooldown } from "./cooldown-check.js";
-import { isWildcardAllow, shown } from "./entries.js";
+import { shown } from "./entries.js";
 import { describeGitRules, gitWarnings, readGitRules } from "./git.js";
-import { judgeGit } from "./git-check.js";
 import { type ListContext, readEgress, readRequestRules } from "./list.js";
 import { machineAddresses, refuseUnenforceableRequests } from "./machine.js";
 import { subnetPool } from "./pool.js";
@@ -109,7 +105,7 @@ export async function checkEgress(request: CheckRequest, context: ListContext): 
     ...describeGitRules(git?.rules).map((message): Finding => ({ level: "note", message: `${message}.` })),
     ...budgetFindings(budget),
     ...describeCooldown(cooldown).map((line): Finding => ({ level: "note", message: `--cooldown: ${line}` })),
-    ...(await reviewPolicy(policy)),
+    ...(await entryFindings(policy)),
   ];
   const targets = withPresets(request.targets.map((text) => judge(policy, text, filters)));
   return { rules, requestRules, git: git?.rules, cooldown, budget, localOnly, findings, targets };
@@ -166,98 +162,4 @@ function withPresets(verdicts: TargetVerdict[]): TargetVerdict[] {
     const name = verdict.entry && presetFor(verdict.host, verdict.port);
     return name ? { ...verdict, preset: `preset:${name}` } : verdict;
   });
-}
-
-/** What `check` says about entries that are valid, but may not do what their author expects. */
-
-export interface Finding {
-  /** A `warning` is about access; a `note` is about how an entry works. */
-  level: "warning" | "note";
-  entry?: string;
-  message: string;
-}
-
-/** Entries with the same finding, beyond this many, are counted and not listed. */
-const MAX_ALIKE = 10;
-
-interface Review {
-  level: Finding["level"];
-  applies(rule: Rule, policy: Policy): boolean;
-  message: string;
-}
-
-const REVIEWS: readonly Review[] = [
-  {
-    level: "warning",
-    applies: ({ kind, host }) => kind === "exact" && !host.includes(".") && !isLoopback(host),
-    message: "this is read as a host name. A preset starts with preset:, a file with @, and a comment with #.",
-  },
-  {
-    level: "warning",
-    applies: ({ kind, host }) => kind === "cidr" && /\/[0-7]$/.test(host),
-    message: "this range holds strangers' hosts, and a ! entry for a name does not stop a connection by address.",
-  },
-  {
-    level: "warning",
-    applies: ({ text }) => text === MACHINE_HOST,
-    message: `on Docker for Linux this opens every port of your machine, unlogged; elsewhere, only the model's. ${MACHINE_HOST}:PORT is exact.`,
-  },
-  {
-    level: "warning",
-    applies: ({ host }) => isLoopback(host),
-    message: `in a run this is not your machine, which is ${MACHINE_HOST}:PORT.`,
-  },
-  {
-    level: "warning",
-    applies: (rule, policy) => !isLoopback(rule.host) && isReservedAddress(rule, policy),
-    message: "this opens a reserved address, such as a metadata service, a sandbox network or your machine.",
-  },
-  {
-    level: "warning",
-    applies: isOverruled,
-    message: "a ! entry refuses this host, so the entry has no effect.",
-  },
-  {
-    level: "note",
-    applies: isLimited,
-    message: "only the requests that --allow-request names are allowed; this entry does not widen them.",
-  },
-  {
-    level: "note",
-    applies: (rule) => rule.kind === "cidr" || (isWildcardAllow(rule) && rule.port !== 443 && rule.port !== 80),
-    message: "this works only through the proxy (CONNECT). For a program that ignores proxies, name the exact host.",
-  },
-];
-
-async function reviewPolicy(policy: Policy): Promise<Finding[]> {
-  const allows = policy.rules.filter((rule) => rule.effect === "allow");
-  const findings: Finding[] = [];
-  for (const { level, applies, message } of [...(await wildcardReviews(allows)), ...REVIEWS]) {
-    const entries = allows.filter((rule) => applies(rule, policy)).map((rule) => rule.text);
-    findings.push(...entries.slice(0, MAX_ALIKE).map((entry) => ({ level, entry, message })));
-    const more = entries.length - MAX_ALIKE;
-    if (more > 0) findings.push({ level, message: `The same holds for ${more} more.` });
-  }
-  return findings;
-}
-
-async function wildcardReviews(allows: Rule[]): Promise<Review[]> {
-  if (!allows.some(isWildcardAllow)) return [];
-  const { isSharedDomain } = await import("./public-suffix.js");
-  const message = "strangers can own hosts under this domain. Name the hosts that you need.";
-  return [{ level: "warning", applies: (rule) => isWildcardAllow(rule) && isSharedDomain(rule), message }];
-}
-
-function isReservedAddress({ kind, host }: Rule, policy: Policy): boolean {
-  return kind === "cidr" && classifyAddress(host, policy.guarded).kind === "reserved";
-}
-
-function isOverruled({ kind, host, port }: Rule, policy: Policy): boolean {
-  if (port === undefined || kind === "suffix" || kind === "glob" || host.includes("/")) return false;
-  return decide(policy, { host, port, isAddress: kind === "cidr" }).reason === "denied-by-rule";
-}
-
-function isLimited({ kind, host, port, text }: Rule, policy: Policy): boolean {
-  if (kind !== "exact" || port === undefined) return false;
-  return hasRequestRules(policy, { host, port, isAddress: false }) && policy.spec.rules.includes(text);
 }

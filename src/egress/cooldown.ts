@@ -9,13 +9,12 @@ import {
   MACHINE_HOST,
   type PolicySpec,
   parseRule,
-  parseTarget,
   TLS_PORT,
 } from "../../gateway/policy/index.js";
 import { decodePath, originOf, type Registry, RegistryRouter } from "../../gateway/policy/registry-request.js";
 import type { CooldownConfig } from "../../gateway/protocol/filters.js";
 import { invalidInput } from "../errors.js";
-import { asInputError, splitEntries } from "./entries.js";
+import { asInputError, splitEntries, targetOfUrl } from "./entries.js";
 import type { ListContext } from "./list.js";
 import { findPreset } from "./presets.js";
 import { configuredIndexes } from "./registry-config.js";
@@ -78,11 +77,10 @@ function ofPreset(ecosystem: Ecosystem): Registry {
 
 /** Leaves out a login in the URL. An address that no sandbox could reach needs no cover. */
 function registryAt(ecosystem: Ecosystem, text: string): Registry[] {
-  if (!URL.canParse(text)) return [];
+  const named = targetOfUrl(text);
+  if (!named) return [];
   const url = new URL(text);
   const isSecure = url.protocol === "https:";
-  const named = parseTarget(url.host, isSecure ? TLS_PORT : HTTP_PORT);
-  if (!named) return [];
   const target = isLoopback(named.host) ? { ...named, host: MACHINE_HOST, isAddress: false } : named;
   const folder = `${url.pathname}/`.replace(/\/+/g, "/");
   const index = originOf({ target, isSecure }) + (decodePath(folder) ? folder : "/");

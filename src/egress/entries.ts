@@ -1,5 +1,5 @@
 /** Splits an allowlist into entries, and reports an invalid entry with its file and line. */
-import { EntryError, type Rule } from "../../gateway/policy/index.js";
+import { EntryError, HTTP_PORT, parseTarget, type Rule, type Target, TLS_PORT } from "../../gateway/policy/index.js";
 import { FILE_ENDING, REFUSING_WORD } from "../../gateway/policy/rule.js";
 import { invalidInput } from "../errors.js";
 import { printable } from "../host/quoting.js";
@@ -63,6 +63,13 @@ export function refuseFileName(text: string): void {
   const isFileName = PATH_START.test(text) || (RELATIVE_PATH.test(text) && FILE_ENDING.test(text));
   if (!isFileName) return;
   throw new EntryError("it looks like a file", `To read the entries of a file, write @${shown(text)}.`);
+}
+
+/** The server of an http or https URL. */
+export function targetOfUrl(text: string): Target | undefined {
+  if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) return undefined;
+  const { host, protocol } = new URL(text);
+  return parseTarget(host, protocol === "http:" ? HTTP_PORT : TLS_PORT);
 }
 
 export function isWildcardAllow({ effect, kind }: Rule): boolean {

@@ -18,7 +18,6 @@ export function opensWholeMachine({ rules, localOnly }: { rules: string[]; local
 }
 
 /** Traffic to the whole machine bypasses the gateway, so this refuses entries that only a gateway could enforce. */
-
 export function refuseUnenforceable(rules: Rule[], localOnly: boolean): void {
   const outsider = localOnly && rules.find((rule) => rule.kind !== "machine" || rule.effect === "deny");
   if (outsider) throw withoutGateway(outsider.text);

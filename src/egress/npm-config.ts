@@ -2,13 +2,15 @@
  * The registries in the user's own npm configuration. A project's .npmrc is never read: an agent can write it,
  * and would widen its next run.
  */
+
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import { entryFor, isLoopback, MACHINE_HOST, parseTarget, type Target } from "../../gateway/policy/index.js";
+import { entryFor, isLoopback, MACHINE_HOST } from "../../gateway/policy/index.js";
 import { type Environment, foldersOf } from "../host/environment.js";
 import { expandHome } from "../host/paths.js";
 import { printable } from "../host/quoting.js";
 import { readTextFile } from "../host/text-file.js";
+import { targetOfUrl } from "./entries.js";
 
 export interface NpmRegistries {
   rules: string[];
@@ -26,7 +28,7 @@ const isUnderNpm = (env: Environment): boolean => env.npm_execpath !== undefined
 
 export function npmRegistrySettings(env: Environment): { settings: Setting[]; file: string | undefined } {
   const variables = new Map(isUnderNpm(env) ? [] : settingsInVariables(env));
-  const file = userConfigFile(variables.get("userconfig"), foldersOf(env).home);
+  const file = userNpmrc(variables.get("userconfig"), foldersOf(env).home);
   const settings = new Map([...(file ? settingsInFile(file, env) : []), ...variables]);
   return { settings: [...settings].filter(([key]) => REGISTRY_KEY.test(key)), file };
 }
@@ -49,7 +51,7 @@ export function npmRegistries(env: Environment): NpmRegistries {
   return found;
 }
 
-function userConfigFile(named: string | undefined, home: string): string | undefined {
+function userNpmrc(named: string | undefined, home: string): string | undefined {
   const expanded = named && expandHome(named, home);
   const path = expanded && isAbsolute(expanded) ? expanded : join(home, ".npmrc");
   return existsSync(path) ? path : undefined;
@@ -66,10 +68,4 @@ function settingsInFile(file: string, env: Environment): Setting[] {
   const expand = (value: string): string =>
     value.replace(/\$\{(\w+)\??\}/g, (reference, name: string) => env[name] ?? reference);
   return [...topLevel.matchAll(SETTING)].map(([, key = "", value = ""]) => [key, expand(value)]);
-}
-
-function targetOfUrl(text: string): Target | undefined {
-  if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) return undefined;
-  const url = new URL(text);
-  return parseTarget(url.host, url.protocol === "http:" ? 80 : 443);
 }

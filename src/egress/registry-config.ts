@@ -5,7 +5,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Ecosystem } from "../../gateway/policy/cooldown-rule.js";
-import { type Environment, foldersOf } from "../host/environment.js";
+import { configHome, type Environment, foldersOf } from "../host/environment.js";
 import { readTextFile } from "../host/text-file.js";
 import type { RegistryIndex } from "./list.js";
 import { npmRegistrySettings } from "./npm-config.js";
@@ -16,7 +16,7 @@ export interface ConfiguredIndexes {
   files: string[];
 }
 
-interface Source {
+interface PackageManager {
   ecosystem: Ecosystem;
   variables?: RegExp;
   files: (string | undefined)[];
@@ -26,9 +26,9 @@ interface Source {
 
 const URLS = /https?:\/\/[^\s"',\]]+/gi;
 
-function sourcesOf(env: Environment): Source[] {
+function packageManagers(env: Environment): PackageManager[] {
   const { home } = foldersOf(env);
-  const config = env.XDG_CONFIG_HOME || join(home, ".config");
+  const config = configHome(env);
   const cargo = env.CARGO_HOME || join(home, ".cargo");
   const pipFolders = ["/etc", "/etc/xdg/pip", join(home, ".pip"), join(config, "pip")];
   return [
@@ -73,7 +73,7 @@ export function configuredIndexes(env: Environment, variables: Environment): Con
   for (const [name, value] of Object.entries(variables)) {
     if (/^npm_config_(?:@[^:]+:)?registry$/i.test(name)) add("npm", value);
   }
-  for (const { ecosystem, variables: names, files, settings } of sourcesOf(env)) {
+  for (const { ecosystem, variables: names, files, settings } of packageManagers(env)) {
     for (const [name, value = ""] of [...Object.entries(env), ...Object.entries(variables)]) {
       // Without sparse+, a Cargo index is a git repository.
       if (names?.test(name) && (ecosystem !== "crates" || value.startsWith("sparse+"))) add(ecosystem, value);

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "./environment.js";
-import { printable } from "./quoting.js";
+import { listed, printable } from "./quoting.js";
 import { readTextFile, refuseGarbled } from "./text-file.js";
 
 const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.-]*)\s*(?:=(.*))?$/s;
@@ -110,9 +110,8 @@ function noticesOn(assignments: Assignment[], path: string): string[] {
   return SURPRISES.flatMap(({ quotes, mark, notice }) => {
     const lines = assignments.filter(({ written = "", quote }) => quotes.includes(quote) && mark.test(written));
     if (lines.length === 0) return [];
-    const listed = lines.slice(0, MAX_LISTED_LINES).map(({ line }) => line);
-    const more = lines.length > listed.length ? ` and ${lines.length - listed.length} more` : "";
-    return [`${printable(path)}, line${lines.length > 1 ? "s" : ""} ${listed.join(", ")}${more}: ${notice}`];
+    const numbers = lines.map(({ line }) => String(line));
+    return [`${printable(path)}, line${lines.length > 1 ? "s" : ""} ${listed(numbers, MAX_LISTED_LINES)}: ${notice}`];
   });
 }
 

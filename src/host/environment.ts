@@ -26,7 +26,8 @@ export function currentAccount(): { name: string; home?: string } {
 
 export function foldersOf(env: Environment): Folders {
   const home = env.HOME || homedir();
-  const xdg = (value: string | undefined, fallback: string): string => xdgFolder(value, join(home, fallback));
+  const xdg = (value: string | undefined, fallback: string): string =>
+    join(xdgFolder(value, join(home, fallback)), "harness");
   return {
     home,
     state: xdg(env.XDG_STATE_HOME, ".local/state"),
@@ -40,11 +41,16 @@ export function trustFolder({ state }: Folders): string {
   return join(state, "trust");
 }
 
+/** Where programs keep the user's settings, each in a folder of its own. */
+export function configHome(env: Environment): string {
+  return xdgFolder(env.XDG_CONFIG_HOME, join(foldersOf(env).home, ".config"));
+}
+
 export function userConfigFile(env: Environment): string {
-  return join(xdgFolder(env.XDG_CONFIG_HOME, join(foldersOf(env).home, ".config")), "config.yaml");
+  return join(configHome(env), "harness/config.yaml");
 }
 
 /** The XDG specification says to ignore a relative value. */
 function xdgFolder(value: string | undefined, fallback: string): string {
-  return join(value && isAbsolute(value) ? value : fallback, "harness");
+  return value && isAbsolute(value) ? value : fallback;
 }

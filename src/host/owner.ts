@@ -3,7 +3,7 @@ import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { errnoOf } from "../errors.js";
 
-/** Linux gives it this number on every machine. */
+/** The PID namespace of a machine itself. Linux gives it this number everywhere. */
 const FIRST_PID_NAMESPACE = "pid:[4026531836]";
 
 /** The process that a run belongs to, named so that a reused process id is not mistaken for it. */
@@ -53,7 +53,7 @@ export function isOnBareMachine(): boolean {
   return currentOwner().namespace === FIRST_PID_NAMESPACE;
 }
 
-/** The machine's id is confidential, and labels are not. */
+/** A hash, since /etc/machine-id is confidential and anyone who can use the engine reads a run's labels. */
 function machineMark(): string {
   return hash("sha256", `harness ${orEmpty(() => readFileSync("/etc/machine-id", "utf8"))}`).slice(0, 12);
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import {
   accessSync,
   constants,
@@ -11,6 +12,7 @@ import {
   renameSync,
   type Stats,
   statSync,
+  type WriteFileOptions,
   writeFileSync,
 } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
@@ -84,23 +86,33 @@ export function expandHome(path: string, home: string): string {
   return path.replace(/^~(?=\/|$)/, () => home);
 }
 
-/** Each new folder gets its parent's owner, since that is who a sandbox started by root runs as. */
+/** Under root, gives a new file to `owner`, since a sandbox that root starts runs as the workspace's owner. */
+export function handOver(path: string | Buffer, owner: Pick<Stats, "uid" | "gid"> | undefined): void {
+  if (owner && process.getuid?.() === 0) lchownSync(path, owner.uid, owner.gid);
+}
+
+/** Each new folder gets its parent's owner. */
 export function createFolder(folder: string): void {
   if (existsSync(folder)) return;
   createFolder(dirname(folder));
   try {
     // Not recursive, so a dangling link in the way is an error and is never followed.
     mkdirSync(folder);
-    const { uid, gid } = statSync(dirname(folder));
-    if (process.getuid?.() === 0) lchownSync(folder, uid, gid);
+    handOver(folder, statSync(dirname(folder)));
   } catch (error) {
     throw invalidInput(`Cannot create the folder ${folder}: ${causeOf(error)}.`, "Remove what is in its way.");
   }
 }
 
-/** Replaces a file in one step, with one that only the user can read. */
+/** Replaces a file in one step, so that no reader sees half of it. */
+export function replaceFile(path: string, content: string | Buffer, options?: WriteFileOptions): void {
+  const temporary = `${path}.${randomUUID()}`;
+  writeFileSync(temporary, content, options);
+  renameSync(temporary, path);
+}
+
+/** As `replaceFile`, for a file that only the user may read. Its folder is made if need be. */
 export function writePrivateFile(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeFileSync(`${path}.${process.pid}`, content, { mode: 0o600 });
-  renameSync(`${path}.${process.pid}`, path);
+  replaceFile(path, content, { mode: 0o600 });
 }

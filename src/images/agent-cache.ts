@@ -1,5 +1,5 @@
 /** Installs agents into the user's cache, for runtimes without images. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { HarnessError } from "../errors.js";
@@ -16,8 +16,8 @@ interface CacheEntry {
 }
 
 export function cachePath({ name, inputs, env }: CacheEntry): string {
-  const hash = createHash("sha256").update(inputs.join("\0")).digest("hex");
-  return join(realPath(join(foldersOf(env).cache, "agents")), `${name}-${hash.slice(0, 12)}`);
+  const digest = hash("sha256", inputs.join("\0"));
+  return join(realPath(join(foldersOf(env).cache, "agents")), `${name}-${digest.slice(0, 12)}`);
 }
 
 /**
@@ -29,13 +29,13 @@ export async function cachedFolder(entry: CacheEntry, fill: (folder: string) => 
   const parent = dirname(folder);
   if (existsSync(folder)) return folder;
   mkdirSync(parent, { recursive: true });
-  const draft = mkdtempSync(join(parent, ".draft-"));
+  const staging = mkdtempSync(join(parent, ".staging-"));
   try {
-    await fill(draft);
-    chmodSync(draft, 0o755);
-    renameSync(draft, folder);
+    await fill(staging);
+    chmodSync(staging, 0o755);
+    renameSync(staging, folder);
   } catch (error) {
-    rmSync(draft, { recursive: true, force: true });
+    rmSync(staging, { recursive: true, force: true });
     if (!existsSync(folder)) throw error;
   }
   return folder;
@@ -61,7 +61,7 @@ export async function installPinned(
 ): Promise<string> {
   const spec = `${name}@${version}`;
   const entry = { name: `${program}-${version}`, inputs: [spec, process.arch, RESOLVE_BEFORE], env: context.env };
-  const prefix = await cachedFolder(entry, async (draft) => {
+  const prefix = await cachedFolder(entry, async (staging) => {
     const npm = findProgram("npm", context.env);
     if (!npm) {
       throw new HarnessError("unavailable", `npm is needed to install ${spec}, and is not on PATH.`, {
@@ -73,16 +73,18 @@ export async function installPinned(
       [
         "install",
         isLean ? "--omit=optional" : "--global",
-        `--prefix=${draft}`,
+        `--prefix=${staging}`,
         `--before=${before}`,
         "--ignore-scripts",
         spec,
       ],
-      ...(isLean ? [] : [["run", `--prefix=${join(draft, "lib/node_modules", name)}`, "--if-present", "postinstall"]]),
+      ...(isLean
+        ? []
+        : [["run", `--prefix=${join(staging, "lib/node_modules", name)}`, "--if-present", "postinstall"]]),
     ];
     for (const args of steps) {
       // Never in the workspace: an agent can write an .npmrc there.
-      const options = { env: context.env, cwd: draft, signal: context.signal, progress: context.progress };
+      const options = { env: context.env, cwd: staging, signal: context.signal, progress: context.progress };
       if ((await runTool(npm, [...args, "--loglevel=error", "--no-update-notifier"], options)).succeeded) continue;
       throw new HarnessError("unavailable", `npm could not install ${spec}.`, {
         fix: "See its output above. Behind a company proxy, set HTTPS_PROXY and NODE_EXTRA_CA_CERTS.",

@@ -65,9 +65,9 @@ async function withLauncher(agent: string, installation: Installation, context: 
   const script = `#!/bin/sh\nexec ${words.join(" ")} "$@"\n`;
   const launcher = await cachedFolder(
     { name: `${agent}-launcher`, inputs: [script], env: context.env },
-    async (draft) => {
-      writeFileSync(join(draft, agent), script);
-      chmodSync(join(draft, agent), 0o755);
+    async (staging) => {
+      writeFileSync(join(staging, agent), script);
+      chmodSync(join(staging, agent), 0o755);
     },
   );
   return { readOnlyFolders: [installation.root, ...node, launcher], path: [launcher] };

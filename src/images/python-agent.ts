@@ -20,19 +20,19 @@ export async function installPython(pin: Pin, context: SoftwareContext): Promise
   const { PROGRAM: program = "", PYTHON_PACKAGE, VERSION, UV_VERSION = "" } = pin.args;
   const spec = `${PYTHON_PACKAGE}==${VERSION}`;
   const entry = { name: `${program}-${VERSION}`, inputs: [JSON.stringify(pin), process.arch], env: context.env };
-  const folder = await cachedFolder(entry, async (draft) => {
+  const folder = await cachedFolder(entry, async (staging) => {
     context.notify(`Installing ${spec} into the cache. Later runs reuse it.`);
     const uv = findProgram("uv", context.env) ?? (await installUv(UV_VERSION, context));
-    const python = join(draft, "venv/bin/python");
-    const run = (...args: string[]): Promise<void> => install(spec, [uv, "--quiet", ...args], draft, context);
+    const python = join(staging, "venv/bin/python");
+    const run = (...args: string[]): Promise<void> => install(spec, [uv, "--quiet", ...args], staging, context);
     await run("venv", "--relocatable", "--python", pin.python ?? ">=3", "venv");
     // The sandbox is shown the interpreter under its real path only.
     await run("venv", "--relocatable", "--clear", "--python", realPath(python), "venv");
     const cooldown = `--exclude-newer=${resolveBefore(pin)}`;
     await run("pip", "install", "--python", python, "--only-binary=:all:", "--compile-bytecode", cooldown, spec);
-    mkdirSync(join(draft, "programs"));
+    mkdirSync(join(staging, "programs"));
     for (const name of readdirSync(dirname(python)).filter((file) => file.startsWith(program))) {
-      symlinkSync(`../venv/bin/${name}`, join(draft, "programs", name));
+      symlinkSync(`../venv/bin/${name}`, join(staging, "programs", name));
     }
   });
   const interpreter = realPath(join(folder, "venv/bin/python"));
@@ -41,10 +41,10 @@ export async function installPython(pin: Pin, context: SoftwareContext): Promise
 }
 
 async function installUv(version: string, context: SoftwareContext): Promise<string> {
-  const folder = await cachedFolder({ name: `uv-${version}`, inputs: [process.arch], env: context.env }, (draft) => {
-    const pip = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", `--target=${draft}`, `uv==${version}`];
+  const folder = await cachedFolder({ name: `uv-${version}`, inputs: [process.arch], env: context.env }, (staging) => {
+    const pip = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", `--target=${staging}`, `uv==${version}`];
     const python = findProgram("python3", context.env);
-    if (python) return install("uv", [python, ...pip], draft, context);
+    if (python) return install("uv", [python, ...pip], staging, context);
     throw new HarnessError("unavailable", "This agent is installed with uv or pip, and neither is on PATH.", {
       fix: "Install uv, or use the Docker runtime.",
     });

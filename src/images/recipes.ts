@@ -1,5 +1,5 @@
 /** Builds the product's own images, each tagged with the hash of its inputs. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { HarnessError, messageOf } from "../errors.js";
 import type { Environment } from "../host/environment.js";
@@ -33,7 +33,7 @@ function recipeFor(agent: string, base: string, pin = pinOf(agent)): ImageRecipe
 }
 
 export function tagFor(name: string, inputs: unknown): string {
-  return `harness-${name}:${createHash("sha256").update(JSON.stringify(inputs)).digest("hex").slice(0, 16)}`;
+  return `harness-${name}:${hash("sha256", JSON.stringify(inputs)).slice(0, 16)}`;
 }
 
 /** Builds an agent's image unless one of the same inputs is there already. */

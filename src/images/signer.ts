@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { resolve } from "node:path";
 import { invalidInput } from "../errors.js";
 import type { Environment } from "../host/environment.js";
@@ -37,7 +37,10 @@ function keySigner(key: string, env: Environment): Signer {
   const logFlags = skipsLog(env) ? ["--insecure-ignore-tlog"] : [];
   const [, scheme, rest = ""] = key.match(/^(\w+):\/\/(.*)$/) ?? [];
   const content = scheme === "env" ? (env[rest] ?? "") : scheme ? key : readTextFile(key, "public key");
-  return { flags: [`--key=${scheme ? key : resolve(key)}`, ...logFlags], fingerprint: hash([content, ...logFlags]) };
+  return {
+    flags: [`--key=${scheme ? key : resolve(key)}`, ...logFlags],
+    fingerprint: fingerprintOf([content, ...logFlags]),
+  };
 }
 
 function keylessSigner(identity: string, issuer: string, env: Environment): Signer {
@@ -51,7 +54,7 @@ function keylessSigner(identity: string, issuer: string, env: Environment): Sign
     `--certificate-identity=${identity.replaceAll("{version}", VERSION)}`,
     `--certificate-oidc-issuer=${issuer}`,
   ];
-  return { flags, fingerprint: hash(flags) };
+  return { flags, fingerprint: fingerprintOf(flags) };
 }
 
 function skipsLog(env: Environment): boolean {
@@ -60,6 +63,6 @@ function skipsLog(env: Environment): boolean {
   throw invalidInput("HARNESS_COSIGN_TLOG has an unknown value.", "Set it to require or skip.");
 }
 
-function hash(parts: string[]): string {
-  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+function fingerprintOf(parts: string[]): string {
+  return hash("sha256", JSON.stringify(parts));
 }

@@ -1,11 +1,9 @@
 /** Pulls a published image, checks its signature with cosign, and remembers the digests that passed. */
-
-import { randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { HarnessError, messageOf } from "../errors.js";
 import { type Environment, foldersOf } from "../host/environment.js";
-import { findProgram } from "../host/paths.js";
+import { findProgram, writePrivateFile } from "../host/paths.js";
 import { complaintOf, runTool, type ToolOptions } from "../runtimes/tool.js";
 import { type Signer, signerOf } from "./signer.js";
 import { type ImageStore, type PublishedName, repositoryOf, type SoftwareContext } from "./store.js";
@@ -109,10 +107,7 @@ export class VerifiedDigests {
   add(reference: string, tag: string): void {
     const entry: Entry = { tag, verifiedAt: new Date().toISOString(), signer: this.#signer };
     const content = { version: 1, verified: { ...this.#read(), [reference]: entry } };
-    const draft = `${this.#file}.${randomUUID()}`;
-    mkdirSync(dirname(this.#file), { recursive: true });
-    writeFileSync(draft, `${JSON.stringify(content, null, 2)}\n`, { mode: 0o600 });
-    renameSync(draft, this.#file);
+    writePrivateFile(this.#file, `${JSON.stringify(content, null, 2)}\n`);
   }
 
   #read(): Record<string, Entry | undefined> {

@@ -14,7 +14,7 @@ import { openSession, type Session } from "./session.js";
 /** What a session shares with a run. The rest of a `RunSpec`, such as `timeoutMs`, would have no effect. */
 const SHARED_KEYS = keysTakenBy("sessions");
 
-/** The same for a run's options: nothing here would heed a `signal`. */
+/** The options of a run that a session takes too. The rest, such as `signal`, would have no effect. */
 const OPTION_KEYS = ["cwd", "env", "stderr", "ask", "onNotice", "onRecord"] as const;
 
 type SandboxSpec = Pick<RunSpec, KeyTakenBy<"sessions">>;

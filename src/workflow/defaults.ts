@@ -28,7 +28,7 @@ export function loadDefaults(
     ...files,
     ...(trusted &&
       placeIn(files.workspace ?? dirname(trusted.file), { ...files, file: flags.file ?? files.file }, cwd)),
-    // Only a job runs in a cluster.
+    // A cluster is only for `apply`, so a file of defaults does not send a plain run there.
     runtime: files.runtime !== "auto" && files.runtime && can(files.runtime, "cluster") ? undefined : files.runtime,
     agent: flags.agent && agentOver(files.agent, { name: flags.agent.name }),
   };

@@ -100,7 +100,7 @@ async function* faultsIn(
   }
 }
 
-/** How far below its key an entry stands. A path or a variable is no longer as it was written, so its item counts. */
+/** How many lines below its key an entry stands. Paths and variables are expanded by now, so it goes by position if it can. */
 function offsetOf(entry: unknown, index: number, count: number, text: string): number {
   const lines = text.split("\n").map((line) => line.replace(/(^|\s)#.*/, ""));
   const items = [...lines.keys()].filter((at) => /^\s*-\s/.test(lines[at] ?? ""));

@@ -1,5 +1,4 @@
-/** What runs have going on this machine, or left there on purpose: live runs, kept sandboxes, and drafts and clones with work in them. */
-
+/** What `harness get` lists: live runs, kept sandboxes, and drafts and clones with work in them. */
 import { join } from "node:path";
 import { listRuns, type StoredRun } from "../audit/store.js";
 import { HarnessError, invalidInput } from "../errors.js";

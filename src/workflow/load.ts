@@ -37,7 +37,7 @@ export interface Workflow {
   quiet: boolean;
   entries: WrittenEntries[];
   origins?: Origin[];
-  /** The files gave only defaults. */
+  /** The flags name the program, and the files gave only defaults. */
   isJobOfFlags?: true;
 }
 

@@ -4,7 +4,7 @@
  * A change is found by inode and ctime, which a sandbox cannot set. Text files that git does not ignore are appended to
  * one pack, which costs far less than a second copy. Other files cannot be merged, so they need no content here.
  */
-import { hash } from "node:crypto";
+
 import type { Stats } from "node:fs";
 import {
   chmodSync,
@@ -21,34 +21,18 @@ import {
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Bytes, bytesOf, child, onDisk } from "../host/folder.js";
+import { isBinary, isDotGit, objectId } from "./git-objects.js";
 import type { Ignores } from "./ignores.js";
 
-/** A file in the store whose mtime lies just before any change that a sandbox makes. */
+/** An empty file beside the baseline. Its mtime is earlier than any change by a sandbox, so `find -cnewer` can use it. */
 export const READY_MARK = "baseline.ready";
 const MAX_KEPT_BYTES = 8 * 2 ** 20;
-/** Git looks this far for a NUL to tell whether a file is binary. */
-const SNIFFED_BYTES = 8000;
 const TURN_MS = 5;
 
 /** The columns of a row. For a folder, `AT` is the row after all that it holds; otherwise, a place in the pack. */
 const [MODE, SIZE, INODE, CTIME, MTIME, KEPT, AT, COLUMNS] = [0, 1, 2, 3, 4, 5, 6, 7];
 const [KEPT_NOTHING, KEPT_CONTENT, KEPT_ID] = [0, 1, 2];
 const ID_LENGTH = 40;
-
-export function objectId(type: "blob" | "tree", content: Buffer): string {
-  return hash("sha1", Buffer.concat([Buffer.from(`${type} ${content.length}\0`), content]));
-}
-
-export function isBinary(content: Buffer): boolean {
-  return content.subarray(0, SNIFFED_BYTES).includes(0);
-}
-
-/** Also under the spellings that some file system takes for it: other case, invisible characters, a short name. */
-export function isDotGit(name: Bytes): boolean {
-  return (
-    /git|\xe2|\xef/i.test(name) && /^(\.git[. ]*|git~1)$/i.test(name.replace(/\xe2[\x80\x81].|\xef\xbb\xbf/gs, ""))
-  );
-}
 
 export interface Recording {
   /** The tree, which nothing else may write meanwhile. */

@@ -3,7 +3,7 @@ import { basename, join, relative } from "node:path";
 import { entriesIn, entryAt, isWithin } from "../host/paths.js";
 import { listed } from "../host/quoting.js";
 import { askGit, type GitPlace } from "./ask-git.js";
-import { repositoryAbove } from "./direct/outer-repository.js";
+import { repositoryAbove } from "./git-folders.js";
 
 const ENV_FILE = /^\.env(\.(?!example$|sample$|template$|dist$).+)?$/;
 const ADDED_FILES = ["--all", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--no-follow", "-z"];

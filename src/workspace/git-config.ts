@@ -1,7 +1,10 @@
-/** Reads git's configuration files without git, which would cost a process for each file. */
+/** Reads and writes git's configuration files without git, which would cost a process for each file. */
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { expandHome } from "../host/paths.js";
+
+/** A key may repeat. */
+export type GitSetting = [key: string, value: string];
 
 export interface ConfigEntry {
   /** As `git config --list` spells it: in lower case, except for the subsection. */
@@ -68,6 +71,16 @@ export function readConfig(files: string[], home: string): Config {
 
 export function valuesOf({ entries }: Config, key: string): string[] {
   return entries.filter((entry) => entry.key === key).map(({ value }) => value);
+}
+
+export function formatSettings(settings: GitSetting[]): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+  const lines = settings.map(([key, value]) => {
+    const [section, ...rest] = key.split(".");
+    const name = rest.pop();
+    return `[${section}${rest.length > 0 ? ` ${quoted(rest.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
+  });
+  return lines.join("");
 }
 
 /** Undefined for all but a readable, ordinary file of up to 4 MB. A FIFO that a sandbox has left does not block. */

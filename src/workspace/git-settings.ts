@@ -6,14 +6,11 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { parseRule } from "../../gateway/policy/index.js";
 import type { Secret } from "../../gateway/protocol/config.js";
-import { type Environment, foldersOf } from "../host/environment.js";
+import { configHome, type Environment, foldersOf } from "../host/environment.js";
 import { expandHome } from "../host/paths.js";
 import type { SandboxFile } from "../runtimes/plan.js";
 import { askGit, type GitPlace } from "./ask-git.js";
-import { type Config, readConfig, readSmallFile } from "./git-config.js";
-
-/** A key may repeat. */
-export type GitSetting = [key: string, value: string];
+import { type Config, formatSettings, type GitSetting, readConfig, readSmallFile } from "./git-config.js";
 
 /** What is taken from the user's own settings. A repository's are not, as a sandbox may have written them. */
 export interface UserGit {
@@ -32,7 +29,7 @@ export interface GitSeed {
 const FOLDER = "/etc/harness/git";
 const SETTINGS = `${FOLDER}/config`;
 const ATTRIBUTES = `${FOLDER}/attributes`;
-/** What is personal lies apart, so that a manifest for others can go without it. */
+/** The user's name and ignore patterns have files of their own, so that a shared Kubernetes manifest can leave them out. */
 export const PERSONAL_GIT_FILES = { identity: `${FOLDER}/identity`, ignores: `${FOLDER}/ignore` };
 
 const IDENTITY_KEY = /^(user|author|committer)\.(name|email)$/;
@@ -41,7 +38,7 @@ const IDENTITY_VARIABLES = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTE
 export async function readUserGit(place: GitPlace): Promise<UserGit> {
   const { env } = place;
   const { home } = foldersOf(env);
-  const folder = join(env.XDG_CONFIG_HOME || join(home, ".config"), "git");
+  const folder = join(configHome(env), "git");
   const global = env.GIT_CONFIG_GLOBAL ? [env.GIT_CONFIG_GLOBAL] : [join(folder, "config"), join(home, ".gitconfig")];
   const system = env.GIT_CONFIG_NOSYSTEM ? [] : [env.GIT_CONFIG_SYSTEM ?? "/etc/gitconfig"];
   const config = readConfig([...system, ...global], home);
@@ -132,14 +129,4 @@ export function seedGit({ identity, ignores: own }: UserGit, settings: GitSettin
     { path: ATTRIBUTES, content: patterns.map((pattern) => `${pattern} filter=harness-hidden\n`).join("") },
   ];
   return { files: files.filter(({ content }) => content !== ""), env: { GIT_CONFIG_SYSTEM: SETTINGS } };
-}
-
-function formatSettings(settings: GitSetting[]): string {
-  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-  const lines = settings.map(([key, value]) => {
-    const [section, ...rest] = key.split(".");
-    const name = rest.pop();
-    return `[${section}${rest.length > 0 ? ` ${quoted(rest.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
-  });
-  return lines.join("");
 }

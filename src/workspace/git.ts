@@ -2,6 +2,7 @@
  * Runs the host's git, in one of two places: the user's own repository, or a bare one that harness has written.
  * Never in a draft, whose configuration, hooks and attributes can all name a command.
  */
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
@@ -13,15 +14,13 @@ import type { Environment } from "../host/environment.js";
 import type { Bytes } from "../host/folder.js";
 import { findProgram } from "../host/paths.js";
 import { complaintOf } from "../runtimes/tool.js";
+import type { ObjectFormat } from "./git-objects.js";
 
 /** Set when harness is called from a git hook. They would turn git on another repository than the one meant. */
 const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|\w*OBJECT_DIRECTOR\w+)$/;
 
 /** A relative hooks path in the user's configuration would run a repository's own scripts. */
 export const NO_HOOKS = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
-
-/** The mode of a submodule's entry in an index or a tree. */
-export const GITLINK = "160000";
 
 export function withoutRepository(env: Environment): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => !REPOSITORY_VARIABLES.test(name)));
@@ -52,7 +51,7 @@ export class Git {
   }
 
   /** Makes `folder` a bare repository. None of the user's settings apply in it. */
-  static bare(folder: string, env: Environment, hash: "sha1" | "sha256" = "sha1"): Git {
+  static bare(folder: string, env: Environment, hash: ObjectFormat = "sha1"): Git {
     for (const name of ["objects/info", "objects/pack", "refs/heads"])
       mkdirSync(join(folder, name), { recursive: true });
     const format = hash === "sha1" ? "" : `repositoryformatversion = 1\n[extensions]\nobjectformat = ${hash}\n`;

@@ -1,4 +1,5 @@
 /** A draft as the library and the commands offer it. */
+import { buffer } from "node:stream/consumers";
 import { HarnessError } from "../errors.js";
 import type { Environment } from "../host/environment.js";
 import { liesIn, textOf } from "../host/folder.js";
@@ -52,11 +53,7 @@ export class DraftHandle implements Draft {
   }
 
   patch(paths: string[] = []): Promise<Buffer> {
-    return this.read(paths, async (diff) => {
-      const chunks: Buffer[] = [];
-      for await (const chunk of diff.patch()) chunks.push(chunk);
-      return Buffer.concat(chunks);
-    });
+    return this.read(paths, (diff) => buffer(diff.patch()));
   }
 
   async accept(options: AcceptOptions = {}): Promise<AcceptResult> {
@@ -73,7 +70,7 @@ export class DraftHandle implements Draft {
     this.#current().discard();
   }
 
-  /** Also if that change has been accepted. It does not count as a diff. */
+  /** Whether the draft changed `path`, even if that is accepted already. It does not count as a diff. */
   hasChangeAt(path: string): Promise<boolean> {
     const draft = this.#current();
     const [named = ""] = withinProject(draft, [path], this.#caller.cwd);
@@ -98,7 +95,7 @@ export class DraftHandle implements Draft {
     );
   }
 
-  /** Unless it `isGlance`, this is the diff that `accept` will compare with. */
+  /** `accept` stops if the draft has changed since the last of these. One that `isGlance` is not remembered. */
   async read<Result>(paths: string[], use: (diff: Diff) => Promise<Result>, isGlance = false): Promise<Result> {
     const draft = this.#current();
     const selection = new Selection(withinProject(draft, paths, this.#caller.cwd));

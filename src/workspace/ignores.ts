@@ -1,4 +1,4 @@
-/** What git ignored when the draft was made. The draft's own `.gitignore` files are the agent's word, and never count. */
+/** What git ignored when the draft was made. Later edits to a `.gitignore` do not count, since they could hide changes. */
 import ignore, { type Ignore } from "ignore";
 import { type Bytes, foldersAbove, parentOf } from "../host/folder.js";
 

@@ -32,7 +32,7 @@ function callerOf(options: DraftOptions): DraftCaller {
   return { cwd: options.cwd ?? process.cwd(), env: options.env ?? process.env };
 }
 
-/** A misspelt `paths` would otherwise accept everything. */
+/** Checks the options of each call, since `accept` with a misspelt `paths` would take everything. */
 async function checked(stored: StoredDraft, caller: DraftCaller): Promise<Draft> {
   const handle = new (await WORKSPACE_MODULES.handle()).DraftHandle(stored, caller);
   const shapes = { paths: listOf(word), branch: "string", confirm: "any" } as const;

@@ -1,12 +1,13 @@
 /** Notes how a tree stands before any sandbox has seen it: its baseline, what git ignores, and what runs by itself. */
 import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
-import type { Environment } from "../host/environment.js";
+import { configHome, type Environment } from "../host/environment.js";
 import { type Bytes, bytesOf, child, type Folder, onDisk, textOf } from "../host/folder.js";
 import { expandHome, isWithin, realPath } from "../host/paths.js";
 import { type Recording, recordBaseline } from "./baseline.js";
-import { gitFoldersOf } from "./draft/repositories.js";
-import { GITLINK, Git } from "./git.js";
+import { Git } from "./git.js";
+import { gitFoldersOf } from "./git-folders.js";
+import { GITLINK } from "./git-objects.js";
 import { Ignores, SELF_IGNORING } from "./ignores.js";
 import { readRefs } from "./refs.js";
 import { runsByItself } from "./self-running.js";
@@ -34,7 +35,7 @@ export async function recordTree(request: Request): Promise<TreeRecord> {
   writeFileSync(join(store, "baseline.tracked"), tracked, "latin1");
   const values = settings.split("\0").map((entry) => textOf(entry).split("\n"));
   const excludesFile = values.findLast(([key]) => key === "core.excludesfile")?.[1];
-  const userIgnores = excludesFile ?? join(env.XDG_CONFIG_HOME || join(home, ".config"), "git/ignore");
+  const userIgnores = excludesFile ?? join(configHome(env), "git/ignore");
 
   const ignores = new Ignores(() => tracked);
   ignores.addPatterns("", SELF_IGNORING);

@@ -3,14 +3,14 @@
  * is ever mounted. A workflow's clone has the same record, so it is reviewed by the same code.
  */
 import { spawnSync } from "node:child_process";
-import { existsSync, linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, linkSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, HarnessError, invalidInput } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import type { Bytes } from "../host/folder.js";
 import { currentOwner, isGone, type Owner } from "../host/owner.js";
-import { entryAt, isWithin, realPath } from "../host/paths.js";
+import { entryAt, isWithin, realPath, replaceFile } from "../host/paths.js";
 import type { IgnoreRules } from "./ignores.js";
 
 const RECORD = "draft.json";
@@ -71,7 +71,7 @@ export type DraftKind = "draft" | "clone";
 /** A sandbox has the draft mounted, `accept` is under way, or it has come to merging and writing. */
 type Use = "run" | "accept" | "write";
 const WRITE_WAIT_MS = 120_000;
-/** A new draft's folder is without a lock only for a moment. */
+/** A new draft is locked just after its folder is made. One that has neither lock nor record for this long is abandoned. */
 const UNLOCKED_MS = 60_000;
 
 export function draftsFolder(folders: Folders, kind: DraftKind = "draft"): string {
@@ -103,7 +103,7 @@ export class StoredDraft {
     try {
       this.#record ??= this.read<DraftRecord>(RECORD);
     } catch {
-      // It must not hide the other drafts.
+      // One damaged record must not stop the others from being listed.
     }
     return this.#record !== undefined;
   }
@@ -136,7 +136,7 @@ export class StoredDraft {
       const { v, ...content } = JSON.parse(readFileSync(file, "utf8"));
       if (v === 1) return content;
     } catch (error) {
-      // A lock may go at any moment, so only the read itself can tell.
+      // A lock file may be removed at any moment, so checking for it beforehand would race.
       if (["ENOENT", "ENOTDIR"].includes(errnoOf(error) ?? "")) return undefined;
     }
     throw new HarnessError("unsupported", `${file} is damaged, or was written by a later release.`, {
@@ -146,9 +146,7 @@ export class StoredDraft {
 
   /** Whole or not at all. */
   write(name: string, content: object): void {
-    const temporary = join(this.folder, `${name}.${process.pid}`);
-    writeFileSync(temporary, `${JSON.stringify({ v: 1, ...content })}\n`);
-    renameSync(temporary, join(this.folder, name));
+    replaceFile(join(this.folder, name), `${JSON.stringify({ v: 1, ...content })}\n`);
   }
 
   isInUse(use: Use): boolean {
@@ -229,7 +227,7 @@ export function listDrafts(folders: Folders): StoredDraft[] {
     .sort((one, other) => other.record.createdAt.localeCompare(one.record.createdAt));
 }
 
-/** Removes what a run left that was killed while it made or removed a draft. */
+/** Removes the drafts that a killed run had only half made, or half removed. */
 export function removeHalfDrafts(folders: Folders): StoredDraft[] {
   const abandoned = StoredDraft.all(folders, "draft").filter((draft) => {
     const has = (name: string): boolean => existsSync(join(draft.folder, name));

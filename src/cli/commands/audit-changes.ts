@@ -4,7 +4,8 @@ import type { ReportedChanges } from "../../audit/report/changes.js";
 import { runFolder } from "../../audit/store.js";
 import type { Folders } from "../../host/environment.js";
 import { DraftHandle } from "../../workspace/handle.js";
-import { type Diff, type DraftChanges, formatChanges, linesOf, remarksOn } from "../../workspace/review/diff.js";
+import { type Diff, type DraftChanges, linesOf } from "../../workspace/review/diff.js";
+import { formatChanges, remarksOn } from "../../workspace/review/wording.js";
 import { CHANGES_FILE, listDrafts } from "../../workspace/stored.js";
 
 const MAX_LINES = 5000;

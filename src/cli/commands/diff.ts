@@ -4,15 +4,8 @@ import type { Writable } from "node:stream";
 import { styleText } from "node:util";
 import type { Command } from "commander";
 import { printable } from "../../host/quoting.js";
-import {
-  type Diff,
-  type DraftChanges,
-  type FileChange,
-  formatChanges,
-  linesOf,
-  readableLine,
-  remarksOn,
-} from "../../workspace/review/diff.js";
+import { type Diff, type DraftChanges, type FileChange, linesOf, readableLine } from "../../workspace/review/diff.js";
+import { formatChanges, remarksOn } from "../../workspace/review/wording.js";
 import { chooseDraft, DRAFT_ARGUMENT } from "../choose-draft.js";
 import { notify, printJson, table } from "../output.js";
 

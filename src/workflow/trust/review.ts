@@ -82,7 +82,7 @@ async function checkFile(file: string, env: Environment, mask: VariableMask): Pr
   return read.spec.devcontainer ? (await readDevcontainer(realPath(read.spec.workspace ?? dirname(file)))).files : [];
 }
 
-/** A job may need a variable that is set only for `apply`. */
+/** Reads the file without its job if that fails, since a job may need a variable that is set only for `apply`. */
 function readWhatCan(file: string, options: Omit<ReadingOptions, "withJob">): ReturnType<typeof readCovered> {
   try {
     return readCovered(file, { ...options, withJob: true });

@@ -2,14 +2,13 @@
  * Which `harness.yaml` applies in a folder, and what the user trusted of it. The records lie in the state folder, which
  * every sandbox finds empty. Each run asks this, so it loads no parser.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readFileSync, rmSync } from "node:fs";
-import { dirname, join, relative, resolve } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { errnoOf, invalidInput } from "../../errors.js";
 import { type Environment, foldersOf, trustFolder } from "../../host/environment.js";
 import { entriesIn, entryAt, realPath, writePrivateFile } from "../../host/paths.js";
-import { pathIn, pointerIn } from "../../workspace/direct/git-controls.js";
-import { repositoryAbove } from "../../workspace/direct/outer-repository.js";
+import { gitFoldersOf, repositoryAbove } from "../../workspace/git-folders.js";
 
 export const PROJECT_FILE = "harness.yaml";
 
@@ -80,7 +79,7 @@ export function revokeTrust(cwd: string, env: Environment): string | undefined {
 }
 
 function recordFile(file: string, env: Environment): string {
-  return join(trustFolder(foldersOf(env)), `${createHash("sha256").update(file).digest("hex")}.json`);
+  return join(trustFolder(foldersOf(env)), `${hash("sha256", file)}.json`);
 }
 
 function readRecord(file: string, env: Environment): TrustRecord {
@@ -104,7 +103,6 @@ function parsed(path: string): TrustRecord | undefined {
 
 function placeInRepository(file: string): string | undefined {
   const top = repositoryAbove(file);
-  if (top === undefined) return undefined;
-  const own = resolve(top, pointerIn(join(top, ".git")) ?? ".git");
-  return join(realPath(pathIn(join(own, "commondir")) ?? own), relative(top, file));
+  const common = top && gitFoldersOf(top)?.common;
+  return common && join(common, relative(top, file));
 }

@@ -1,9 +1,8 @@
 /** Clones with the user's own git, so their logins, proxies and URL rewrites apply and the sandbox needs none. */
-
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import { printable } from "../../host/quoting.js";
+import { printableLines } from "../../host/quoting.js";
 import type { Repository } from "../../runtimes/plan.js";
 import { runTool, type ToolResult } from "../../runtimes/tool.js";
 import { NO_HOOKS, withoutRepository } from "../git.js";
@@ -76,22 +75,17 @@ function gitIn(cwd: string, { repo, login }: Repository, userEnv: Environment, s
     HARNESS_GIT_USERNAME: login?.username,
     HARNESS_GIT_PASSWORD: login?.password,
   };
-  const settings = [
-    // The login is in no argument and no file, goes to one host, and is not offered to the user's helpers to store.
-    ...(login ? ["credential.helper=", `credential.${new URL(repo).origin}.helper=${LOGIN_HELPER}`] : []),
-  ].flatMap((setting) => ["-c", setting]);
+  // The login is in no argument and no file, goes to one host, and is not offered to the user's helpers to store.
+  const settings = login
+    ? ["-c", "credential.helper=", "-c", `credential.${new URL(repo).origin}.helper=${LOGIN_HELPER}`]
+    : [];
   return (...args) => runTool(program, [...NO_HOOKS, ...settings, ...args], { cwd, env, signal, detached: true });
 }
 
 function failure(action: string, { stderr }: ToolResult): HarnessError {
   const complaint = stderr.trim().split(/\r?\n/).filter(Boolean).slice(0, 4).join("\n");
   // The user's own URL rewrites can put a token into what git prints.
-  const shown = complaint
-    .replace(/(?<=:\/\/)[^/\s]*@/g, "")
-    .slice(0, 1000)
-    .split("\n")
-    .map(printable)
-    .join("\n");
+  const shown = printableLines(complaint.replace(/(?<=:\/\/)[^/\s]*@/g, "").slice(0, 1000));
   return new HarnessError("unavailable", `Cannot ${action}. git says:\n${shown}`, {
     fix: "Check spec.source, and that `git clone` of it works here without asking for a password.",
   });

@@ -21,7 +21,7 @@ export async function unsavedWork(checkout: Checkout, env: Environment): Promise
   const record = checkout.read();
   const clone = record && join(checkout.files, record.path);
   try {
-    const { commits = 0, changes = 0 } = record && clone ? await askGit(clone, record.commit, env) : {};
+    const { commits = 0, changes = 0 } = record && clone ? await countWork(clone, record.commit, env) : {};
     const others = countFiles(checkout.files, clone);
     const parts = [
       commits > 0 && `${plural(commits, "commit")} that no remote has`,
@@ -34,7 +34,7 @@ export async function unsavedWork(checkout: Checkout, env: Environment): Promise
   }
 }
 
-async function askGit(
+async function countWork(
   clone: string,
   base: string,
   userEnv: Environment,

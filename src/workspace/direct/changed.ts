@@ -15,7 +15,8 @@ const PACKAGES = /^(node_modules|site-packages)$/;
 const GIT_DATA = /^(objects|refs|logs|lfs|rr-cache)$/;
 const GIT_CONTROL = /(^|\/)(config|config\.worktree|commondir|hooks|hooks\/.*(?<!\.sample)|git-rebase-todo)$/s;
 
-interface Folder {
+/** A folder that is still to be searched. */
+interface Pending {
   /** Empty, or with a slash at its end. */
   path: string;
   inGit: boolean;
@@ -40,12 +41,12 @@ type Found = Mark & { path: string };
 /** Resolves to the notices for the user. */
 export async function describeChanged(search: ChangeSearch): Promise<string[]> {
   const found: Found[] = [];
-  const pending: Folder[] = [{ path: "", inGit: false, isSuspect: false, wasMoved: false }];
+  const pending: Pending[] = [{ path: "", inGit: false, isSuspect: false, wasMoved: false }];
   const deadline = Date.now() + TIME_LIMIT_MS;
   const suspects = suspectNames(search.named);
   let searched = 0;
   while (searched < pending.length && Date.now() < deadline) {
-    const folder = pending[searched++] as Folder;
+    const folder = pending[searched++] as Pending;
     const entries = entriesIn(join(search.workspace, folder.path));
     const skipped = skippedIn(folder, entries);
     for (const entry of entries) {
@@ -59,18 +60,18 @@ export async function describeChanged(search: ChangeSearch): Promise<string[]> {
   return [...(found.length > 0 ? [format(found)] : []), ...(searched < pending.length ? [unsearched] : [])];
 }
 
-function skippedIn(folder: Folder, entries: Dirent[]): RegExp {
+function skippedIn(folder: Pending, entries: Dirent[]): RegExp {
   return folder.inGit && entries.some(({ name }) => name === "HEAD") ? GIT_DATA : PACKAGES;
 }
 
-function subfolder(name: string, isSuspect: boolean, parent: Folder, { workspace, since }: ChangeSearch): Folder {
+function subfolder(name: string, isSuspect: boolean, parent: Pending, { workspace, since }: ChangeSearch): Pending {
   const path = parent.path + name;
   const stats = isSuspect && !parent.inGit ? entryAt(join(workspace, path)) : undefined;
   const wasMoved = parent.wasMoved || (stats !== undefined && stats.ctimeMs >= since && stats.mtimeMs < since);
   return { path: `${path}/`, inGit: parent.inGit || name === ".git", isSuspect, wasMoved };
 }
 
-function changedFile(entry: Dirent, folder: Folder, { workspace, since, named, own }: ChangeSearch): Found[] {
+function changedFile(entry: Dirent, folder: Pending, { workspace, since, named, own }: ChangeSearch): Found[] {
   const path = folder.path + entry.name;
   if (folder.inGit && !GIT_CONTROL.test(path)) return [];
   const absolute = `${workspace}/${path}`;

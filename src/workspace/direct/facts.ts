@@ -28,7 +28,7 @@ export interface GuardFacts {
   guardedPaths: GuardedPath[];
   git: GitControls;
   outerRepository: OuterRepository;
-  /** What git in the sandbox must leave as it is, from the top of its working tree. */
+  /** The hidden paths that git in the sandbox must not commit as empty, each from the top of its working tree. */
   coveredInGit: string[];
   guardNotices: string[];
 }

@@ -1,8 +1,10 @@
 /** Git runs what its hooks and configuration name, outside any sandbox, the next time the user types a git command. */
+
 import { existsSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { entriesIn, entryAt, expandHome, isWithin, realPath } from "../../host/paths.js";
 import { type Config, readConfig, readSmallFile, valuesOf } from "../git-config.js";
+import { pathIn, pointerIn, workTreeOf } from "../git-folders.js";
 import type { UserGit } from "../git-settings.js";
 import { type GuardedPath, guarded } from "./guarded-paths.js";
 
@@ -89,10 +91,9 @@ class Finder {
     this.#workTrees.add(tree);
     const entry = join(tree, ".git");
     if (inSubmodule) this.#submodules++;
-    const pointed = pointedAtBy(entry);
     // A repository that appears in a submodule's place is entered by the next `git status`.
     if (readSmallFile(entry) || (inSubmodule && !existsSync(entry))) this.#addFile(entry, "setting", inSubmodule);
-    const own = realPath(pointed ?? entry);
+    const own = realPath(resolve(tree, pointerIn(entry) ?? ".git"));
     if (!isGitFolder(own)) return;
     const common = realPath(pathIn(join(own, "commondir")) ?? own);
     const configs = [this.#search.user.config, ...[common, own].map((one) => this.addGitFolder(one, inSubmodule))];
@@ -166,28 +167,7 @@ class Finder {
   }
 }
 
-/** Where a `.git` file says that the repository is, as written. */
-export function pointerIn(file: string): string | undefined {
-  return /^gitdir: ([^\r\n\0]+)/.exec(readSmallFile(file)?.toString() ?? "")?.[1];
-}
-
-function pointedAtBy(file: string): string | undefined {
-  const pointer = pointerIn(file);
-  return pointer && resolve(dirname(file), pointer);
-}
-
-/** For git's files that hold one path, which starts at their own folder. */
-export function pathIn(file: string): string | undefined {
-  const path = /^[^\r\n\0]+/.exec(readSmallFile(file)?.toString() ?? "")?.[0];
-  return path && resolve(dirname(file), path);
-}
-
-/** The working tree that a record under `.git/worktrees` stands for, if this machine has it. */
-export function workTreeOf(record: string): string | undefined {
-  const entry = pathIn(join(record, "gitdir"));
-  return entry && existsSync(entry) ? realPath(dirname(entry)) : undefined;
-}
-
+/** Whether the sandbox has nothing at the path of this working tree. */
 export function liesElsewhere(tree: string, samePath: string | undefined): boolean {
   return samePath === undefined || !isWithin(samePath, tree);
 }

@@ -1,12 +1,14 @@
-/** Two things that git in the sandbox gets wrong because of what it cannot see or write. */
-import { createHash } from "node:crypto";
+/** Git in the sandbox cannot see other worktrees, or replace a guarded file. These limit the harm that follows from each. */
+
 import { rmSync, writeFileSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { join, relative } from "node:path";
 import { entryAt, realPath } from "../../host/paths.js";
 import { listed } from "../../host/quoting.js";
 import { askGit, type GitPlace } from "../ask-git.js";
 import { readSmallFile } from "../git-config.js";
-import { foldersIn, liesElsewhere, pathIn, pointerIn, workTreeOf } from "./git-controls.js";
+import { gitFoldersOf, workTreeOf } from "../git-folders.js";
+import { formatOf, objectId } from "../git-objects.js";
+import { foldersIn, liesElsewhere } from "./git-controls.js";
 
 /** A worktree that the user adds during the run has no mount, so it is locked against the sandbox's `git worktree prune`. */
 export class WorkTreeLocks {
@@ -53,7 +55,6 @@ export class WorkTreeLocks {
 export class StaleFiles {
   readonly #place: GitPlace;
   readonly #paths: string[];
-  readonly #gitFolder: string;
   readonly #since = Date.now();
   readonly #first: string | undefined;
   readonly #told = new Set<string>();
@@ -63,7 +64,6 @@ export class StaleFiles {
   constructor(place: GitPlace, paths: string[]) {
     this.#place = place;
     this.#paths = paths;
-    this.#gitFolder = resolve(place.workspace, pointerIn(join(place.workspace, ".git")) ?? ".git");
     this.#first = paths.length > 0 ? this.#head() : undefined;
     this.#last = this.#first;
   }
@@ -78,7 +78,7 @@ export class StaleFiles {
     const stale = fields.filter((path, index) => {
       const wanted = index % 2 === 1 && fields[index - 1]?.split(" ")[3];
       const isUntouched = wanted && (entryAt(join(workspace, path))?.ctimeMs ?? Infinity) < this.#since;
-      return isUntouched && !this.#told.has(path) && blobId(join(workspace, path), wanted.length) !== wanted;
+      return isUntouched && !this.#told.has(path) && !holdsBlob(join(workspace, path), wanted);
     });
     for (const path of stale) this.#told.add(path);
     if (stale.length === 0) return undefined;
@@ -87,8 +87,10 @@ export class StaleFiles {
 
   #head(): string | undefined {
     const read = (folder: string, name: string): string => readSmallFile(join(folder, name))?.toString() ?? "";
-    const common = pathIn(join(this.#gitFolder, "commondir")) ?? this.#gitFolder;
-    const head = read(this.#gitFolder, "HEAD");
+    const folders = gitFoldersOf(this.#place.workspace);
+    if (!folders) return undefined;
+    const { own, common } = folders;
+    const head = read(own, "HEAD");
     const ref = /^ref: (refs\/[^\n\0]+)/.exec(head)?.[1];
     const packed = (): string | undefined =>
       read(common, "packed-refs")
@@ -98,10 +100,6 @@ export class StaleFiles {
   }
 }
 
-function blobId(file: string, length: number): string {
-  const content = readSmallFile(file) ?? Buffer.alloc(0);
-  return createHash(length === 40 ? "sha1" : "sha256")
-    .update(`blob ${content.length}\0`)
-    .update(content)
-    .digest("hex");
+function holdsBlob(file: string, id: string): boolean {
+  return objectId("blob", readSmallFile(file) ?? Buffer.alloc(0), formatOf(id)) === id;
 }

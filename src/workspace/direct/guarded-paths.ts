@@ -11,7 +11,10 @@ export interface GuardedPath {
    * such as a file that does not exist: a change is undone, and ends the run.
    */
   guard: "read-only" | "hidden" | "links-only" | "watched";
-  /** It decides what happens when the user replaces the file, and its mount falls off. `unwatched`: nothing does. */
+  /**
+   * What happens when the user replaces the file, which drops its mount. For a `secret` the run ends. In `git-config`
+   * harmless settings are kept, and in a `setting` that one save is. `unwatched` is not checked.
+   */
   kind: "secret" | "git-config" | "setting" | "unwatched";
   isFolder: boolean;
   /** The links that lead to it. No mount can cover a link, so one in a writable folder can be redirected. */

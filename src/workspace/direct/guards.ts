@@ -1,7 +1,7 @@
-/** Attends to the user's folders for as long as a sandbox has them mounted. */
-import { closeSync, constants, existsSync, lchownSync, openSync, statSync } from "node:fs";
+/** Watches the user's folders for as long as a sandbox has them mounted, and then reports what changed. */
+import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
 import { dirname, relative } from "node:path";
-import { createFolder, isWithin } from "../../host/paths.js";
+import { createFolder, handOver, isWithin } from "../../host/paths.js";
 import type { Mount } from "../../runtimes/plan.js";
 import type { GitPlace } from "../ask-git.js";
 import { describeChanged } from "./changed.js";
@@ -45,7 +45,7 @@ export class Guards {
     this.#timer = setInterval(this.check, CHECK_MS).unref();
   }
 
-  /** Whether all is still well. */
+  /** False once a guard has failed. */
   readonly check = (): boolean => {
     this.#locks.check();
     this.#askGit();
@@ -104,8 +104,7 @@ function createMountPoints({ guardedPaths, git, mounts }: GuardedRun): string[] 
   for (const { path, isFolder } of missing) {
     if (isFolder) createFolder(path);
     else closeSync(openSync(path, constants.O_CREAT | constants.O_WRONLY | constants.O_NOFOLLOW));
-    const { uid, gid } = statSync(dirname(path));
-    if (process.getuid?.() === 0) lchownSync(path, uid, gid);
+    handOver(path, statSync(dirname(path)));
   }
   return missing.map(({ path }) => path);
 }

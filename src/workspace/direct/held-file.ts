@@ -3,10 +3,10 @@
  * the save that dropped the mount, and in git's configuration the settings that run nothing. It undoes the rest.
  */
 import { randomBytes } from "node:crypto";
-import { chmodSync, lchownSync, lstatSync, renameSync, type Stats, statSync, writeFileSync } from "node:fs";
+import { chmodSync, lstatSync, renameSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { causeOf, errnoOf } from "../../errors.js";
-import { entryAt, realPath } from "../../host/paths.js";
+import { entryAt, handOver, realPath } from "../../host/paths.js";
 import { listed, printable } from "../../host/quoting.js";
 import { type ConfigEntry, parseConfig, readSmallFile } from "../git-config.js";
 
@@ -15,7 +15,7 @@ const SAVE_MS = 300;
 /** No command adds this much to git's configuration, and judging more would hold up the end of the run. */
 const MAX_GROWTH_BYTES = 65_536;
 
-/** What everyday git commands and editors set. Git has too many ways to name a command to list those. */
+/** The harmless settings that everyday git commands and editors write. The dangerous ones are too many to list. */
 const RUNS_NOTHING = new RegExp(
   `^(${[
     "(user|author|committer)\\.(name|email)",
@@ -115,7 +115,7 @@ export class HeldFile {
 
   #write(content: Buffer): void {
     writeFileSync(this.path, content, { flag: "wx", mode: this.#stats?.mode });
-    if (this.#stats && process.getuid?.() === 0) lchownSync(this.path, this.#stats.uid, this.#stats.gid);
+    handOver(this.path, this.#stats);
     this.#accepted = content;
   }
 
@@ -128,13 +128,13 @@ export class HeldFile {
   }
 
   #accept(state: State): State {
-    for (const entry of this.#isGitConfig ? this.#newSettings(state) : []) this.#settings.add(textOf(entry));
+    for (const entry of this.#isGitConfig ? this.#newSettings(state) : []) this.#settings.add(settingText(entry));
     return state;
   }
 
   #newSettings(state: State): ConfigEntry[] {
     return parseConfig(typeof state === "string" ? "" : state.toString("latin1")).entries.filter(
-      (entry) => !this.#settings.has(textOf(entry)),
+      (entry) => !this.#settings.has(settingText(entry)),
     );
   }
 
@@ -157,7 +157,7 @@ export class HeldFile {
   }
 }
 
-function textOf({ key, value }: ConfigEntry): string {
+function settingText({ key, value }: ConfigEntry): string {
   return `${key}\n${value}`;
 }
 

@@ -5,8 +5,8 @@ import { HarnessError, invalidInput } from "../../errors.js";
 import { entriesIn, entryAt, isWithin } from "../../host/paths.js";
 import { printable } from "../../host/quoting.js";
 import { askGit, type GitPlace } from "../ask-git.js";
+import { repositoryAbove } from "../git-folders.js";
 import { type GuardedPath, guarded } from "./guarded-paths.js";
-import { repositoryAbove } from "./outer-repository.js";
 
 /** Each takes a mount. */
 const MAX_HIDDEN = 500;

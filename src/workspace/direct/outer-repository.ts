@@ -4,8 +4,8 @@ import { basename, dirname, join, posix, resolve } from "node:path";
 import { isWithin, realPath } from "../../host/paths.js";
 import { type BindMount, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
 import { readConfig, readSmallFile, valuesOf } from "../git-config.js";
+import { pathIn, pointerIn, repositoryAbove, workTreeOf } from "../git-folders.js";
 import { isFreePath } from "../own-path.js";
-import { pathIn, pointerIn, workTreeOf } from "./git-controls.js";
 
 export interface OuterRepository {
   /** Puts git's folder where the workspace's `.git` file leads in the sandbox. */
@@ -52,11 +52,4 @@ function wayBack(own: string, workspace: string, home: string): { path: string; 
   }
   const path = valuesOf(readConfig([join(own, "config")], home), "core.worktree").at(-1);
   return path && realPath(resolve(own, path)) === workspace ? { path, isLinked: false } : undefined;
-}
-
-/** The nearest folder above `path` that is the top of a working tree. */
-export function repositoryAbove(path: string): string | undefined {
-  const parent = dirname(path);
-  if (parent === path) return undefined;
-  return existsSync(join(parent, ".git")) ? parent : repositoryAbove(parent);
 }

@@ -28,10 +28,11 @@ export class GuardWatch {
   readonly #checks: Check[] = [];
   readonly #held: HeldFile[] = [];
   readonly #watchers: FSWatcher[] = [];
-  /** For each folder, the names in it that cannot wait for the next check. */
+  /** For each folder, the names whose change is checked at once, without waiting for the timer. */
   readonly #urgent = new Map<string, Set<string> | "all">();
   /** Git makes `config.lock` when it sets out to change `config`. */
   readonly #locks = new Map<string, HeldFile>();
+  /** A lock that git took. If the file is still mounted two checks later, git failed to replace it. */
   #attempt: { file: HeldFile; checks: number } | "told" | undefined;
   #failure: HarnessError | undefined;
 
@@ -57,7 +58,7 @@ export class GuardWatch {
     for (const [folder, names] of this.#urgent) this.#listen(folder, names);
   }
 
-  /** Whether all is still well. */
+  /** False once a guard has failed. */
   check(): boolean {
     if (this.#failure) return false;
     for (const check of this.#checks) {
@@ -65,7 +66,7 @@ export class GuardWatch {
       if (problem === undefined) continue;
       this.#failure = new HarnessError("sandbox-failed", `The run was ended: ${problem}`, { fix: USE_A_DRAFT });
       this.#listener.fail(this.#failure);
-      // Only here can the sandbox not swap a folder on the way for a link.
+      // Restoring is safe now only where the folders above are mount points, which the sandbox cannot swap for links.
       for (const file of this.#held) if (file.hadMount) this.#tell(file.restore());
       return false;
     }

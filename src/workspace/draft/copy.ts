@@ -2,13 +2,15 @@
  * Copies a tree with the system's `cp`, which clones files where the disk can, and keeps holes, times and modes. Several
  * run at once, each on some of the names of one folder, and the caller can read each part as soon as it is whole.
  */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, lchownSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
+import { chmodSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { text } from "node:stream/consumers";
 import { errnoOf, HarnessError } from "../../errors.js";
 import { type Bytes, bytesOf, child, foldersAbove, onDisk, textOf } from "../../host/folder.js";
+import { handOver } from "../../host/paths.js";
 import { endGroup } from "../../runtimes/tool.js";
 import { SYSTEM_PATH } from "../stored.js";
 
@@ -60,13 +62,13 @@ export class Copy {
 
   #shareOut(path: Bytes, depth: number): void {
     const [source, target] = [onDisk(child(bytesOf(this.#from), path)), onDisk(child(bytesOf(this.#to), path))];
-    const { mode, uid, gid } = lstatSync(source);
+    const stats = lstatSync(source);
     const entries = readdirSync(source, { encoding: "latin1", withFileTypes: true }).filter(
       ({ name }) => !this.#omitted.has(child(path, name)),
     );
     mkdirSync(target, { recursive: true });
-    chmodSync(target, (mode & 0o777) | 0o700);
-    if (process.getuid?.() === 0) lchownSync(target, uid, gid);
+    chmodSync(target, (stats.mode & 0o777) | 0o700);
+    handOver(target, stats);
     const folders = new Set(
       entries.filter((entry) => entry.isDirectory() && this.#splitsAt(child(path, entry.name), depth + 1)),
     );

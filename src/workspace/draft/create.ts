@@ -6,10 +6,12 @@ import type { Environment, Folders } from "../../host/environment.js";
 import { type Bytes, bytesOf, liesIn, textOf, withFolder } from "../../host/folder.js";
 import { isWithin } from "../../host/paths.js";
 import { Git } from "../git.js";
+import { gitFoldersOf } from "../git-folders.js";
+import { GITLINK } from "../git-objects.js";
 import { recordRepository, recordTree } from "../record.js";
 import { type DraftRecord, type DraftRepository, draftsFolder, removeHalfDrafts, type StoredDraft } from "../stored.js";
 import { Copy } from "./copy.js";
-import { gitFoldersOf, Repositories } from "./repositories.js";
+import { Repositories } from "./repositories.js";
 
 export interface DraftRequest {
   draft: StoredDraft;
@@ -97,7 +99,7 @@ async function fill(request: DraftRequest): Promise<DraftRecord> {
   return { name, ...times, project, subfolder, tree: "files", ...uses, ...recorded, repositories, hidden };
 }
 
-/** Beside a subfolder, the draft gets only what its history shows anyway: the tracked files, less the submodules'. */
+/** What to leave out around a subfolder: untracked files, and submodules' files. The history shows the rest anyway. */
 async function untrackedOutside(project: string, subfolder: Bytes, env: Environment): Promise<Bytes[]> {
   const git = Git.ofUser(project, env);
   const [untracked, staged] = await Promise.all([
@@ -105,7 +107,7 @@ async function untrackedOutside(project: string, subfolder: Bytes, env: Environm
     git.list(["ls-files", "-z", "--stage"]),
   ]);
   const inSubmodules = staged
-    .filter((entry) => entry.startsWith("160000 "))
+    .filter((entry) => entry.startsWith(`${GITLINK} `))
     .map((entry) => entry.slice(entry.indexOf("\t") + 1))
     .filter((path) => existsSync(join(project, textOf(path))))
     .flatMap((path) => readdirSync(join(project, textOf(path)), "latin1").map((name) => `${path}/${name}`));

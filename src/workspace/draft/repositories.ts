@@ -2,9 +2,10 @@
  * Makes each repository in a fresh copy stand alone. A copied worktree or submodule still points at the user's own
  * repository, and a copied configuration may hold a login. No sandbox has seen the copy yet.
  */
+
 import {
+  appendFileSync,
   existsSync,
-  lchownSync,
   lstatSync,
   mkdirSync,
   readdirSync,
@@ -15,12 +16,20 @@ import {
 import { dirname, join, posix, relative, resolve } from "node:path";
 import type { Environment } from "../../host/environment.js";
 import { type Bytes, bytesOf, liesIn, textOf } from "../../host/folder.js";
-import { isWithin, realPath } from "../../host/paths.js";
+import { handOver, isWithin, realPath } from "../../host/paths.js";
 import { Git } from "../git.js";
+import { formatSettings, type GitSetting } from "../git-config.js";
+import { gitFoldersOf, pathIn } from "../git-folders.js";
 import { Copy } from "./copy.js";
 
-/** What belongs to one worktree alone, or to a git that is running now. */
-const OF_ONE_WORKTREE = ["HEAD", "index", "logs/HEAD", "config.worktree", "modules", "info/sparse-checkout"].concat([
+/** What belongs to the main worktree alone, and so is not copied for a linked one. */
+const OF_ONE_WORKTREE = [
+  "HEAD",
+  "index",
+  "logs/HEAD",
+  "config.worktree",
+  "modules",
+  "info/sparse-checkout",
   "refs/bisect",
   "rebase-merge",
   "rebase-apply",
@@ -28,7 +37,8 @@ const OF_ONE_WORKTREE = ["HEAD", "index", "logs/HEAD", "config.worktree", "modul
   "MERGE_HEAD",
   "CHERRY_PICK_HEAD",
   "REVERT_HEAD",
-]);
+];
+/** Never copied: the links to the user's other worktrees, and the locks of a git that is running now. */
 const LEFT_BEHIND = ["worktrees", "index.lock", "HEAD.lock", "config.lock", "gc.pid", "commondir", "gitdir", "locked"];
 const LOGIN_SETTING = /^credential\.|\.(extraheader|cookiefile|[^.]*(pass|password|token|secret|apikey))$/i;
 
@@ -40,15 +50,6 @@ export interface CopiedProject {
   env: Environment;
   signal: AbortSignal;
   notify(message: string): void;
-}
-
-/** The git folders of the repository whose working tree is `folder`. */
-export function gitFoldersOf(folder: string): { own: string; common: string } | undefined {
-  const entry = realPath(join(folder, ".git"));
-  const pointer = lstatSync(entry, { throwIfNoEntry: false })?.isFile() && /^gitdir: (.*)/.exec(textIn(entry))?.[1];
-  const own = pointer ? realPath(resolve(folder, pointer)) : entry;
-  if (!existsSync(join(own, "HEAD"))) return undefined;
-  return { own, common: realPath(resolve(own, textIn(join(own, "commondir")))) };
 }
 
 export class Repositories {
@@ -84,7 +85,9 @@ export class Repositories {
     if (gitFolder !== dotGit) this.#write(dotGit, `gitdir: ${relative(folder, gitFolder)}\n`);
     if (!this.#placeOf(own)) await this.#clean(gitFolder, common);
     this.#copied.set(own, gitFolder).set(common, gitFolder);
-    if (gitFolder !== dotGit) this.#append(gitFolder, "core.worktree", bytesOf(relative(gitFolder, folder)));
+    if (gitFolder !== dotGit) {
+      appendFileSync(join(gitFolder, "config"), formatSettings([["core.worktree", relative(gitFolder, folder)]]));
+    }
     return bytesOf(relative(tree, gitFolder));
   }
 
@@ -114,8 +117,8 @@ export class Repositories {
 
   /** An earlier sandbox could have written a pointer to any repository on this machine, to have it copied in. */
   async #pointsBack(gitFolder: string, workTree: string): Promise<boolean> {
-    const pointer = textIn(join(gitFolder, "gitdir"));
-    if (pointer) return realPath(dirname(resolve(gitFolder, pointer))) === workTree;
+    const pointer = pathIn(join(gitFolder, "gitdir"));
+    if (pointer) return realPath(dirname(pointer)) === workTree;
     const named = (await this.#settingsIn(join(gitFolder, "config"))).find(([key]) => key === "core.worktree")?.[1];
     return named !== undefined && realPath(resolve(gitFolder, textOf(named))) === workTree;
   }
@@ -167,10 +170,10 @@ export class Repositories {
 
   async #cleanSettings(file: string): Promise<void> {
     if (!existsSync(file)) return;
-    const lines = (await this.#settingsIn(file))
+    const settings = (await this.#settingsIn(file))
       .filter(([key]) => key !== "core.worktree" && !LOGIN_SETTING.test(key))
-      .map(([key, value]) => settingText(withoutLogin(key), key === "core.bare" ? "false" : withoutLogin(value)));
-    this.#write(file, Buffer.from(lines.join(""), "latin1"));
+      .map(([key, value]): GitSetting => [withoutLogin(key), key === "core.bare" ? "false" : withoutLogin(value)]);
+    this.#write(file, Buffer.from(formatSettings(settings), "latin1"));
   }
 
   async #settingsIn(file: string): Promise<[key: Bytes, value: Bytes][]> {
@@ -181,10 +184,6 @@ export class Repositories {
     });
   }
 
-  #append(gitFolder: string, key: Bytes, value: Bytes): void {
-    writeFileSync(join(gitFolder, "config"), settingText(key, value), { flag: "a", encoding: "latin1" });
-  }
-
   /** Never through a copied link, which leads to the user's own file. */
   #write(file: string, content: string | Buffer): void {
     rmSync(file, { force: true });
@@ -193,23 +192,14 @@ export class Repositories {
     this.#own(file);
   }
 
-  /** A sandbox that root starts runs as the workspace's owner. */
   #own(path: string): void {
-    const { uid, gid } = lstatSync(this.#copy.tree);
-    if (process.getuid?.() === 0) lchownSync(path, uid, gid);
+    handOver(path, lstatSync(this.#copy.tree));
   }
 }
 
 /** Over HTTP the user's name is often the token. Over SSH it is needed, and only a password goes. */
 function withoutLogin(text: Bytes): Bytes {
   return text.replace(/(https?:\/\/)[^/\s]*@/gi, "$1").replace(/(:\/\/[^/\s:@]*):[^/\s]*@/g, "$1@");
-}
-
-function settingText(key: Bytes, value: Bytes): Bytes {
-  const quoted = (text: Bytes): Bytes => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-  const [section, ...rest] = key.split(".");
-  const name = rest.pop();
-  return `[${section}${rest.length > 0 ? ` ${quoted(rest.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
 }
 
 function isFile(path: string): boolean {

@@ -10,9 +10,10 @@ import { bytesOf, withFolder } from "../../host/folder.js";
 import { isWithin, realPath } from "../../host/paths.js";
 import type { Mount } from "../../runtimes/plan.js";
 import { nameWithin } from "../record.js";
-import { Diff, type DraftChanges, formatChanges } from "../review/diff.js";
+import { Diff, type DraftChanges } from "../review/diff.js";
 import { withReview } from "../review/review.js";
 import { Selection } from "../review/selection.js";
+import { formatChanges } from "../review/wording.js";
 import { CHANGES_FILE, StoredDraft } from "../stored.js";
 import { createDraft } from "./create.js";
 import { type DraftFacts, draftMarkerOf } from "./facts.js";
@@ -125,7 +126,7 @@ function summaryOf({ id, kind }: StoredDraft, changes: DraftChanges): string {
 Read it with \`harness diff ${id}\`, then \`harness accept ${id}\` or \`harness discard ${id}\`.`;
 }
 
-/** A sandbox has been in this draft, and no other can be now. */
+/** Checks what an earlier sandbox left in the draft. Call it under the lock, so that none can change it meanwhile. */
 async function checkKept(draft: StoredDraft, { project, mounts }: DraftFacts, hidden: string[]): Promise<void> {
   const moved = mounts.find(({ source }) => realPath(source) !== source || !existsSync(source));
   if (moved) {

@@ -68,7 +68,13 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
   const project = await destinationOf(draft, caller);
   const unlock = draft.lock("accept");
   const result: AcceptResult = {
-    ...{ version: 1, id: draft.id, status: "accepted", accepted: [], conflicts: [], changed: [], withheld: [] },
+    version: 1,
+    id: draft.id,
+    status: "accepted",
+    accepted: [],
+    conflicts: [],
+    changed: [],
+    withheld: [],
     commitsLeft: 0,
     kept: true,
   };
@@ -100,7 +106,7 @@ export async function acceptDraft(draft: StoredDraft, options: AcceptOptions, ca
   }
 }
 
-/** A draft of a folder that holds the state folder has no copy of it, but the sandbox could make one up. */
+/** If the project holds the state folder, the draft lacks it. A sandbox could create it there, with forged trust records. */
 function refuseTrustRecords(project: string, taken: Change[], env: Environment): void {
   const stores = [env, { HOME: env.HOME }].map((one) => trustFolder(foldersOf(one)));
   const inside = [...stores, ...stores.map(realPath)].filter((store) => isWithin(project, store));

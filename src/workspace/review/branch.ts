@@ -6,11 +6,12 @@ import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { type Bytes, bytesOf, child, liesIn, textOf } from "../../host/folder.js";
-import { gitFoldersOf } from "../draft/repositories.js";
-import { GITLINK, Git } from "../git.js";
+import { Git } from "../git.js";
+import { gitFoldersOf } from "../git-folders.js";
+import { GITLINK } from "../git-objects.js";
 import type { Gitlink } from "../stored.js";
 import type { History } from "./commits.js";
-import type { Change, Review } from "./review.js";
+import type { Review } from "./review.js";
 import { LINK, type Version, versionOf } from "./store.js";
 
 /** For a user who has never told git their name. */
@@ -140,10 +141,10 @@ class Branch {
     );
   }
 
-  /** Files that the commits change and the review does not list hold the user's own uncommitted work. */
+  /** Finds the user's own uncommitted edits that the agent committed: the commits change these files, and the review does not. */
   #committedForUser(before: Map<Bytes, Entry>, committed: Map<Bytes, Entry>): Files {
     const { baseline, changes, draft, ignores, store, tree, unreadable } = this.#review;
-    const changed = new Set(changes.map(({ path }: Change) => path));
+    const changed = new Set(changes.map(({ path }) => path));
     const withheld = [...draft.record.hidden, ...unreadable];
     const files: Files = new Map();
     for (const path of new Set([...before.keys(), ...committed.keys()])) {

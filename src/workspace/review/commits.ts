@@ -18,7 +18,8 @@ import { pipeline } from "node:stream/promises";
 import { createInflate } from "node:zlib";
 import type { Environment } from "../../host/environment.js";
 import { type Bytes, child, type Folder, textOf } from "../../host/folder.js";
-import { GITLINK, Git } from "../git.js";
+import { Git } from "../git.js";
+import { formatOf, GITLINK, type ObjectFormat } from "../git-objects.js";
 import { readRefs } from "../refs.js";
 import type { DraftRepository, Gitlink, StoredDraft } from "../stored.js";
 
@@ -30,7 +31,7 @@ const MAX_GITMODULES_BYTES = 2 ** 20;
 interface Quarantine {
   git: Git;
   folder: string;
-  hash: string;
+  hash: ObjectFormat;
 }
 
 export interface History {
@@ -63,7 +64,7 @@ export async function readHistory(draft: StoredDraft, tree: Folder, index: numbe
   if (sample === undefined) return none;
 
   const folder = join(draft.folder, "history", String(index));
-  const hash = sample.length === 64 ? "sha256" : "sha1";
+  const hash = formatOf(sample);
   const git = Git.bare(folder, env, hash);
   if (repository.shallow) writeFileSync(join(folder, "shallow"), repository.shallow);
   const lender = repository.objects && existsSync(repository.objects) ? repository.objects : undefined;

@@ -3,12 +3,14 @@
  * It would miss a change that was made while the clock was set back. So the end of a run and `accept` scan everything, and
  * leave a note of what they found.
  */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { type Bytes, parentOf } from "../../host/folder.js";
+import { type Bytes, bytesOf, parentOf } from "../../host/folder.js";
+import { replaceFile } from "../../host/paths.js";
 import { READY_MARK } from "../baseline.js";
 import { type StoredDraft, SYSTEM_PATH } from "../stored.js";
 
@@ -21,7 +23,7 @@ export async function findHints({ folder, record }: StoredDraft): Promise<Set<By
   const find = spawn("find", args, { cwd: folder, env: { PATH: SYSTEM_PATH }, stdio: ["ignore", "pipe", "ignore"] });
   const [found, [code]] = await Promise.all([buffer(find.stdout), once(find, "close").catch(() => [1])]);
   if (code !== 0) return undefined;
-  const top = `${Buffer.from(record.tree).toString("latin1")}/`;
+  const top = `${bytesOf(record.tree)}/`;
   const newer = found
     .toString("latin1")
     .split("\0")
@@ -35,7 +37,5 @@ export async function findHints({ folder, record }: StoredDraft): Promise<Set<By
 }
 
 export function noteTouched({ folder }: StoredDraft, paths: Iterable<Bytes>): void {
-  const temporary = join(folder, `${NOTE}.${process.pid}`);
-  writeFileSync(temporary, [...paths].join("\0"), "latin1");
-  renameSync(temporary, join(folder, NOTE));
+  replaceFile(join(folder, NOTE), [...paths].join("\0"), "latin1");
 }

@@ -1,8 +1,8 @@
 /** Decides what to write into the user's working tree. It writes nothing there. */
 import { join } from "node:path";
 import { type Bytes, child, type Folder, foldersAbove, textOf } from "../../host/folder.js";
-import { isBinary } from "../baseline.js";
 import { Git } from "../git.js";
+import { isBinary } from "../git-objects.js";
 import type { Change, Review } from "./review.js";
 import { isSame, LINK, MAX_SHOWN_BYTES, type Version } from "./store.js";
 

@@ -1,11 +1,13 @@
 /** Has git compare the two sides of some changes, in a bare repository that holds only what the review has read. */
-import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { deflateSync } from "node:zlib";
 import type { Bytes } from "../../host/folder.js";
-import { isBinary, objectId } from "../baseline.js";
+import { replaceFile } from "../../host/paths.js";
 import { Git } from "../git.js";
+import { isBinary, objectId, withHeader } from "../git-objects.js";
 import type { Change, Review } from "./review.js";
 import { FILE, LINK, MAX_SHOWN_BYTES, type Version } from "./store.js";
 
@@ -117,11 +119,8 @@ export class Differ {
   #write(type: "blob" | "tree", id: string, read: () => Buffer): string {
     const file = join(this.#folder, "objects", id.slice(0, 2), id.slice(2));
     if (existsSync(file)) return id;
-    const content = read();
     mkdirSync(dirname(file), { recursive: true });
-    const object = Buffer.concat([Buffer.from(`${type} ${content.length}\0`), content]);
-    writeFileSync(`${file}.${process.pid}`, deflateSync(object, { level: 1 }));
-    renameSync(`${file}.${process.pid}`, file);
+    replaceFile(file, deflateSync(withHeader(type, read()), { level: 1 }));
     return id;
   }
 }

@@ -38,6 +38,7 @@ export function addAccepted(draft: StoredDraft, files: Accepted): void {
   draft.write(ACCEPTED, { files: [...new Map([...readAccepted(draft), ...files])] });
 }
 
+/** With `isQuick`, `find` narrows the scan. See hints.ts for what that can miss. */
 export function withReview<Result>(
   draft: StoredDraft,
   env: Environment,

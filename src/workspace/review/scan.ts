@@ -2,7 +2,8 @@
 import { lstatSync, type Stats } from "node:fs";
 import { errnoOf } from "../../errors.js";
 import { type Bytes, child, type Folder, onDisk } from "../../host/folder.js";
-import { type Baseline, isDotGit } from "../baseline.js";
+import type { Baseline } from "../baseline.js";
+import { isDotGit } from "../git-objects.js";
 import { type Version, versionOf } from "./store.js";
 
 /** Each level holds a descriptor and a stack frame. */

@@ -18,7 +18,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import type { Bytes, Folder } from "../../host/folder.js";
-import { objectId } from "../baseline.js";
+import { objectId } from "../git-objects.js";
 
 export const [FILE, PROGRAM, LINK] = [0o100644, 0o100755, 0o120000];
 /** A larger file is not read for a review. It is known by its `stamp` until it is accepted. */

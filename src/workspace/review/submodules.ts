@@ -1,12 +1,12 @@
 /**
  * Submodules that were first checked out in a draft. Their files are compared with the commit that the user's own index
- * recorded. The draft only supplies the objects, which are checked against their ids, so it has no say in the result.
+ * recorded. The draft only supplies the objects, which are checked against their ids, so it cannot alter the comparison.
  */
 import { join, posix } from "node:path";
 import type { Environment } from "../../host/environment.js";
 import { type Bytes, child, type Folder } from "../../host/folder.js";
-import { isDotGit } from "../baseline.js";
-import { GITLINK, Git } from "../git.js";
+import { Git } from "../git.js";
+import { GITLINK, isDotGit } from "../git-objects.js";
 import { readRefs } from "../refs.js";
 import type { Gitlink, StoredDraft } from "../stored.js";
 import { importObjects } from "./commits.js";
@@ -14,7 +14,7 @@ import { MAX_SHOWN_BYTES, modeOf, type Store, type Version } from "./store.js";
 
 const MAX_POINTER_BYTES = 4096;
 
-export interface Checkout {
+export interface Submodule {
   path: Bytes;
   /** The files of the recorded commit, by their paths in the draft. Absent if the draft lacks that commit. */
   files?: Map<Bytes, Version>;
@@ -24,7 +24,7 @@ export interface Checkout {
 
 export class Submodules {
   /** Inner ones first. */
-  readonly checkouts: Checkout[] = [];
+  readonly checkouts: Submodule[] = [];
   readonly #draft: StoredDraft;
   readonly #tree: Folder;
   readonly #env: Environment;
@@ -47,7 +47,7 @@ export class Submodules {
   }
 
   /** The innermost one that holds `path`. */
-  around(path: Bytes): Checkout | undefined {
+  around(path: Bytes): Submodule | undefined {
     return this.checkouts.find((checkout) => path.startsWith(`${checkout.path}/`));
   }
 
@@ -72,7 +72,7 @@ export class Submodules {
     }
   }
 
-  async #read({ path, commit }: Gitlink): Promise<{ checkout: Checkout; inner: Gitlink[] } | undefined> {
+  async #read({ path, commit }: Gitlink): Promise<{ checkout: Submodule; inner: Gitlink[] } | undefined> {
     const gitFolder = this.#gitFolderOf(path);
     if (gitFolder === undefined) return undefined;
     // Only SHA-1, which is what the store names content by.

@@ -2,29 +2,27 @@
  * Writes a merge into the user's working tree. Each file is replaced by one rename, in a folder that was reached
  * through no link, and only while it is still what the merge read.
  */
+
 import {
   closeSync,
   constants,
   copyFileSync,
   fchmodSync,
   fsyncSync,
-  lchownSync,
   mkdirSync,
   openSync,
   renameSync,
   rmdirSync,
   rmSync,
-  type Stats,
   symlinkSync,
   unlinkSync,
 } from "node:fs";
 import { causeOf, HarnessError } from "../../errors.js";
 import { type Bytes, type Folder, foldersAbove, textOf } from "../../host/folder.js";
+import { handOver } from "../../host/paths.js";
 import type { Step } from "./merge.js";
 import type { Review } from "./review.js";
 import { LINK, PROGRAM, type Version, versionOf } from "./store.js";
-
-const IS_ROOT = process.getuid?.() === 0;
 
 /** Deletions must come first. */
 export function writeSteps(review: Review, project: Folder, steps: Step[]): void {
@@ -56,7 +54,7 @@ function write(review: Review, project: Folder, { path, old }: Step, version: Ve
     project.beside(above, (folder, name) => {
       if (folder.stat(name)) return;
       mkdirSync(folder.at(name));
-      own(folder.at(name), folder.stat("."));
+      handOver(folder.at(name), folder.stat("."));
     });
   }
   const isWritten = project.beside(path, (folder, name) => {
@@ -65,7 +63,7 @@ function write(review: Review, project: Folder, { path, old }: Step, version: Ve
     try {
       if (version.mode === LINK) symlinkSync(review.store.content(version), temporary);
       else writeFile(review.store.pathOf(version), temporary, permissionsFor(version, old), old !== undefined);
-      own(temporary, present ?? folder.stat("."));
+      handOver(temporary, present ?? folder.stat("."));
       if (present?.isDirectory()) removeEmpty(folder, name);
       requireUnchanged(folder, name, old);
       renameSync(temporary, folder.at(name));
@@ -123,8 +121,4 @@ function removeEmpty(parent: Folder, name: Bytes): void {
 
 function requireUnchanged(folder: Folder, name: Bytes, old: Version | undefined): void {
   if (versionOf(folder.stat(name))?.stamp !== old?.stamp) throw new Error("it has just been changed");
-}
-
-function own(path: string | Buffer, like: Stats | undefined): void {
-  if (IS_ROOT && like) lchownSync(path, like.uid, like.gid);
 }

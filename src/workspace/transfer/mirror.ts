@@ -1,4 +1,4 @@
-/** Makes a folder like another. What is the same already is not touched, and no link is followed. */
+/** Makes a folder equal to another. Files that are equal already are not touched, and no link is followed. */
 import { createHash } from "node:crypto";
 import { createReadStream, lstatSync, readdirSync, readlinkSync, renameSync, rmSync, type Stats } from "node:fs";
 import { join } from "node:path";
