@@ -1,7 +1,9 @@
+import { hash } from "node:crypto";
 import { closeSync, constants, openSync, readSync } from "node:fs";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { causeOf, errnoOf, HarnessError, invalidInput } from "../errors.js";
 import { entryAt, realPath } from "./paths.js";
+import { printable } from "./quoting.js";
 
 const MAX_BYTES = 16_000_000;
 const WRITER_WAIT_MS = 30_000;
@@ -12,10 +14,31 @@ const NOT_UTF8 = "a character here is not valid UTF-8";
 
 /**
  * Reads a file that a person saved: UTF-8, or UTF-16 with its byte order mark, and any kind of line end.
- * `kind` names the file in errors, as in "allowlist".
+ * `kind` names the file in errors, as in "allowlist". With `trustedHash`, other content is refused.
  */
-export function readTextFile(path: string, kind: string): string {
-  const text = decodeText(readBounded(path, kind));
+export function readTextFile(path: string, kind: string, trustedHash?: string): string {
+  return asText(requireTrusted(readBounded(path, kind), path, trustedHash), path, kind);
+}
+
+/** The hash of each file as the trust check read it, by path. */
+export type FileHashes = Readonly<Record<string, string>>;
+
+export function hashOf(content: string | Uint8Array): string {
+  return hash("sha256", content);
+}
+
+/** Returns `bytes`, unless another sandbox has swapped the file at `path` since the trust check. */
+export function requireTrusted(bytes: Buffer, path: string, trustedHash: string | undefined): Buffer {
+  if (trustedHash === undefined || hashOf(bytes) === trustedHash) return bytes;
+  throw invalidInput(
+    `${printable(path)} has changed since you trusted it.`,
+    "If you want this change, run `harness trust`.",
+  );
+}
+
+/** As `readTextFile`, for bytes that have been read already. */
+export function asText(bytes: Buffer, path: string, kind: string): string {
+  const text = decodeText(bytes);
   if (text.includes("\0")) {
     throw invalidInput(`The ${kind} ${path} is not a text file.`, "Save it as UTF-8.");
   }

@@ -6,7 +6,7 @@ import { isWithin, realPath } from "../host/paths.js";
 import { programOf } from "../images/pins.js";
 import type { BuildFacts } from "../images/project/facts.js";
 import type { OwnPackage, Software } from "../runtimes/plan.js";
-import type { RunSpec } from "../spec/spec.js";
+import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import type { GuardedPath } from "../workspace/direct/guarded-paths.js";
 
 export interface SoftwareFacts {
@@ -22,11 +22,13 @@ interface Place {
   locate(path: string): string;
 }
 
-export async function readSoftwareFacts(spec: RunSpec, place: Place): Promise<SoftwareFacts> {
+export async function readSoftwareFacts(spec: LoadedSpec, place: Place): Promise<SoftwareFacts> {
   const tools = spec.tools?.map((folder) => checkTool(place.locate(folder), place));
   if (!spec.dockerfile && !spec.devcontainer) return { tools };
   const { readBuild } = await import("../images/project/facts.js");
-  return { tools, build: await readBuild(spec.dockerfile && place.locate(spec.dockerfile), place.workspace) };
+  const dockerfile = spec.dockerfile && place.locate(spec.dockerfile);
+  const trusted = dockerfile ? spec.trustedHashes?.named : spec.trustedHashes?.devcontainer;
+  return { tools, build: await readBuild(dockerfile, place.workspace, trusted) };
 }
 
 function checkTool(folder: string, { workspace, folders }: Place): string {

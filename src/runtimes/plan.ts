@@ -98,7 +98,8 @@ export interface AgentLayer {
 export interface ProjectBuild {
   /** The file that the user knows it by. */
   source: string;
-  dockerfile?: DockerfileBuild;
+  /** `text` is built, and not the file, which a running sandbox could swap. */
+  dockerfile?: DockerfileBuild & { text: string };
   devcontainer?: Devcontainer;
   /** Real paths that the build must not get, because the sandbox must not. */
   hidden: string[];
@@ -109,11 +110,14 @@ export interface DockerfileBuild {
   context: string;
 }
 
+/** As it was read for the plan. `content` has one character for each byte, and `link` starts at the link's folder. */
+export type DevcontainerFile = { path: string } & ({ content: string; mode: number } | { link: string });
+
 /** The part of a dev container's definition that describes its image. */
 export interface Devcontainer {
   /** The project's `.devcontainer`, the files in it, and the way from it to the definition's folder. */
   folder: string;
-  files: string[];
+  files: DevcontainerFile[];
   subfolder: string;
   /** As in devcontainer.json: at its top, and in its `build`. */
   settings: Record<string, unknown>;

@@ -14,6 +14,7 @@ export function checkSpec(loaded: LoadedSpec): void {
     notices: _notices,
     seed: _seed,
     trustedPaths: _paths,
+    trustedHashes: _hashes,
     subfolder: _subfolder,
     softwareOf: _of,
     probePort: _port,

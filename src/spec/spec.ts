@@ -1,5 +1,6 @@
 import type { AgentRequest } from "../agents/request.js";
 import type { BudgetSpec } from "../egress/budget.js";
+import type { FileHashes } from "../host/text-file.js";
 import type { RuntimeName } from "../runtimes/catalog.js";
 import type { ClusterTarget, SandboxFile, Seed } from "../runtimes/plan.js";
 
@@ -84,6 +85,14 @@ export interface RunSpec extends EgressSpec, BudgetSpec {
   resultFile?: string;
 }
 
+/** The files that the trust check has read, and that a run reads again. */
+export interface TrustedHashes {
+  /** By the path that an option gives. A flag may name another file, which needs no trust. */
+  named: FileHashes;
+  /** By real path, if the trusted file asks for a dev container. That may then use no other file. */
+  devcontainer?: FileHashes;
+}
+
 /** A spec with what only harness's own front ends may add. The library's callers cannot give these keys. */
 export interface LoadedSpec extends RunSpec {
   /** Other files that this description came from. A locked sandbox cannot change them. */
@@ -97,6 +106,7 @@ export interface LoadedSpec extends RunSpec {
    * variables of the env files too, as they were read for the check.
    */
   trustedPaths?: Record<string, string>;
+  trustedHashes?: TrustedHashes;
   /** Where in the workspace the main program starts, unless `workdir` says otherwise. */
   subfolder?: string;
   /** What a workflow filled the mounted folders from. A pod may have to fill its own. */

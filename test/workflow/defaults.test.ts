@@ -1,5 +1,6 @@
 import { readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { rootCertificates } from "node:tls";
 import { describe, expect, it } from "vitest";
 import { projectAt } from "../../src/cli/defaults.js";
 import { gatherFacts } from "../../src/plan/facts.js";
@@ -212,6 +213,27 @@ payloads: [{path: /tmp/p, file: payload}]`),
     ]);
     relink(folder, "data", env.HOME);
     await expect(facts(checked)).rejects.toThrow("data now leads to");
+  });
+
+  it.each([
+    ["sandbox: {dockerfile: Dockerfile}", "Dockerfile"],
+    ["egress: {gatewayCa: ca.pem}", "ca.pem"],
+    ["sandbox: {devcontainer: true}", "Dockerfile"],
+    ["sandbox: {devcontainer: true}", "compose.yml"],
+    ["sandbox: {devcontainer: true}", ".devcontainer/devcontainer.json"],
+    ["sandbox: {devcontainer: true}", ".devcontainer/feature/new.sh"],
+  ])("with %s, refuses a %s that is written after the check", async (setting, name) => {
+    const files = {
+      ".devcontainer/devcontainer.json": '{"dockerComposeFile": "../compose.yml", "service": "app"}',
+      ...{ "compose.yml": "services: {app: {build: .}}", Dockerfile: "FROM scratch", "ca.pem": rootCertificates[0] },
+    };
+    const { spec, facts, write } = await trusted({ ...files, "harness.yaml": workflow(setting) });
+    const checked = spec();
+    await facts(checked);
+    write({ [name]: `${files[name]}\n`, other: "FROM other" });
+    await expect(facts(checked)).rejects.toThrow(`${name} has changed since you trusted it.`);
+    if (name === "Dockerfile")
+      expect((await facts({ ...checked, devcontainer: undefined, dockerfile: "other" })).build).toBeDefined();
   });
 
   it("stops a run if its record is damaged", async () => {

@@ -2,10 +2,10 @@
  * Builds the project's own image. A build runs on the engine's open network, so it never happens merely because a
  * sandbox changed a file of the project: only a change to its definition, or removing the image, starts another.
  */
-import { constants, cpSync, mkdtempSync, rmSync } from "node:fs";
+import { constants, copyFileSync, cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { entryAt, isWithin } from "../../host/paths.js";
+import { basename, dirname, join } from "node:path";
+import { entryAt, isWithin, realPath } from "../../host/paths.js";
 import type { ProjectBuild } from "../../runtimes/plan.js";
 import type { ImageStore, SoftwareContext } from "../store.js";
 import { buildDevcontainer, leftOutOfFeatures } from "./devcontainer-build.js";
@@ -23,10 +23,13 @@ export async function projectImage(
     );
     const scratch = mkdtempSync(join(tmpdir(), "harness-build-"));
     try {
-      const { devcontainer, dockerfile } = build;
-      const steps = dockerfile && { ...dockerfile, context: withoutHidden(dockerfile.context, build.hidden, scratch) };
-      if (devcontainer) await buildDevcontainer({ tag, devcontainer, dockerfile: steps, scratch }, store, context);
-      else if (steps) await store.buildFolder(tag, steps);
+      const { devcontainer, hidden } = build;
+      const dockerfile = build.dockerfile && {
+        file: writeDockerfile(build.dockerfile, scratch),
+        context: withoutHidden(build.dockerfile.context, hidden, scratch),
+      };
+      if (devcontainer) await buildDevcontainer({ tag, devcontainer, dockerfile, hidden, scratch }, store, context);
+      else if (dockerfile) await store.buildFolder(tag, dockerfile);
     } finally {
       rmSync(scratch, { recursive: true, force: true });
     }
@@ -34,6 +37,15 @@ export async function projectImage(
   const leftOut = build.devcontainer ? leftOutOfFeatures((await store.inspect(tag))?.labels) : [];
   if (leftOut.length > 0) context.notify(`Left out of the dev container's features: ${leftOut.join(", ")}.`);
   return tag;
+}
+
+/** Returns the path of a copy with the planned text. BuildKit looks for `NAME.dockerignore` beside it. */
+function writeDockerfile({ file, text }: { file: string; text: string }, scratch: string): string {
+  const copy = join(scratch, "steps", basename(file));
+  mkdirSync(dirname(copy));
+  writeFileSync(copy, text);
+  if (entryAt(realPath(`${file}.dockerignore`))?.isFile()) copyFileSync(`${file}.dockerignore`, `${copy}.dockerignore`);
+  return copy;
 }
 
 /** `COPY . .` would hand the sandbox the files that it must not read, so the build gets a copy that lacks them. */

@@ -1,11 +1,11 @@
 /** Has the Dev Containers CLI build an image. It is only ever asked to build, and only from a checked definition. */
-import { copyFileSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { HarnessError } from "../../errors.js";
 import { packagePath } from "../../host/package.js";
-import { entryAt, realPath } from "../../host/paths.js";
+import { isWithin } from "../../host/paths.js";
 import { printable } from "../../host/quoting.js";
-import type { Devcontainer, DockerfileBuild } from "../../runtimes/plan.js";
+import type { Devcontainer, DevcontainerFile, DockerfileBuild } from "../../runtimes/plan.js";
 import { runTool } from "../../runtimes/tool.js";
 import type { ImageStore, SoftwareContext } from "../store.js";
 
@@ -17,18 +17,22 @@ interface Request {
   tag: string;
   devcontainer: Devcontainer;
   dockerfile?: DockerfileBuild;
+  /** Real paths to leave out, since a local feature copies its whole folder into the image. */
+  hidden: string[];
   /** An empty folder. The CLI writes a lockfile beside the definition, so it works on a copy. */
   scratch: string;
 }
 
 export async function buildDevcontainer(request: Request, store: ImageStore, context: SoftwareContext): Promise<void> {
-  const { tag, devcontainer, dockerfile, scratch } = request;
+  const { tag, devcontainer, dockerfile, hidden, scratch } = request;
   const { folder, files, settings } = devcontainer;
   const project = join(scratch, "project");
   const copy = join(project, ".devcontainer");
   const config = join(copy, devcontainer.subfolder, "devcontainer.json");
   mkdirSync(dirname(config), { recursive: true });
-  for (const file of files) copyWithin(join(folder, file), join(copy, file));
+  for (const file of files) {
+    if (!hidden.some((path) => isWithin(path, join(folder, file.path)))) writeInto(copy, file);
+  }
   rmSync(config, { force: true });
   const build = dockerfile && {
     dockerfile: dockerfile.file,
@@ -63,11 +67,11 @@ export async function buildDevcontainer(request: Request, store: ImageStore, con
   await store.build({ tag, dockerfile: "Dockerfile", context: { Dockerfile }, args: {} });
 }
 
-/** A link is made relative, so that in the copy it leads to the copy. */
-function copyWithin(source: string, target: string): void {
+function writeInto(folder: string, file: DevcontainerFile): void {
+  const target = join(folder, file.path);
   mkdirSync(dirname(target), { recursive: true });
-  if (entryAt(source)?.isSymbolicLink()) symlinkSync(relative(dirname(source), realPath(source)) || ".", target);
-  else copyFileSync(source, target);
+  if ("link" in file) symlinkSync(file.link, target);
+  else writeFileSync(target, file.content, { encoding: "latin1", mode: file.mode });
 }
 
 const UNUSED_BY_SANDBOX = /^(privileged|capAdd|securityOpt|mounts|entrypoint|\w+Command)$/;

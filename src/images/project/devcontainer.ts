@@ -2,13 +2,13 @@
  * Reads a dev container's definition, and keeps only what describes its image. The file comes with the project, so it
  * may be a stranger's: its host commands, privileges and mounts are left out, and it can name no file outside the project.
  */
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { type HarnessError, invalidInput, messageOf } from "../../errors.js";
 import { entriesIn, isWithin, realPath } from "../../host/paths.js";
 import { printable } from "../../host/quoting.js";
-import { readTextFile } from "../../host/text-file.js";
-import { type DockerfileBuild, type ProjectBuild, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
+import { type FileHashes, readTextFile, requireTrusted } from "../../host/text-file.js";
+import { type DevcontainerFile, type ProjectBuild, SANDBOX_WORKSPACE } from "../../runtimes/plan.js";
 
 export interface Definition {
   build: Omit<ProjectBuild, "hidden">;
@@ -19,20 +19,28 @@ export interface Definition {
 
 type Json = Record<string, unknown>;
 
+interface Project {
+  workspace: string;
+  /** The hash that the file at a real path must have. Undefined where the run does not rest on trust. */
+  trustedHash(path: string): string | undefined;
+}
+
 const FOR_THE_CLI = ["image", "features", "overrideFeatureInstallOrder", "containerUser", "remoteUser"];
 const READ_HERE = ["build", "dockerFile", "context", "dockerComposeFile", "service", "containerEnv", "remoteEnv"];
 /** Only an editor uses these, so no notice names them. */
 const FOR_EDITORS = /^(\$schema|name|customizations|extensions|settings|(otherP|p)ortsAttributes|shutdownAction)$/;
 const BUILD_KEYS = ["dockerfile", "context", "args", "target"];
 
-export async function readDevcontainer(workspace: string): Promise<Definition> {
+/** With `trusted`, a file that is not among them, or differs, is refused. */
+export async function readDevcontainer(workspace: string, trusted?: FileHashes): Promise<Definition> {
+  const project: Project = { workspace, trustedHash: (path) => trusted && (trusted[path] ?? "none") };
   const definition = findDefinition(workspace);
   const file = inProject(definition, workspace);
-  const config = await parseDefinition(file, workspace);
-  const service = config.dockerComposeFile ? await readService(config, file, workspace) : undefined;
+  const config = await parseDefinition(file, project);
+  const service = config.dockerComposeFile ? await readService(config, file, project) : undefined;
   const image = String((service ?? config).image ?? "").trim();
   const build = service?.build ?? { dockerfile: config.dockerFile, context: config.context, ...mapping(config.build) };
-  const dockerfile = dockerfileOf(build, dirname(file), workspace);
+  const dockerfile = dockerfileOf(build, dirname(file), project);
   if (!dockerfile && !image) throw mistake(file, "it names no image, Dockerfile or Compose service");
 
   const folder = inProject(join(workspace, ".devcontainer"), workspace);
@@ -51,7 +59,7 @@ export async function readDevcontainer(workspace: string): Promise<Definition> {
     folder,
     // The copy has only one folder above it, so the definition cannot be put any higher.
     subfolder: isWithin(dirname(folder), file) ? relative(folder, dirname(file)) : "..",
-    files: filesIn(folder),
+    files: filesIn(folder, project),
     settings: withoutLocalEnv({
       ...Object.fromEntries(FOR_THE_CLI.map((key) => [key, config[key]])),
       image: dockerfile ? undefined : image,
@@ -90,9 +98,9 @@ function findDefinition(workspace: string): string {
   );
 }
 
-async function parseDefinition(file: string, workspace: string): Promise<Json> {
+async function parseDefinition(file: string, { workspace, trustedHash }: Project): Promise<Json> {
   const { parse, printParseErrorCode } = await import("jsonc-parser");
-  const text = readTextFile(file, "dev container definition");
+  const text = readTextFile(file, "dev container definition", trustedHash(file));
   const errors: Parameters<typeof parse>[1] = [];
   const config = parse(text, errors, { allowTrailingComma: true });
   const [first] = errors;
@@ -119,13 +127,13 @@ interface Service {
 }
 
 /** Only the image of the one service is used. Compose itself would also hand a build the host's secrets and ssh agent. */
-async function readService(config: Json, file: string, workspace: string): Promise<Service> {
+async function readService(config: Json, file: string, { workspace, trustedHash }: Project): Promise<Service> {
   const { parse } = await import("yaml");
   const files = [config.dockerComposeFile]
     .flat()
     .map((name) => inProject(resolve(dirname(file), String(name)), workspace));
   const all = files.map((path) => {
-    const text = readTextFile(path, "Compose file");
+    const text = readTextFile(path, "Compose file", trustedHash(path));
     try {
       const { services } = mapping(parse(text, { merge: true, logLevel: "error" }));
       return replaceInStrings(services, (value) => value.replace(/\$\{\w+(?::?-([^}]*))?\}/g, "$1"));
@@ -150,11 +158,16 @@ async function readService(config: Json, file: string, workspace: string): Promi
   return { image, build, files, leftOut };
 }
 
-function dockerfileOf({ dockerfile, context }: Json, folder: string, workspace: string): DockerfileBuild | undefined {
+function dockerfileOf(
+  { dockerfile, context }: Json,
+  folder: string,
+  { workspace, trustedHash }: Project,
+): ProjectBuild["dockerfile"] {
   if (typeof dockerfile !== "string") return undefined;
   const file = resolve(folder, dockerfile);
   const from = typeof context === "string" ? resolve(folder, context) : dirname(file);
-  return { file: inProject(file, workspace), context: inProject(from, workspace) };
+  const real = { file: inProject(file, workspace), context: inProject(from, workspace) };
+  return { ...real, text: readTextFile(real.file, "Dockerfile", trustedHash(real.file)) };
 }
 
 /** Each value as a Dockerfile's ENV takes it. `${containerEnv:NAME}` is the image's value, and the host's are not read. */
@@ -188,17 +201,19 @@ function withoutLocalEnv(settings: Json): Json {
  * The files under a folder, and the links that lead to something in it, by their paths from it. The CLI would write its
  * lockfile through any other link.
  */
-function filesIn(top: string, folder = ""): string[] {
-  return entriesIn(join(top, folder))
-    .flatMap((entry) => {
-      const path = join(folder, entry.name);
-      if (entry.isDirectory()) return filesIn(top, path);
-      const full = join(top, path);
-      return entry.isFile() || (entry.isSymbolicLink() && existsSync(full) && isWithin(top, realPath(full)))
-        ? path
-        : [];
-    })
-    .sort();
+function filesIn(top: string, project: Project, folder = ""): DevcontainerFile[] {
+  const entries = entriesIn(join(top, folder)).sort((one, other) => (one.name < other.name ? -1 : 1));
+  return entries.flatMap((entry): DevcontainerFile[] => {
+    const path = join(folder, entry.name);
+    const full = join(top, path);
+    if (entry.isDirectory()) return filesIn(top, project, path);
+    if (entry.isFile()) {
+      const content = requireTrusted(readFileSync(full), full, project.trustedHash(full)).toString("latin1");
+      return [{ path, content, mode: statSync(full).mode & 0o100 ? 0o755 : 0o644 }];
+    }
+    const staysInside = entry.isSymbolicLink() && existsSync(full) && isWithin(top, realPath(full));
+    return staysInside ? [{ path, link: relative(dirname(full), realPath(full)) || "." }] : [];
+  });
 }
 
 function inProject(path: string, workspace: string): string {

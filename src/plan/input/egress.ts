@@ -14,7 +14,7 @@ import { locatorFor } from "../../host/paths.js";
 import { readTextFile } from "../../host/text-file.js";
 import type { PublishedPort, SubnetPool } from "../../runtimes/plan.js";
 import { parseCooldown, parseSize } from "../../spec/quantities.js";
-import type { EgressSpec } from "../../spec/spec.js";
+import type { EgressSpec, LoadedSpec } from "../../spec/spec.js";
 import { readSecrets } from "./secrets.js";
 
 const SCHEMES: readonly string[] = ["http:", "https:", "socks:", "socks4:", "socks4a:", "socks5:", "socks5h:"];
@@ -34,7 +34,7 @@ export interface EgressFacts {
 
 /** `gatewayEnv` has the proxy and trust settings of the machine that the gateway runs on. */
 export async function readEgressFacts(
-  spec: EgressSpec,
+  spec: EgressSpec & Pick<LoadedSpec, "trustedHashes">,
   context: ListContext,
   gatewayEnv = context.env,
 ): Promise<EgressFacts> {
@@ -61,7 +61,7 @@ export async function readEgressFacts(
     filters: (git || cooldown) && { git, cooldown },
     upstreamProxy: readUpstreamProxy(spec.upstreamProxy, gatewayEnv),
     uploadLimits: parseUploadLimits(spec.maxUpload ?? []),
-    extraCa: caFile && readCertificates(caFile) + nodesExtraCertificates(gatewayEnv),
+    extraCa: caFile && readCertificates(caFile, spec.trustedHashes?.named[caFile]) + nodesExtraCertificates(gatewayEnv),
   };
   refuseUnenforceableRequests(list, config.policy.requestRules);
   return {
@@ -99,8 +99,8 @@ function nodesExtraCertificates({ NODE_EXTRA_CA_CERTS: file }: Environment): str
 }
 
 /** Only the certificates are taken: the file may hold a private key too, and the sandbox is shown the result. */
-function readCertificates(path: string): string {
-  const text = readTextFile(path, "certificate file").replace(/^[ \t]+|[ \t]+$|^\n/gm, "");
+function readCertificates(path: string, trustedHash?: string): string {
+  const text = readTextFile(path, "certificate file", trustedHash).replace(/^[ \t]+|[ \t]+$|^\n/gm, "");
   const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [text];
   try {
     return blocks.map((block) => new X509Certificate(block).toString()).join("");

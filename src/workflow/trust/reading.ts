@@ -1,8 +1,7 @@
 /**
- * Reads a project's file and all that it names, once. A run then uses what was read here, so a sandbox that is still
- * running gains nothing by swapping a list, an env file or a payload after the check.
+ * Reads a project's file and all that it names, once. A run then uses what was read here, or checks what it reads
+ * against the hashes taken here. So a sandbox that is still running gains nothing by swapping a file after the check.
  */
-import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseServerUrl } from "../../agents/model.js";
@@ -12,13 +11,13 @@ import { invalidInput } from "../../errors.js";
 import { COPIED, readEnvFileAsWritten } from "../../host/env-file.js";
 import type { Environment } from "../../host/environment.js";
 import { entriesIn, locatorFor, realPath } from "../../host/paths.js";
-import { decodeText, readBounded, readTextFile } from "../../host/text-file.js";
+import { asText, decodeText, hashOf, readBounded } from "../../host/text-file.js";
 import { YamlDocument } from "../../spec/file/document.js";
 import type { ParseCache } from "../../spec/file/parse-cache.js";
 import type { VariableMask } from "../../spec/file/variables.js";
 import { OPTIONS } from "../../spec/options.js";
 import { rowsOf } from "../../spec/row.js";
-import type { LoadedSpec } from "../../spec/spec.js";
+import type { LoadedSpec, TrustedHashes } from "../../spec/spec.js";
 import { allowlist } from "../../spec/values.js";
 import { type ReadFile, readFile } from "../read.js";
 import { describeChange } from "./difference.js";
@@ -48,6 +47,7 @@ class Reading {
   readonly #covered: Covered = { contents: {}, links: {} };
   readonly #realPaths: Record<string, string> = {};
   readonly #lists = new Map<string, string>();
+  readonly #hashes: TrustedHashes = { named: {} };
 
   constructor(file: string, options: ReadingOptions) {
     this.#file = file;
@@ -66,12 +66,12 @@ class Reading {
       if (trustsContent) this.#text(spec[key] as string, "file");
     }
     for (const [path, content] of read.payloadFiles) {
-      this.#cover(path, hashOf(content));
+      this.#cover(path, describeHash(content));
     }
     if (spec.devcontainer) this.#devcontainer(spec.workspace ?? dirname(this.#file));
     const variables = Object.assign({}, ...(spec.envFiles ?? []).map((path) => this.#variables(path)));
     const configFiles = [realPath(this.#file), ...read.payloadFiles.keys(), ...this.#lists.keys()];
-    const checked = { ...spec, configFiles, trustedPaths: this.#realPaths };
+    const checked = { ...spec, configFiles, trustedPaths: this.#realPaths, trustedHashes: this.#hashes };
     return { ...read, spec: checked, written: read.spec, variables, covered: this.#covered };
   }
 
@@ -94,15 +94,18 @@ class Reading {
   #devcontainer(workspace: string): void {
     const { trusted, imageFiles = trusted?.imageFiles ?? [] } = this.#options;
     const places = [".devcontainer", ".devcontainer.json"].map((name) => join(workspace, name));
-    for (const path of new Set([...places, ...imageFiles])) this.#tree(path);
+    const hashes: Record<string, string> = {};
+    for (const path of new Set([...places, ...imageFiles])) this.#tree(path, hashes);
+    this.#hashes.devcontainer = hashes;
     this.#covered.imageFiles = imageFiles;
   }
 
   /** Covers a file, a folder with all in it, or the absence of both. Of a link inside, only where it leads is covered. */
-  #tree(path: string): void {
+  #tree(path: string, hashes: Record<string, string>): void {
     if (statSync(this.#place(path), { throwIfNoEntry: false })?.isFile()) {
       const bytes = readBounded(path, "file");
-      this.#cover(path, BUILD_STEPS.test(path) ? decodeText(bytes) : hashOf(bytes));
+      this.#cover(path, BUILD_STEPS.test(path) ? decodeText(bytes) : describeHash(bytes));
+      hashes[this.#realPaths[path] ?? path] = hashOf(bytes);
       return;
     }
     const entries = entriesIn(path);
@@ -110,7 +113,7 @@ class Reading {
     this.#cover(path, names.sort().join(""));
     for (const entry of entries) {
       if (entry.isSymbolicLink()) this.#place(join(path, entry.name));
-      else this.#tree(join(path, entry.name));
+      else this.#tree(join(path, entry.name), hashes);
     }
   }
 
@@ -132,8 +135,10 @@ class Reading {
     if (existsSync(path) && !statSync(path).isFile()) {
       throw invalidInput(`The ${kind} ${path} is not a regular file.`, "Put a file in its place.");
     }
-    const text = readTextFile(path, kind);
+    const bytes = readBounded(path, kind);
+    const text = asText(bytes, path, kind);
     this.#cover(path, text);
+    this.#hashes.named = { ...this.#hashes.named, [path]: hashOf(bytes) };
     return text;
   }
 
@@ -161,8 +166,8 @@ class Reading {
   }
 }
 
-function hashOf(content: string | Uint8Array): string {
-  return `content with the hash ${createHash("sha256").update(content).digest("hex")}\n`;
+function describeHash(content: string | Uint8Array): string {
+  return `content with the hash ${hashOf(content)}\n`;
 }
 
 /**

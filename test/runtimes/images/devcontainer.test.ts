@@ -1,6 +1,7 @@
-import { symlinkSync } from "node:fs";
-import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { projectImage } from "../../../src/images/project/build.js";
 import { readBuild } from "../../../src/images/project/facts.js";
 import { checkSpec } from "../../../src/spec/check-spec.js";
 import { type Files, scratchFolder, writeFiles } from "../../support/scratch.js";
@@ -27,7 +28,7 @@ describe("a dev container's definition", () => {
       Dockerfile: "FROM debian",
     });
     const { build, notices, files } = await readBuild(undefined, folder);
-    expect(build.dockerfile).toEqual({ file: join(folder, "Dockerfile"), context: folder });
+    expect(build.dockerfile).toEqual({ file: join(folder, "Dockerfile"), context: folder, text: "FROM debian" });
     expect(build.devcontainer?.buildSettings).toEqual({ args: { V: "3=4" } });
     expect(notices[0]).toContain(": build.ssh, app.privileged, the service db.");
     expect(files).toContain(join(folder, "Dockerfile"));
@@ -67,7 +68,7 @@ describe("a dev container's definition", () => {
     symlinkSync("a/b/c", join(folder, ".devcontainer"));
     const filled = { A: "", B: "none", C: args.C };
     expect((await readBuild(undefined, folder)).build.devcontainer).toMatchObject({
-      ...{ files: ["file", "in"], subfolder: ".." },
+      ...{ files: [{ path: "file" }, { path: "in", link: "file" }], subfolder: ".." },
       ...{ buildSettings: { args: filled }, settings: { features: { f: filled } } },
     });
   });
@@ -82,6 +83,33 @@ describe("a dev container's definition", () => {
     expect(await tagAfter({ "main.c": "" })).toBe(first);
     expect(await tagAfter({}, [join(folder, ".env")])).not.toBe(first);
     expect(await tagAfter({ ".devcontainer/feature/install.sh": "" })).not.toBe(first);
+  });
+
+  it("is built as it was read, whatever is swapped afterwards, and without hidden files", async () => {
+    const folder = scratchFolder({
+      [DEFINITION]: '{"build": {"dockerfile": "D"}}',
+      ...{ ".devcontainer/D": "FROM read", ".devcontainer/D.dockerignore": "left\n" },
+      ...{ ".devcontainer/f/install.sh": "read", ".devcontainer/f/key": "secret" },
+    });
+    const { build } = await readBuild(undefined, folder);
+    writeFiles(folder, { ".devcontainer/D": "FROM swapped", ".devcontainer/f/install.sh": "swapped" });
+    let given: unknown;
+    // The CLI is started only once its copy is whole.
+    const client = () => {
+      const scratch = join(tmp, readdirSync(tmp)[0]);
+      const read = (path: string) => readFileSync(resolve(scratch, "project/.devcontainer", path), "utf8");
+      const { dockerfile } = JSON.parse(read("devcontainer.json")).build;
+      const feature = readdirSync(join(scratch, "project/.devcontainer/f"));
+      given = [read(dockerfile), read(`${dockerfile}.dockerignore`), read("f/install.sh"), feature];
+      throw new Error("no engine");
+    };
+    const tmp = scratchFolder();
+    vi.stubEnv("TMPDIR", tmp);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const hidden = [join(folder, ".devcontainer/f/key")];
+    const building = projectImage("tag", { ...build, hidden }, { inspect: async () => {}, client }, { notify() {} });
+    await expect(building).rejects.toThrow("no engine");
+    expect(given).toEqual(["FROM read", "left\n", "read", ["install.sh"]]);
   });
 
   it("does not go with another choice of image", () => {

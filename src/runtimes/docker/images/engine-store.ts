@@ -89,7 +89,7 @@ export class EngineStore implements ImageStore {
     const { signal, progress } = this.#context;
     const built = await runTool(client, ["build", "--tag", tag, "--file", file, context], { env, signal, progress });
     if (built.succeeded) return;
-    throw new HarnessError("unavailable", `Cannot build ${file}: ${complaintOf(built)}`, {
+    throw new HarnessError("unavailable", `Cannot build ${tag}: ${complaintOf(built)}`, {
       fix: "See the output above.",
     });
   }
