@@ -21,11 +21,12 @@ export function once<Outcome extends object>(work: () => Outcome): () => Outcome
   };
 }
 
-/** Rejects once `signal` aborts, even if `work` goes on. */
+/** Rejects with the signal's reason once it aborts. `work` may go on, and its later failure is dropped. */
 export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
   return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
-    signal?.addEventListener("abort", reject);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", reject));
+    const abort = (): void => reject(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
   });
 }
