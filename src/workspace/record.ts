@@ -1,11 +1,13 @@
 /** Notes how a tree stands before any sandbox has seen it: its baseline, what git ignores, and what runs by itself. */
-import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+
+import { existsSync, lstatSync, readdirSync, writeFileSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
 import { configHome, type Environment } from "../host/environment.js";
 import { type Bytes, bytesOf, child, type Folder, onDisk, textOf } from "../host/folder.js";
-import { expandHome, isWithin, realPath } from "../host/paths.js";
+import { entriesIn, entryAt, expandHome, isWithin, realPath } from "../host/paths.js";
 import { type Recording, recordBaseline } from "./baseline.js";
 import { Git } from "./git.js";
+import { readSmallFile } from "./git-config.js";
 import { gitFoldersOf } from "./git-folders.js";
 import { GITLINK } from "./git-objects.js";
 import { Ignores, SELF_IGNORING } from "./ignores.js";
@@ -51,7 +53,8 @@ export async function recordTree(request: Request): Promise<TreeRecord> {
       ignores.addRepository(path);
       if (path !== "") ignores.addPatterns(path, SELF_IGNORING);
       for (const file of [resolve(original, expandHome(userIgnores, home)), join(common, "info/exclude")]) {
-        if (existsSync(file)) ignores.addPatterns(path, readFileSync(file, "latin1"));
+        const patterns = readSmallFile(file);
+        if (patterns) ignores.addPatterns(path, patterns.toString("latin1"));
       }
       for (const hook of linksIn(join(common, "hooks"))) nameWithin(named, original, hook, "a git hook");
     },
@@ -89,7 +92,7 @@ function namedBySettings(project: string, values: string[][], home: string): Rec
     else if (key.startsWith("include")) nameWithin(named, project, resolve(project, ".git", value), "git's settings");
     else if (key !== "core.excludesfile") {
       const files = value.split(/[\s"']+/).map((word) => resolve(project, word));
-      const scripts = files.filter((file) => lstatSync(file, { throwIfNoEntry: false })?.isDirectory() === false);
+      const scripts = files.filter((file) => entryAt(file)?.isDirectory() === false);
       for (const file of scripts) nameWithin(named, project, file, `run by git, as ${key}`);
     }
   }
@@ -104,8 +107,8 @@ export function nameWithin(named: Record<string, string>, project: string, path:
 }
 
 function linksIn(folder: string): string[] {
-  const entries = existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : [];
-  return [folder, ...entries.filter((entry) => entry.isSymbolicLink()).map(({ name }) => join(folder, name))];
+  const links = entriesIn(folder).filter((entry) => entry.isSymbolicLink());
+  return [folder, ...links.map(({ name }) => join(folder, name))];
 }
 
 export function recordRepository(tree: Folder, path: Bytes, gitFolder: Bytes, objects?: string): DraftRepository {

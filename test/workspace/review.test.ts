@@ -36,6 +36,15 @@ describe("a draft", () => {
     expect(readdirSync(join(project.home, ".local/share/harness/drafts"))).toEqual([]);
   });
 
+  it.each([
+    "git config core.excludesFile ''",
+    "rm -r .git/hooks; ln -s /dev/null .git/hooks",
+    'git config filter.long.clean "sed $(seq -s, 200)"',
+  ])("can be made after %s", async (setting) => {
+    const draft = await new Project(`${REPOSITORY}; ${setting}`).draft("echo more >>a");
+    expect(listed(await draft.changes())).toEqual(["modified a"]);
+  });
+
   it("counts a tool's cache as ignored, and what is built in the place of a hidden folder", async () => {
     const project = new Project(`${REPOSITORY}; mkdir env; echo '*' >env/.gitignore`);
     const draft = await project.draft(
