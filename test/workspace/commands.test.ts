@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { CHECKOUT } from "../support/lab.js";
@@ -6,6 +6,7 @@ import { Machine } from "../support/machine.js";
 import { describeOnOneRuntime } from "../support/needs.js";
 import { outputOf, run } from "../support/process.js";
 import { openTerminal } from "../support/terminal.js";
+import { GitUser } from "./git-user.js";
 import { GIT_CONFIG } from "./project.js";
 
 describeOnOneRuntime("the commands of a draft", (runtime) => {
@@ -135,5 +136,15 @@ describeOnOneRuntime("the commands of a draft", (runtime) => {
       "2 true false []",
     );
     expect([machine.read("app/a"), drafts()]).toEqual(["one\ntwo\nthree\n", []]);
+  });
+});
+
+describeOnOneRuntime("a clone with read-only folders, as Go leaves them", (runtime) => {
+  it("is removed by delete", async () => {
+    const user = new GitUser({ runtime, ordinaryUser: true });
+    const clone = join(user.home, ".local/share/harness/checkouts/old");
+    await user.sh(`mkdir -p ${clone}/files/mod; touch ${clone}/files/mod/a; chmod 555 ${clone}/files/mod`);
+    const { code, stderr } = await user.harness(["delete", "--force", "old"]);
+    expect([code, existsSync(clone)], stderr).toEqual([0, false]);
   });
 });

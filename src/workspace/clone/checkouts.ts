@@ -2,13 +2,13 @@
  * Where clones live on this machine. A checkout's `files` folder mirrors the sandbox's paths, and its record lies
  * beside that, in no mount.
  */
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { RunInfo } from "../../audit/store.js";
-import { causeOf, HarnessError } from "../../errors.js";
 import type { Folders } from "../../host/environment.js";
 import { isWithin, realPath } from "../../host/paths.js";
 import type { Repository } from "../../runtimes/plan.js";
+import { StoredDraft } from "../stored.js";
 
 /** What was cloned. */
 export interface CheckoutRecord extends Omit<Repository, "login"> {
@@ -21,9 +21,11 @@ export class Checkout {
   readonly id: string;
   readonly folder: string;
   readonly files: string;
+  readonly #folders: Folders;
 
   constructor(folders: Folders, id: string) {
     this.id = id;
+    this.#folders = folders;
     this.folder = join(folders.data, "checkouts", id);
     this.files = join(this.folder, "files");
   }
@@ -61,14 +63,8 @@ export class Checkout {
     writeFileSync(join(this.folder, "source.json"), `${JSON.stringify({ v: 1, ...record })}\n`);
   }
 
+  /** As for a draft, since a clone that is only half removed would read as the agent's deletions. */
   remove(): void {
-    try {
-      // A git that was just stopped may still be writing in it.
-      rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
-    } catch (error) {
-      throw new HarnessError("unavailable", `Cannot remove ${this.folder}: ${causeOf(error)}.`, {
-        fix: "Make its folders writable with chmod -R u+w, and try again.",
-      });
-    }
+    new StoredDraft(this.#folders, this.id, "clone").remove();
   }
 }
