@@ -25,18 +25,36 @@ export async function findExposures(query: ExposureQuery): Promise<string[]> {
     readableEnvFiles(query),
   ]);
   const staged = indexed.filter((path) => !committed.includes(path));
-  const tracked = query.isDraft
-    ? ""
-    : " Commits leave a tracked one as it is, but `git stash` and `reset` need --draft.";
+  const filtered = query.isDraft || indexed.length === 0 ? [] : await withOwnFilter(query, query.hidden);
+  const tracked =
+    query.isDraft || filtered.length > 0
+      ? ""
+      : " Commits leave a tracked one as it is, but `git stash` and `reset` need --draft.";
   return [
     committed.length > 0 && `Hidden, but readable in git's history: ${listed(committed)}.${tracked}`,
     staged.length > 0 && `Hidden, but staged, and so readable through git: ${listed(staged)}.`,
+    filtered.length > 0 &&
+      `Hidden, and a commit would empty it, since it has a git filter of its own: ${listed(filtered)}. Use --draft.`,
     readable.length > 0 && `Ignored by git, but readable in the sandbox: ${listed(readable)}. Use --hide for keys.`,
   ].filter((notice) => notice !== false);
 }
 
-/** The hidden files that `command` lists. */
-async function knownToGit(query: ExposureQuery, command: Parameters<typeof askGit>[1]): Promise<string[]> {
+type HiddenQuery = GitPlace & Pick<ExposureQuery, "hidden" | "isDraft">;
+
+/**
+ * The tracked, hidden files whose `filter` the project sets or unsets. That setting wins over the filter that keeps git
+ * from committing a covered file as empty.
+ */
+export function withOwnFilter(place: GitPlace, hidden: string[]): Promise<string[]> {
+  return knownToGit({ ...place, hidden, isDraft: false }, ["ls-files", "-z"], [":(exclude,attr:!filter)"]);
+}
+
+/** The hidden files that `command` lists, less those that the pathspecs in `excluded` match. */
+async function knownToGit(
+  query: HiddenQuery,
+  command: Parameters<typeof askGit>[1],
+  excluded: string[] = [],
+): Promise<string[]> {
   const { workspace, hidden, isDraft } = query;
   const byRepository = new Map<string, string[]>();
   for (const path of hidden.filter((one) => isWithin(workspace, one))) {
@@ -46,7 +64,7 @@ async function knownToGit(query: ExposureQuery, command: Parameters<typeof askGi
   }
   const found = new Set<string>();
   for (const [top, paths] of byRepository) {
-    const files = await askGit(query, [...command, "--", ...paths], top);
+    const files = await askGit(query, [...command, "--", ...paths, ...excluded], top);
     for (const file of files ?? []) if (file !== "") found.add(relative(workspace, join(top, file)));
   }
   return [...found].sort();

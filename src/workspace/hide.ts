@@ -1,9 +1,9 @@
 /** Finds what `--hide` names. As in a `.gitignore`, a glob without a slash before its end matches at any depth. */
-import { type Dirent, existsSync, readdirSync } from "node:fs";
+import { type Dirent, existsSync, readdirSync, type Stats } from "node:fs";
 import { join, relative } from "node:path";
 import type { Minimatch } from "minimatch";
 import { causeOf, invalidInput } from "../errors.js";
-import { entryAt, isWithin, realPath } from "../host/paths.js";
+import { entriesIn, entryAt, isWithin, realPath } from "../host/paths.js";
 import { printable } from "../host/quoting.js";
 
 export interface Hidden {
@@ -90,4 +90,25 @@ function namesIn(folder: string): Dirent[] {
 function checked(path: string): string {
   if (entryAt(path)) return realPath(path);
   throw invalidInput(`Cannot hide ${printable(path)}: its name is not UTF-8.`, "Rename it, or hide its folder.");
+}
+
+/**
+ * The other names, under `top`, of the hidden files among `hidden`. It searches only if one of them has a second name.
+ * What lies in a hidden folder is not followed: package managers fill such folders with hard links by the thousand.
+ */
+export function findHardLinks(hidden: readonly string[], top: string): string[] {
+  // A package store may have made all empty files one.
+  const linked = hidden
+    .flatMap((path) => entryAt(path) ?? [])
+    .filter((one) => one.isFile() && one.nlink > 1 && one.size > 0);
+  const isLinked = (stats?: Stats): boolean => linked.some(({ dev, ino }) => dev === stats?.dev && ino === stats.ino);
+  const skipped = new Set(hidden);
+  const search = (folder: string): string[] =>
+    entriesIn(folder).flatMap((entry) => {
+      const path = join(folder, entry.name);
+      if (skipped.has(path)) return [];
+      if (entry.isDirectory()) return search(path);
+      return entry.isFile() && isLinked(entryAt(path)) ? path : [];
+    });
+  return linked.length > 0 ? search(top) : [];
 }

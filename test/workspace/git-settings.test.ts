@@ -1,15 +1,18 @@
 // harness reads and writes git's configuration itself. Git is the judge of both.
+
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { gatherFacts } from "../../src/plan/facts.js";
 import { HeldFile } from "../../src/workspace/direct/held-file.js";
 import { findExposures } from "../../src/workspace/exposures.js";
 import { parseConfig } from "../../src/workspace/git-config.js";
 import { credentialHelpers, readUserGit, seedGit } from "../../src/workspace/git-settings.js";
 import { findHidden } from "../../src/workspace/hide.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
+import { Project } from "./project.js";
 
 const { PATH } = process.env;
 
@@ -157,6 +160,38 @@ describe("--hide", () => {
     for (const glob of ["../x", "!x", ".", "~/.ssh"]) {
       await expect(findHidden([glob], top)).rejects.toMatchObject({ code: "invalid-input" });
     }
+  });
+});
+
+describe("a hidden file", () => {
+  const factsOf = ({ folder: cwd, env }: Project, spec: object) =>
+    gatherFacts({ command: ["true"], ...spec }, { runId: "run", cwd, env, terminal: false, stdin: false });
+
+  it.each([false, true])("is hidden under its hard links too, with draft: %s", async (draft) => {
+    const project = new Project(`mkdir a; echo 1 >key; ln key a/twin; echo A=1 >.env; ln .env env.bak
+      touch empty; ln empty a/empty; echo 2 >open; ln open a/open`);
+    const spec = { draft, hide: ["/key", "/empty"], envFiles: [".env"], setup: "true" };
+    const { guardedPaths, guardNotices } = await factsOf(project, spec);
+    const secrets = guardedPaths
+      .filter(({ kind }) => kind === "secret")
+      .map(({ path }) => relative(project.folder, path));
+    expect(secrets.sort()).toEqual([".env", "a/twin", "empty", "env.bak", "key"]);
+    expect(guardNotices).toEqual(["Also hidden, as hard links to hidden files: a/twin, env.bak."]);
+  });
+
+  it("needs a draft if it is tracked and has a filter of its own, since a commit would empty it", async () => {
+    const project = new Project(`git init -q; mkdir -p keys/deep; touch plain crypt keys/deep/unset keys/plain
+      printf 'crypt filter=x\nunset -filter\nuntracked filter=x\n' >.gitattributes; git add -A; touch untracked`);
+    await factsOf(project, { hide: ["plain", "untracked"] });
+    await factsOf(project, { hide: ["crypt"], draft: true });
+    await expect(factsOf(project, { hide: ["crypt"] })).rejects.toThrow(
+      "Cannot hide crypt: a tracked file with a git filter",
+    );
+    await expect(factsOf(project, { hide: ["keys"] })).rejects.toThrow("Cannot hide keys/deep/unset: ");
+    const query = { workspace: project.folder, env: project.env, given: [], search: "nowhere", isDraft: false };
+    expect(await findExposures({ ...query, hidden: [join(project.folder, "crypt")] })).toContainEqual(
+      expect.stringMatching(/a commit would empty it.*: crypt\. Use --draft/),
+    );
   });
 });
 

@@ -1,13 +1,15 @@
 /** What a run must know of the user's folders to guard them. It reads, and changes nothing. */
+import { relative } from "node:path";
 import { entryAt } from "../../host/paths.js";
+import { listed } from "../../host/quoting.js";
 import type { BindMount } from "../../runtimes/plan.js";
 import type { GitPlace } from "../ask-git.js";
 import type { UserGit } from "../git-settings.js";
-import { findHidden } from "../hide.js";
+import { findHardLinks, findHidden } from "../hide.js";
 import { isFreePath } from "../own-path.js";
 import { findGitControls, type GitControls } from "./git-controls.js";
 import { type GuardedPath, guarded } from "./guarded-paths.js";
-import { asListed, coveredInGit, coverSecrets, refuseUnhidable } from "./hidden.js";
+import { asListed, coveredInGit, coverSecrets, refuseFiltered, refuseUnhidable } from "./hidden.js";
 import { findOuterRepository, type OuterRepository } from "./outer-repository.js";
 
 export interface GuardQuery extends GitPlace {
@@ -44,9 +46,13 @@ export async function gatherGuardFacts(query: GuardQuery): Promise<GuardFacts> {
   const samePath = isWhole && (isFreePath(workspace) || outerRepository.workTreePath) ? workspace : undefined;
   const git = findGitControls({ folders, samePath, user, home });
   const hidden = await findHidden(query.hide, workspace, project);
+  const ownSecrets = query.guards.filter(({ kind }) => kind === "secret").map(({ path }) => path);
+  const hardLinks = findHardLinks([...hidden.paths, ...ownSecrets], project ?? workspace);
+  const paths = [...hidden.paths, ...hardLinks];
   const secrets = mount
-    ? await coverSecrets(hidden.paths, query)
-    : hidden.paths.map((path) => guarded(path, { guard: "hidden", kind: "secret" }));
+    ? await coverSecrets(paths, query)
+    : paths.map((path) => guarded(path, { guard: "hidden", kind: "secret" }));
+  if (mount) await refuseFiltered(hidden.paths, query);
   const own = [...secrets, ...query.guards].map((one) =>
     project && one.kind === "secret" ? { ...one, path: asListed(one.path, project) } : one,
   );
@@ -56,11 +62,13 @@ export async function gatherGuardFacts(query: GuardQuery): Promise<GuardFacts> {
     isLocked &&
     git.tooManySubmodules &&
     `With ${git.tooManySubmodules} submodules, their repositories are read-only in the sandbox. To commit in them, use --draft.`;
+  const linkNames = hardLinks.map((path) => relative(workspace, path));
+  const linked = linkNames.length > 0 && `Also hidden, as hard links to hidden files: ${listed(linkNames)}.`;
   return {
     guardedPaths,
     git,
     outerRepository,
     coveredInGit: coveredInGit(guardedPaths, sources),
-    guardNotices: [...hidden.notices, outerRepository.notice || [], crowd || []].flat(),
+    guardNotices: [...hidden.notices, linked, outerRepository.notice, crowd].flatMap((notice) => notice || []),
   };
 }

@@ -1,10 +1,12 @@
 /** Without a draft, a hidden file is covered by an empty one. That has limits, and git must not take it for a change. */
+
 import { readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { HarnessError, invalidInput } from "../../errors.js";
 import { entriesIn, entryAt, isWithin } from "../../host/paths.js";
-import { printable } from "../../host/quoting.js";
+import { listed, printable } from "../../host/quoting.js";
 import { askGit, type GitPlace } from "../ask-git.js";
+import { withOwnFilter } from "../exposures.js";
 import { repositoryAbove } from "../git-folders.js";
 import { type GuardedPath, guarded } from "./guarded-paths.js";
 
@@ -34,6 +36,17 @@ export async function coverSecrets(paths: string[], place: GitPlace): Promise<Gu
   throw invalidInput(
     `--hide matches more than ${MAX_HIDDEN} files, which is the most that can be covered without a draft.`,
     "Use --draft, or a narrower glob.",
+  );
+}
+
+/** For `--hide`. An env file that a run hides by itself gets only a notice, from `findExposures`. */
+export async function refuseFiltered(paths: string[], place: GitPlace): Promise<void> {
+  const filtered = await withOwnFilter(place, paths);
+  if (filtered.length === 0) return;
+  throw new HarnessError(
+    "unsupported",
+    `Cannot hide ${listed(filtered)}: a tracked file with a git filter of its own would be committed empty.`,
+    { fix: "Use --draft." },
   );
 }
 
