@@ -1,16 +1,8 @@
 import { parseHost } from "../../gateway/policy/index.js";
 import { opensWholeMachine } from "../egress/machine.js";
 import { invalidInput } from "../errors.js";
-import type {
-  AuditRecord,
-  EndRecord,
-  ExecEndEntry,
-  ExecEntry,
-  PolicyEntry,
-  Stamp,
-  StartEntry,
-  Totals,
-} from "./records.js";
+import { Activity, type ExecDigest, type ToolCallDigest } from "./activity.js";
+import type { AuditRecord, EndRecord, PolicyEntry, Stamp, StartEntry, Totals } from "./records.js";
 import type { LogSource } from "./source.js";
 import { type Destination, type Failure, reachedOf, Tally } from "./tally.js";
 import type { ModelUsage } from "./usage.js";
@@ -19,13 +11,11 @@ import { formatDestination, formatDuration, formatTime, plural } from "./wording
 
 const MAX_SLOTS = 128;
 const MAX_CHANGES = 1_000;
-const MAX_EXECS = 1_000;
-const MAX_COMMAND_CHARACTERS = 200;
 
 /** The result of one pass over a log. If the file holds several runs, their traffic is added up. */
 export interface Digest {
   file: string;
-  /** How many runs were read. `start`, `end`, `changes` and `execs` are those of the last. */
+  /** How many runs were read. `start`, `end`, `changes`, `execs` and the tool calls are those of the last. */
   runs: number;
   start?: StartEntry & Stamp;
   end?: EndRecord;
@@ -33,6 +23,9 @@ export interface Digest {
   changes: (PolicyEntry & Stamp)[];
   /** The first thousand programs that `harness exec` started. */
   execs: ExecDigest[];
+  /** The first thousand calls of the built-in agent, of `toolCallCount` in all. */
+  toolCalls: ToolCallDigest[];
+  toolCallCount: number;
   /** The first run that no allowlist restricted, if there was one. */
   unlocked?: StartEntry;
   totals: Totals;
@@ -47,25 +40,13 @@ export interface Digest {
   verification: Verification;
 }
 
-export interface ExecDigest {
-  exec: number;
-  time: string;
-  /** The start of the command line. The log has all of it. */
-  command: string;
-  /** Absent until the program has ended. */
-  exitCode?: number;
-}
-
-export interface DigestOptions {
-  /** Lists only this host and those under it. */
-  host?: string;
-}
-
-export async function digestLog(source: LogSource, { host }: DigestOptions = {}): Promise<Digest> {
+/** With `host`, only that host and those under it are listed. */
+export async function digestLog(source: LogSource, { host }: { host?: string } = {}): Promise<Digest> {
   const tally = new Tally(host === undefined ? undefined : isUnder(host));
   const timeline = new Timeline();
   const { totals, others } = tally;
-  let last: Pick<Digest, "runs" | "start" | "end" | "changes" | "execs"> = { runs: 0, changes: [], execs: [] };
+  let last: Pick<Digest, "runs" | "start" | "end" | "changes"> = { runs: 0, changes: [] };
+  let activity = new Activity();
   let unlocked: StartEntry | undefined;
 
   const onRecord = (record: AuditRecord): void => {
@@ -73,11 +54,14 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
     tally.add(record);
     if (record.type === "close") return;
     timeline.add(Date.parse(record.time), totals.allowed - allowed, totals.refused - refused);
-    if (record.type === "start" && !refusedUnlisted(record)) unlocked ??= record;
-    if (record.type === "start") last = { runs: last.runs + 1, start: record, changes: [], execs: [] };
+    if (record.type === "start") {
+      if (!refusedUnlisted(record)) unlocked ??= record;
+      last = { runs: last.runs + 1, start: record, changes: [] };
+      activity = new Activity();
+    }
     else if (record.type === "end") last.end = record;
     else if (record.type === "policy" && last.changes.length < MAX_CHANGES) last.changes.push(record);
-    else if (record.type === "exec" || record.type === "exec-end") noteExec(last.execs, record);
+    else activity.add(record);
   };
 
   const verification = await verifyLog(source, { onRecord });
@@ -87,6 +71,9 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
   return {
     file: source.file,
     ...last,
+    execs: [...activity.execs.values()],
+    toolCalls: [...activity.toolCalls.values()],
+    toolCallCount: activity.toolCallCount,
     unlocked,
     totals: tally.snapshot(),
     destinations,
@@ -99,24 +86,13 @@ export async function digestLog(source: LogSource, { host }: DigestOptions = {})
   };
 }
 
-function noteExec(execs: ExecDigest[], record: (ExecEntry | ExecEndEntry) & Stamp): void {
-  if (record.type === "exec-end") {
-    const started = execs.findLast(({ exec }) => exec === record.exec);
-    if (started) started.exitCode = record.exitCode;
-  } else if (execs.length < MAX_EXECS) {
-    const line = record.command.map((word) => word.slice(0, MAX_COMMAND_CHARACTERS + 1)).join(" ");
-    const command = line.length > MAX_COMMAND_CHARACTERS ? `${line.slice(0, MAX_COMMAND_CHARACTERS)}…` : line;
-    execs.push({ exec: record.exec, time: record.time, command });
-  }
-}
-
 function isUnder(written: string): (host: string) => boolean {
   const domain = parseHost(written.trim().replace(/^\*?\./, ""));
   if (domain) return (host) => host === domain || host.endsWith(`.${domain}`);
   throw invalidInput(`"${written}" is not a host.`, "Give a name or an address without a port, as in example.com.");
 }
 
-/** Whether the run refused unlisted hosts. A run in learn mode is locked, but does not. */
+/** Whether the run refused unlisted hosts. In learn mode and open mode, the gateway lets them through. */
 function refusedUnlisted({ network, mode }: StartEntry): boolean {
   return network === "machine-only" || (network === "gateway" && mode !== "learn" && mode !== "open");
 }
@@ -181,10 +157,12 @@ export function conclusionOf({ verification, start, unlocked, totals, destinatio
   }
   const bypassesGateway = opensWholeMachine({ rules: start.rules, localOnly: false });
   const unlogged = bypassesGateway ? " Direct traffic to the user's machine is not logged." : "";
+  // The built-in agent calls its model from outside the sandbox.
+  const caller = start.agent === "builtin" ? "The agent and its sandbox" : "The sandbox";
   return {
     tone: verification.ok ? "good" : "caution",
     headline: `Locked: ${totals.refused > 0 ? plural(totals.refused, "attempt") : "nothing"} refused`,
-    detail: `The sandbox reached ${plural(reached.length, "destination")}, each allowed by the policy.${unlogged}`,
+    detail: `${caller} reached ${plural(reached.length, "destination")}, each allowed by the policy.${unlogged}`,
   };
 }
 

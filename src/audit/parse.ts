@@ -82,7 +82,7 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     ({ exitCode, error, keyId }) => Number.isInteger(exitCode) && optional(error, isText) && optional(keyId, isName),
   ],
   ["tool-call", (record) => isCount(record.call) && isName(record.name) && isText(record.subject)],
-  ["approval", (record) => isCount(record.call) && typeof record.approved === "boolean"],
+  ["approval", (record) => isCount(record.call) && typeof record.approved === "boolean" && optional(record.why, isText)],
   ["tool-end", (record) => isCount(record.call) && typeof record.isError === "boolean"],
 ]);
 
@@ -106,7 +106,7 @@ export function parseRecord(line: string): AuditRecord | undefined {
   return sound ? (record as AuditRecord) : undefined;
 }
 
-/** Whether a line that holds no record begins as one does, which is what a crash or a full disk leaves. */
+/** Whether an unreadable line is the start of a record, as a crash or a full disk leaves it. */
 export function looksCutOff(line: string): boolean {
   const opening = '{"v":1,"seq":';
   return line !== "" && (line.startsWith(opening) || opening.startsWith(line));

@@ -11,7 +11,7 @@ export interface StartEntry {
   version: string;
   runtime: string;
   image?: string;
-  /** The account that started the run, and the host name of its machine. Older logs have none of these five. */
+  /** The account that started the run, and the host name of its machine. Older logs lack `user` to `program`. */
   user?: string;
   machine?: string;
   workspace?: string;
@@ -43,7 +43,7 @@ export interface PolicyEntry {
 }
 
 /** A further program that `harness exec` starts in the sandbox. */
-export interface ExecEntry {
+interface ExecEntry {
   type: "exec";
   /** Counts the run's further programs, from 1. */
   exec: number;
@@ -52,14 +52,14 @@ export interface ExecEntry {
   terminal: boolean;
 }
 
-export interface ExecEndEntry {
+interface ExecEndEntry {
   type: "exec-end";
   exec: number;
   exitCode: number;
 }
 
-/** A call of the built-in agent's model, recorded before it has any effect. */
-export interface ToolCallEntry {
+/** A tool call of the built-in agent, recorded before it has any effect. */
+interface ToolCallEntry {
   type: "tool-call";
   /** Counts the run's calls, from 1. */
   call: number;
@@ -68,15 +68,15 @@ export interface ToolCallEntry {
   subject: string;
 }
 
-export interface ApprovalEntry {
+interface ApprovalEntry {
   type: "approval";
   call: number;
   approved: boolean;
-  /** Present if nobody was asked. */
+  /** Why it was denied, if nobody was asked. */
   why?: string;
 }
 
-export interface ToolEndEntry {
+interface ToolEndEntry {
   type: "tool-end";
   call: number;
   isError: boolean;
@@ -94,7 +94,7 @@ export interface Totals {
   incomplete?: true;
 }
 
-export interface EndEntry {
+interface EndEntry {
   type: "end";
   exitCode: number;
   error?: string;
@@ -131,7 +131,7 @@ export function hashLine(line: string | Buffer): string {
   return hash("sha256", line);
 }
 
-/** No later line vouches for an `end` record, so it closes with `seal`: the hash of itself without that field. */
+/** No later line holds the hash of an `end` record, so it gets a `seal`: its own hash, taken without that field. */
 export function seal(line: string): string {
   return `${line.slice(0, -1)},"seal":"${hashLine(line)}"}`;
 }

@@ -2,10 +2,10 @@ import type { Reason } from "../../gateway/policy/spec.js";
 import type { CloseEntry, DecisionEntry } from "../../gateway/protocol/records.js";
 import type { AuditEntry, Totals } from "./records.js";
 import { UsageTally } from "./usage.js";
+import { shorten } from "./wording.js";
 
-/** The sandbox chooses the names, so allowed and refused ones each have a cap. Neither can crowd the other out. */
+/** The sandbox can name any number of hosts. Allowed and refused ones have a cap each, so neither hides the other. */
 export const MAX_DESTINATIONS = 5_000;
-const MAX_PATH_BYTES = 200;
 
 /** The refusals of one destination for one reason. The details are those of the first. */
 export interface Refusal
@@ -49,10 +49,10 @@ export class Tally {
   readonly others: Totals = noTraffic();
   readonly usage = new UsageTally();
   readonly #destinations = new Map<string, Destination>();
-  readonly #failures = new Map<Totals, Pick<Failure, "count" | "error">>();
+  readonly #failures = new Map<Totals, Faults>();
+  readonly #breaks = new Map<Totals, Faults>();
   readonly #lists: (host: string) => boolean;
   readonly #room = { allow: MAX_DESTINATIONS, deny: MAX_DESTINATIONS };
-  readonly #breaks = new Map<Totals, Pick<Failure, "count" | "error">>();
   #unclosed = 0;
   #open = new OpenConnections<Connection>();
 
@@ -117,23 +117,12 @@ export class Tally {
       connection.overturned = true;
       this.#count(connection.share, "allowed", -1);
     }
-    const { host, port, reason, rule, address, method, path, why, count = 1 } = entry;
+    const { reason, count = 1 } = entry;
     const destination = this.#destination(entry);
     this.#count(destination ?? this.others, "refused", count);
     const refusal = destination?.refusals.find((known) => known.reason === reason);
     if (refusal) refusal.count += count;
-    else
-      destination?.refusals.push({
-        host,
-        port,
-        reason,
-        count,
-        rule,
-        address,
-        method,
-        why,
-        path: path && shorten(path),
-      });
+    else destination?.refusals.push(refusalOf(entry));
   }
 
   #close(entry: CloseEntry): void {
@@ -165,19 +154,25 @@ export class Tally {
   }
 }
 
+type Faults = Pick<Failure, "count" | "error">;
+
 interface Connection {
+  /** What its traffic is added to: its destination, or `others`. */
   share: Totals;
+  /** Whether a refusal followed its `allow`. */
   overturned: boolean;
 }
 
-/** A parent proxy's refusal counts as bytes received. A connection that the gateway cut did not fail. */
+/**
+ * Whether a connection that ended with an error never reached its server. Received bytes show that it did, unless they
+ * are a parent proxy's refusal. A connection that the gateway itself cut is not a failure.
+ */
 function neverArrived({ bytesDown, error = "" }: CloseEntry): boolean {
   return error.startsWith("parent proxy") || (bytesDown === 0 && !["stopped", "revoked"].includes(error));
 }
 
-/** Copies through a buffer, because a slice of a string keeps the whole string in memory. */
-function shorten(path: string): string {
-  return path.length > MAX_PATH_BYTES ? `${Buffer.from(path).toString("utf8", 0, MAX_PATH_BYTES)}…` : path;
+function refusalOf({ host, port, reason, count = 1, rule, address, method, why, path }: DecisionEntry): Refusal {
+  return { host, port, reason, count, rule, address, method, why, path: path && shorten(path) };
 }
 
 function noTraffic(): Totals {
@@ -186,7 +181,7 @@ function noTraffic(): Totals {
 
 const GENERATION = 50_000;
 
-/** Holds a value for each open connection. Ids that never close are eventually dropped, which bounds memory. */
+/** A value for each open connection. It keeps two generations of ids and drops older ones, which bounds memory. */
 export class OpenConnections<Value> {
   #newer = new Map<number, Value>();
   #older = new Map<number, Value>();

@@ -3,6 +3,7 @@ import { formatTarget } from "../../gateway/policy/target.js";
 import type { Totals } from "./records.js";
 
 const UNITS = ["B", "kB", "MB", "GB", "TB"];
+const MAX_SHOWN_BYTES = 200;
 export const INCOMPLETE = "incomplete: a connection's bytes are logged at its end, and not every end is in the log";
 
 export function formatBytes(bytes: number): string {
@@ -18,6 +19,11 @@ export function formatCount(count: number): string {
 
 export function plural(count: number, noun: string, nouns = `${noun}s`): string {
   return `${formatCount(count)} ${count === 1 ? noun : nouns}`;
+}
+
+/** Copies through a buffer, because a slice of a string keeps the whole string in memory. */
+export function shorten(text: string): string {
+  return text.length > MAX_SHOWN_BYTES ? `${Buffer.from(text).toString("utf8", 0, MAX_SHOWN_BYTES)}…` : text;
 }
 
 export function formatTotals({ allowed, refused, bytesUp, bytesDown, incomplete }: Totals): string {

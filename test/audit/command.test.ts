@@ -74,6 +74,31 @@ describe.concurrent("harness audit", () => {
     expect((await json("show", "--verdict", "deny")).failed).toEqual([]);
   });
 
+  it("shows the built-in agent's tool calls as text, each with its approval and outcome", async () => {
+    const call = (call: number, subject: string) => ({ type: "tool-call", call, name: "run", subject });
+    const end = (call: number, isError: boolean) => ({ type: "tool-end", call, isError });
+    const { audit, json } = machineWith([
+      ...[start({ agent: "builtin" }), call(1, "echo <b>\x1b[2J\nx"), call(2, "rm a"), call(3, "x".repeat(9000))],
+      ...[{ type: "approval", call: 2, approved: false }, end(2, true)],
+      ...[{ type: "approval", call: 1, approved: true }, end(1, false), end(3, true)],
+      ...[call(4, "ls"), { type: "approval", call: 4, approved: false, why: "<i>nobody to ask" }],
+      ...Array.from({ length: 998 }, (_, index) => call(index + 5, "sleep 9")),
+    ]);
+    const [shown, report, facts] = await Promise.all([audit("show"), audit("report"), json("show")]);
+    const rows = shown.stdout.split(/^CALL.*\n/m)[1].split("\n");
+    expect(rows.slice(0, 5).map((row) => row.split(/ {2,}/))).toEqual([
+      ["1", "run", "approved", "done", "echo <b>\\u{1b}[2J\\u{a}x"],
+      ["2", "run", "denied", "not run", "rm a"],
+      ["3", "run", "-", "failed", `${"x".repeat(200)}…`],
+      ["4", "run", "withheld", "not run", "ls"],
+      ["5", "run", "-", "no end", "sleep 9"],
+    ]);
+    expect(shown.stdout).toContain("The log has 2 more tool calls.");
+    expect(report.stdout).toMatch(/id="tool-calls".*echo &#60;b&#62;.*approved.*&#60;i&#62;nobody.*2 more tool calls/s);
+    expect([facts.toolCalls.length, facts.toolCallCount]).toEqual([1000, 1002]);
+    expect(facts.toolCalls[1]).toMatchObject({ call: 2, name: "run", subject: "rm a", approved: false, isError: true });
+  });
+
   it("filters by verdict and by host", async () => {
     const { json } = machineWith([...ORDINARY, allow(7, "x.b.test"), allow(8, "ab.test")]);
     const hosts = async (...filter: string[]) => {

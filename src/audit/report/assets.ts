@@ -74,6 +74,9 @@ th[aria-sort=ascending] button::after { content: " ↑"; } th[aria-sort=descendi
 .number { text-align: right; white-space: nowrap; }
 .bar { width: 140px; height: 8px; margin-left: 12px; border-radius: 4px; background: var(--chip); fill: var(--sent); }
 #traffic th:last-child { padding-right: 152px; }
+#tool-calls td:first-child { width: 1%; }
+#tool-calls td:not(:nth-child(3)) { white-space: nowrap; }
+#tool-calls small { white-space: normal; }
 .chip { display: inline-block; padding: 1px 8px; border-radius: 6px; background: var(--chip); }
 .chip.good, .chip.caution, .chip.bad { color: var(--tone); background: color-mix(in srgb, var(--tone) 11%, transparent); }
 span.chip { font-size: 12.5px; white-space: nowrap; }

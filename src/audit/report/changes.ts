@@ -1,5 +1,5 @@
 import { plural } from "../wording.js";
-import { html, type Markup } from "./html.js";
+import { html, MAX_ROWS, type Markup } from "./html.js";
 
 /** What a run changed in its draft, already in words. */
 export interface ReportedChanges {
@@ -10,7 +10,6 @@ export interface ReportedChanges {
   patch?: { lines: string[]; isCut: boolean };
 }
 
-const MAX_ROWS = 500;
 const LINE_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@": "faint", d: "file" };
 
 export function changesSection({ summary, remarks, files, patch }: ReportedChanges): Markup {

@@ -1,5 +1,8 @@
 import { printable } from "../../host/quoting.js";
 
+/** The longest list of entries or files on a page. */
+export const MAX_ROWS = 500;
+
 /** Markup that may go into a page as it is. Anything else is text. */
 export class Markup {
   readonly source: string;

@@ -13,6 +13,7 @@ import {
   failuresSection,
   policySection,
   refusalsSection,
+  toolCallsSection,
   trafficSection,
   usageSection,
 } from "./sections.js";
@@ -40,7 +41,7 @@ ${header(digest)}${problems(digest)}${figures(digest)}
 ${changes && changesSection(changes)}${digest.start?.network === "gateway" && timelineSection(digest)}
 ${refusalsSection(digest)}${trafficSection(digest)}${failuresSection(digest)}${usageSection(digest)}
 ${others && html`<section class="faint">Too many to list: ${others}.</section>`}
-${execsSection(digest)}${policySection(digest)}${footer(digest)}
+${toolCallsSection(digest)}${execsSection(digest)}${policySection(digest)}${footer(digest)}
 </main><script>${new Markup(SCRIPT)}</script></body></html>
 `.source;
 }

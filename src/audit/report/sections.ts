@@ -1,9 +1,10 @@
+import { formatApproval, formatOutcome, formatUnlistedCalls } from "../activity.js";
 import { adviseOn } from "../advice.js";
 import type { Digest } from "../digest.js";
 import { type Destination, refusalsOf } from "../tally.js";
 import { formatCost, formatLimits } from "../usage.js";
 import { formatBytes, formatCount, formatDestination, formatTime } from "../wording.js";
-import { html, type Markup } from "./html.js";
+import { html, MAX_ROWS, type Markup } from "./html.js";
 
 export function refusalsSection({ destinations }: Digest): Markup | false {
   const rows = adviseOn(refusalsOf(destinations)).map((refusal) => {
@@ -52,6 +53,19 @@ export function execsSection({ execs }: Digest): Markup | false {
   return rows.length > 0 && html`<section id="execs"><h2>Run with exec</h2>${table(headings, rows)}</section>`;
 }
 
+export function toolCallsSection({ toolCalls, toolCallCount }: Digest): Markup | false {
+  const rows = toolCalls.map((call) => {
+    const chip = html`<span class="chip ${call.approved ? "good" : "bad"}">${formatApproval(call)}</span>`;
+    const approval = call.approved !== undefined && [chip, call.why && html`<small>${call.why}</small>`];
+    return html`<tr><td>${formatTime(call.time)}</td><td>${call.name}</td><td><code>${call.subject}</code></td>
+      <td>${approval}</td><td>${formatOutcome(call)}</td></tr>`;
+  });
+  const headings = ["Started", "Tool", "Subject", "Approval", "Outcome"].map(heading);
+  const rest = formatUnlistedCalls(toolCallCount);
+  const more = rest && html`<p class="faint">${rest}</p>`;
+  return rows.length > 0 && html`<section id="tool-calls"><h2>Tool calls</h2>${table(headings, rows)}${more}</section>`;
+}
+
 export function usageSection({ usage }: Digest): Markup | false {
   const rows = usage.map((row) => {
     const counts = [row.requests, row.inputTokens, row.outputTokens, row.cacheReadTokens, row.cacheWriteTokens];
@@ -87,8 +101,6 @@ function numberCell(value: number, format: (value: number) => string, after?: Ma
   return html`<td class="number" data-value="${value}">${format(value)}${after}</td>`;
 }
 
-const MAX_LISTED = 500;
-
 export function policySection({ start, changes }: Digest): Markup | false {
   if (start?.network !== "gateway") return false;
   const { rules, requestRules = [], secrets = [], uploadLimits, upstreamProxy } = start;
@@ -114,7 +126,7 @@ export function policySection({ start, changes }: Digest): Markup | false {
 
 function group(title: string, items: string[]): Markup | false {
   const chips = items
-    .slice(0, MAX_LISTED)
+    .slice(0, MAX_ROWS)
     .map((item) => html`<code class="chip${item.startsWith("!") && " bad"}">${item}</code>`);
   const rest = items.length - chips.length;
   const more = rest > 0 && html`<span class="faint">and ${formatCount(rest)} more, in the log's first record</span>`;

@@ -1,3 +1,4 @@
+import { formatApproval, formatOutcome, formatUnlistedCalls } from "../../audit/activity.js";
 import { type Advice, adviseOn, formatAdvice } from "../../audit/advice.js";
 import { conclusionOf, type Digest, digestLog, factsOf } from "../../audit/digest.js";
 import type { LogSource } from "../../audit/source.js";
@@ -24,7 +25,7 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
   const reached = verdict === "deny" ? [] : digest.reached;
   const failed = verdict === "deny" ? [] : digest.failed;
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
-  const { file: logFile, runs, start, end, changes, execs, totals, others, verification } = digest;
+  const { file: logFile, runs, start, end, changes, execs, toolCalls, toolCallCount, totals, others, verification } = digest;
   const usage = digest.usage.length > 0 ? digest.usage : undefined;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
@@ -41,6 +42,8 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
       others,
       verification,
       execs,
+      toolCalls,
+      toolCallCount,
       usage,
     });
     return;
@@ -56,6 +59,8 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
       digest.usage.map((row) => [formatModelUsage(row)]),
     ),
     changesTable(digest),
+    toolCallsTable(digest),
+    formatUnlistedCalls(toolCallCount),
     execsTable(digest),
   ];
   print([...parts, rest && `Too many to list: ${rest}.`].filter(Boolean).join("\n\n"));
@@ -100,6 +105,13 @@ function changesTable({ changes }: Digest): string {
   return headed(
     ["CHANGED", "ACTION", "BY"],
     changes.map(({ rule, action, by }) => [rule, action, by]),
+  );
+}
+
+function toolCallsTable({ toolCalls }: Digest): string {
+  return headed(
+    ["CALL", "TOOL", "APPROVAL", "OUTCOME", "SUBJECT"],
+    toolCalls.map((each) => [String(each.call), each.name, formatApproval(each), formatOutcome(each), each.subject]),
   );
 }
 
