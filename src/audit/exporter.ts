@@ -1,5 +1,5 @@
 /**
- * Sends copies of a run's records to a collector. No traffic waits for it: the local log is the record. OpenTelemetry's
+ * Sends copies of a run's records to a collector. Traffic waits only for the local log. OpenTelemetry's
  * SDK is not used, because its variables could redirect or disable an export that a company's policy demands.
  */
 import { once } from "node:events";
@@ -33,6 +33,7 @@ export class LogExporter {
   readonly #queue: string[] = [];
   /** Aborted when the run ends, which cuts a pause short. */
   readonly #closing = new AbortController();
+  /** Aborted `closeMs` later, which cancels the request in flight. */
   readonly #givenUp = new AbortController();
   #start: Pick<StartEntry, "user" | "machine"> = {};
   #queuedCharacters = 0;
@@ -48,7 +49,7 @@ export class LogExporter {
 
   add(record: AuditRecord): void {
     if (record.type === "start") this.#start = record;
-    // The end is always queued: its number shows the collector what it lacks.
+    // The `end` record is always queued, since its `seq` tells the collector how many records there were.
     if (this.#queuedCharacters >= this.#limits.queuedCharacters && record.type !== "end") {
       this.#lost += 1;
       return;

@@ -36,7 +36,7 @@ export class RecordFormatter {
   readonly #advise = adviser();
   readonly #open = new OpenConnections<string>();
 
-  /** A name lookup that was answered gets no line: its connection follows. */
+  /** Some records get no line: an answered name lookup, and the end of a tool call that succeeded. */
   format(record: AuditRecord): string | undefined {
     const [word, text] = this.#words(record) ?? [];
     return word && printable(`${record.time.slice(11, 19)}  ${word.padEnd(7)}  ${text}`);

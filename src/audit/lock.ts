@@ -4,7 +4,7 @@
  */
 import { accessSync, constants, lstatSync, lutimes, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { errnoOf, HarnessError } from "../errors.js";
+import { errnoOf, invalidInput } from "../errors.js";
 import { currentOwner, isGone, type Owner } from "../host/owner.js";
 import { realPath } from "../host/paths.js";
 
@@ -25,9 +25,7 @@ export function lockLog(file: string, runId: string): () => void {
     if (errnoOf(error) !== "EEXIST") return () => {};
     const writer = writerOf(file);
     if (writer) {
-      throw new HarnessError("invalid-input", `Run ${writer} is still writing the audit log ${file}.`, {
-        fix: `Wait for it to end, or name another file. If there is no such run, remove ${path}.`,
-      });
+      throw invalidInput(`Run ${writer} is still writing the audit log ${file}.`, `Wait for it to end, or name another file. If there is no such run, remove ${path}.`);
     }
     rmSync(path, { force: true });
     take();
@@ -74,7 +72,7 @@ function lockPath(file: string): string {
   return `${realPath(file)}.harness-lock`;
 }
 
-/** Reopening these paths fails when they are sockets, as under systemd or another Node program. */
+/** Written through their descriptors. Opening them fails when they are sockets, as under systemd or a Node parent. */
 export const INHERITED_DESCRIPTORS = new Map([
   ["/dev/stdout", 1],
   ["/dev/stderr", 2],

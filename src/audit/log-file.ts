@@ -1,7 +1,7 @@
 /** Opens the file or stream that a log is written to, and finds where an existing log's chain ends. */
 import { closeSync, fstatSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { HarnessError } from "../errors.js";
+import { invalidInput } from "../errors.js";
 import { INHERITED_DESCRIPTORS, isStream, lockLog } from "./lock.js";
 import { looksCutOff, parseRecord } from "./parse.js";
 import { CHAIN_START, hashLine, MAX_LINE_BYTES } from "./records.js";
@@ -80,7 +80,5 @@ function findChainEnd(descriptor: number, size: number, file: string): ChainEnd 
       unterminated: !text.endsWith("\n"),
     };
   }
-  throw new HarnessError("invalid-input", `${file} exists, and is not an audit log in UTF-8.`, {
-    fix: "Name a new file, or a log to add this run to.",
-  });
+  throw invalidInput(`${file} exists, and is not an audit log in UTF-8.`, "Name a new file, or a log to add this run to.");
 }

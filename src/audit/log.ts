@@ -46,7 +46,7 @@ export class AuditLog {
     return this.#target.backlog;
   }
 
-  /** The records are in a file when this returns, and in a stream after `flush`. Once either has failed, both always do. */
+  /** A file has the records when this returns, and a stream after `flush`. After one failed write, every call throws. */
   append(entries: AuditEntry[]): AuditRecord[] {
     if (this.#failure) throw this.#failure;
     if (entries.length === 0) return [];

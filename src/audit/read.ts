@@ -1,12 +1,12 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding-lite.js";
 import { LineSplitter } from "../../gateway/protocol/lines.js";
-import { causeOf, errnoOf, HarnessError } from "../errors.js";
+import { causeOf, errnoOf, HarnessError, invalidInput } from "../errors.js";
 import { looksCutOff, parseRecord } from "./parse.js";
 import { type AuditRecord, MAX_LINE_BYTES } from "./records.js";
 
 const CHUNK_BYTES = 65_536;
-/** A log may be damaged at its top. A file with no record in this many lines is something else. */
+/** The first lines of a log may be damaged, but a file with no record in this many is not a log. */
 const LINES_TO_FIRST_RECORD = 100;
 
 /** A line that is not blank, without the space around it. */
@@ -23,6 +23,7 @@ export interface LogLine {
 export async function* readLog(file: string, waitForMore?: () => Promise<boolean>): AsyncGenerator<LogLine[]> {
   let number = 0;
   let recognised = false;
+  /** The first line that is neither a record nor the start of one. */
   let foreign: string | undefined;
   const batch: LogLine[] = [];
   const take = (raw: string): void => {
@@ -85,7 +86,5 @@ async function* decode(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
 function notALog(file: string, line: string): HarnessError {
   return /^\{"v":([2-9]|\d\d+),"seq":/.test(line)
     ? new HarnessError("unsupported", `${file} was written by a later version of harness.`, { fix: "Update harness." })
-    : new HarnessError("invalid-input", `${file} is not an audit log.`, {
-        fix: "Name a run from `harness audit list`, or a file written by --audit-log.",
-      });
+    : invalidInput(`${file} is not an audit log.`, "Name a run from `harness audit list`, or a file written by --audit-log.");
 }

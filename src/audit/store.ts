@@ -1,8 +1,8 @@
 /** The runs that this machine remembers: one private folder each, under the state folder. */
 import { randomInt } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { causeOf, HarnessError } from "../errors.js";
+import { causeOf, HarnessError, invalidInput } from "../errors.js";
 import type { Folders } from "../host/environment.js";
 import { isGone, type Owner } from "../host/owner.js";
 import { writerOf } from "./lock.js";
@@ -24,19 +24,19 @@ export interface RunInfo {
   owner: Owner;
   /** The agent, or the command without its arguments, which may hold secrets. */
   program?: string;
-  /** Its owner is a background process that ends with it. */
+  /** The owner is a background process that ends with the run. */
   detached?: true;
-  /** It is detached, and its program has a terminal. */
+  /** The run is detached, and its program has a terminal. */
   terminal?: true;
   clusterCommands?: ClusterCommands;
 }
 
-/** For a run that left a Deployment: the line that does what each of these commands of harness would. */
+/** For a run that left a Deployment: the kubectl line to use in place of each of these harness commands. */
 export type ClusterCommands = Record<"logs" | "exec" | "attach" | "wait" | "stop", string>;
 
 export type StoredRun = RunInfo & { live: boolean };
 
-/** Random from its first character, so a short prefix names it, and a valid part of a DNS label. */
+/** Every character is random, so a short prefix is enough to name a run. The id is also a valid DNS label. */
 export function newRunId(): string {
   const pick = (symbols: string): string => symbols.charAt(randomInt(symbols.length));
   return pick(LETTERS) + Array.from({ length: 9 }, () => pick(SYMBOLS)).join("");
@@ -68,6 +68,22 @@ export function forgetRun(folders: Folders, id: string): void {
   rmSync(runFolder(folders, id), { recursive: true, force: true });
 }
 
+/**
+ * Forgets the runs that were last active more than `ageMs` ago, and returns them. It removes only their own
+ * folders, so a log that `--audit-log` put elsewhere stays.
+ */
+export function expireRuns(folders: Folders, ageMs: number): StoredRun[] {
+  const cutoff = Date.now() - ageMs;
+  const expired = listRuns(folders).filter((run) => !run.live && lastActive(folders, run) < cutoff);
+  for (const { id } of expired) forgetRun(folders, id);
+  return expired;
+}
+
+function lastActive(folders: Folders, run: StoredRun): number {
+  const log = statSync(defaultLogFile(folders, run.id), { throwIfNoEntry: false });
+  return Math.max(Date.parse(run.startedAt), log?.mtimeMs ?? 0);
+}
+
 /** Newest first. `onDamaged` is given each description that cannot be read, whose run is left out. */
 export function listRuns(folders: Folders, onDamaged?: (file: string) => void): StoredRun[] {
   const root = runFolder(folders, "");
@@ -89,45 +105,44 @@ export function findRun(folders: Folders, prefixOrName?: string): StoredRun {
       fix: "Start one with `harness run --egress LIST -- COMMAND`.",
     });
   }
-  const prefix = prefixOrName.trim().toLowerCase();
-  const named = runs.find((run) => run.id === prefix) ?? runs.find((run) => run.name === prefixOrName);
-  const [match, ...more] = named ? [named] : runs.filter((run) => prefix !== "" && run.id.startsWith(prefix));
+  const { matches, isByName } = matching(runs, prefixOrName);
+  const [match] = matches;
   if (!match) {
     throw new HarnessError("not-found", `No run is called "${prefixOrName}".`, {
       fix: "`harness audit list` shows the runs.",
     });
   }
-  if (more.length > 0) throw ambiguous(prefixOrName, [match, ...more], "runs");
+  if (matches.length > 1 && !isByName) throw ambiguous(prefixOrName, matches, "runs");
   return match;
 }
 
-/** As `findRun`, for a change: live runs come first, and a name that several of them share is refused. */
+/** As `findRun`, for a command that acts on a run. It prefers a live run, and refuses a name that several of them share. */
 export function findLiveRun(folders: Folders, prefixOrName: string): StoredRun {
-  // A whole id needs no look at the other runs, of which there may be thousands.
+  // A whole id is found without listing the runs, of which there may be thousands.
   const exact = /^\w+$/.test(prefixOrName) && readRun(folders, prefixOrName);
   if (exact) return exact;
-  const runs = listRuns(folders);
-  const prefix = prefixOrName.trim().toLowerCase();
-  const byId = runs.filter((run) => run.id === prefix);
-  const byName = runs.filter((run) => run.name === prefixOrName);
-  const byPrefix = runs.filter((run) => prefix !== "" && run.id.startsWith(prefix));
-  const live = [byId, byName, byPrefix].find(({ length }) => length > 0)?.filter((run) => run.live) ?? [];
+  const live = matching(listRuns(folders), prefixOrName).matches.filter((run) => run.live);
   if (live.length > 1) throw ambiguous(prefixOrName, live, "live runs");
   return live[0] ?? findRun(folders, prefixOrName);
 }
 
-function ambiguous(prefixOrName: string, runs: StoredRun[], noun: string): HarnessError {
-  const ids = runs.slice(0, 5).map((run) => run.id);
-  return new HarnessError(
-    "invalid-input",
-    `"${prefixOrName}" fits ${runs.length} ${noun}, such as ${ids.join(", ")}.`,
-    {
-      fix: "Name one by its whole id.",
-    },
-  );
+/** A whole id wins over a name, and a name over the prefix of an id. */
+function matching(runs: StoredRun[], prefixOrName: string): { matches: StoredRun[]; isByName: boolean } {
+  const prefix = prefixOrName.trim().toLowerCase();
+  const byId = runs.filter((run) => run.id === prefix);
+  const byName = runs.filter((run) => run.name === prefixOrName);
+  const byPrefix = runs.filter((run) => prefix !== "" && run.id.startsWith(prefix));
+  const matches = [byId, byName].find(({ length }) => length > 0) ?? byPrefix;
+  return { matches, isByName: matches === byName };
 }
 
-/** A folder without a readable description is not a run, and must not hide the others. */
+function ambiguous(prefixOrName: string, runs: StoredRun[], noun: string): HarnessError {
+  const ids = runs.slice(0, 5).map((run) => run.id);
+  const message = `"${prefixOrName}" fits ${runs.length} ${noun}, such as ${ids.join(", ")}.`;
+  return invalidInput(message, "Name one by its whole id.");
+}
+
+/** Undefined if the run's description is missing or damaged. */
 export function readRun(folders: Folders, id: string): StoredRun | undefined {
   const folder = runFolder(folders, id);
   try {

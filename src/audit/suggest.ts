@@ -82,9 +82,8 @@ export async function suggest(sources: LogSource[], { presets = true }: SuggestO
   const forMain = open.filter((destination) => ordinary.has(formatDestination(destination)));
   const forSetup = open.filter((destination) => !ordinary.has(formatDestination(destination)));
   const presetFor: PresetFinder = presets ? presetFinder() : () => undefined;
-  // These presets would give the main program a host that only set-up needed.
+  // A preset is too wide if it would give the main program a host that only set-up needed, or all of a --git host.
   const tooWide = new Set(forSetup.map(({ host, port }) => presetFor(host, port)));
-  // So would these, if the list were used without --git.
   for (const target of gitHosts.flatMap((entry) => parseTarget(entry, TLS_PORT) ?? [])) {
     tooWide.add(presetFor(target.host, target.port));
   }
@@ -118,7 +117,7 @@ function entriesFor(reached: Destination[], presetFor: PresetFinder): SuggestedE
   });
 }
 
-/** A host that no entry would help is left out: its name may be anything at all. */
+/** Entries for what was refused and never reached. A refusal that no entry would lift is left out. */
 function onlyRefused(destinations: Destination[]): Suggestion["refused"] {
   const reached = new Set(reachedOf(destinations).map(({ host, port }) => exactEntry(host, port)));
   const attempts = new Map<string, number>();
@@ -134,7 +133,7 @@ class LoggedRestrictions {
   readonly #denials = new Set<string>();
   readonly #requestRules = new Set<string>();
   readonly #git = new Set<string>();
-  /** The current run's set-up entries. They are kept, since a last decision may be logged after their removal. */
+  /** The current run's set-up entries. They stay after set-up ends, since its last decision may be logged later. */
   readonly #setupRules = new Set<string>();
 
   get denials(): string[] {

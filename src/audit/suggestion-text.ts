@@ -1,4 +1,4 @@
-import { printable, shellWord } from "../host/quoting.js";
+import { listed, printable, shellWord } from "../host/quoting.js";
 import type { LogSource } from "./source.js";
 import type { SuggestedEntry, Suggestion } from "./suggest.js";
 import { formatBytes, formatDestination, formatOthers, plural } from "./wording.js";
@@ -38,14 +38,8 @@ export function formatSuggestion(suggestion: Suggestion, sources: LogSource[]): 
 }
 
 function usageOf({ entry, hosts, allowed, bytesUp }: SuggestedEntry): string {
-  const covered = entry.startsWith("preset:") ? `${nameSome(hosts)}: ` : "";
+  const covered = entry.startsWith("preset:") ? `${listed(hosts, MAX_NAMED)}: ` : "";
   return `${covered}${plural(allowed, "connection")}, ${formatBytes(bytesUp)} sent`;
-}
-
-function nameSome(names: string[]): string {
-  return (
-    names.slice(0, MAX_NAMED).join(", ") + (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "")
-  );
 }
 
 function section(title: string, lines: string[]): string[] {

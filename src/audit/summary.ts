@@ -1,4 +1,4 @@
-import { printable } from "../host/quoting.js";
+import { listed, printable } from "../host/quoting.js";
 import { adviseOn, formatAdvice } from "./advice.js";
 import { type Failure, reachedOf, refusalsOf, type Tally } from "./tally.js";
 import { formatModelUsage, formatUsage } from "./usage.js";
@@ -23,11 +23,11 @@ export function formatSummary(tally: Tally, log: { runId: string; file: string; 
 }
 
 function refusedLines({ destinations, totals }: Tally, runId: string): string[] {
-  const listed = adviseOn(refusalsOf(destinations).slice(0, MAX_LISTED));
-  const labels = listed.map((refusal) => `${formatDestination(refusal)} (${formatCount(refusal.count)}×)`);
+  const shown = adviseOn(refusalsOf(destinations).slice(0, MAX_LISTED));
+  const labels = shown.map((refusal) => `${formatDestination(refusal)} (${formatCount(refusal.count)}×)`);
   const width = Math.min(MAX_PADDING, Math.max(0, ...labels.map((label) => label.length)));
-  const lines = listed.map((advice, row) => `${labels[row]?.padEnd(width)}  ${advice.reason}: ${formatAdvice(advice)}`);
-  const rest = listed.reduce((left, { count }) => left - count, totals.refused);
+  const lines = shown.map((advice, row) => `${labels[row]?.padEnd(width)}  ${advice.reason}: ${formatAdvice(advice)}`);
+  const rest = shown.reduce((left, { count }) => left - count, totals.refused);
   if (rest > 0) lines.push(`${formatCount(rest)} more: see \`harness audit show ${runId}\``);
   return lines.map((line) => `refused  ${line}`);
 }
@@ -50,7 +50,6 @@ function usageLines({ usage: { byModel, total, isMetered } }: Tally): string[] {
 function learnedLines({ destinations }: Tally, runId: string): string[] {
   const learned = reachedOf(destinations).filter(({ allowedAs }) => allowedAs === "learned");
   if (learned.length === 0) return [];
-  const names = learned.slice(0, MAX_LISTED).map(formatDestination);
-  if (learned.length > MAX_LISTED) names.push(`and ${formatCount(learned.length - MAX_LISTED)} more`);
-  return [`learned  ${names.join(", ")}`, `next     harness audit suggest ${runId} > allowlist.txt`];
+  const names = listed(learned.map(formatDestination), MAX_LISTED);
+  return [`learned  ${names}`, `next     harness audit suggest ${runId} > allowlist.txt`];
 }

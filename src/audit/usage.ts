@@ -1,4 +1,4 @@
-/** Adds up the `usage` records by model, and words the result. */
+/** Adds up the `usage` records by model, and formats the sums. */
 import type { UsageEntry } from "../../gateway/protocol/records.js";
 import { addUsage, NO_USAGE, tokensIn, type Usage, type UsageLimits } from "../../gateway/protocol/usage.js";
 import { formatCount, plural } from "./wording.js";
@@ -10,13 +10,13 @@ export interface ModelUsage extends Usage {
   estimatedRequests: number;
 }
 
-/** The sandbox may choose the names. Those beyond the cap share one row. */
+/** The sandbox can name any number of models. Those beyond the cap share one row. */
 const MAX_MODELS = 100;
 const OTHER_MODELS = "(other models)";
 
 export class UsageTally {
   total: Usage = NO_USAGE;
-  /** Whether the gateway had a limit to keep. */
+  /** Whether the run had a budget. Usage is counted only then. */
   isMetered = false;
   readonly #models = new Map<string, ModelUsage>();
 

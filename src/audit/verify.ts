@@ -1,12 +1,14 @@
 /** Checks that a log's hash chain is intact. */
 import type { KeyObject } from "node:crypto";
-import { HarnessError } from "../errors.js";
+import { HarnessError, invalidInput } from "../errors.js";
 import { writerOf } from "./lock.js";
 import { looksCutOff } from "./parse.js";
 import { type LogLine, readLog } from "./read.js";
 import { type AuditRecord, CHAIN_START, type EndRecord, hashLine, isSealed } from "./records.js";
 import { isSignedBy, keyIdOf } from "./signature.js";
 import type { LogSource } from "./source.js";
+
+const MAX_PROBLEMS = 20;
 
 export interface VerifyOptions {
   /** The hash that the run printed as it ended, or at least its first 16 digits. */
@@ -44,12 +46,8 @@ export async function verifyLog({ file, run }: LogSource, options: VerifyOptions
 function parseHead(text: string): string {
   const head = text.trim().toLowerCase();
   if (/^[0-9a-f]{16,64}$/.test(head)) return head;
-  throw new HarnessError("invalid-input", `"${text}" is not a hash.`, {
-    fix: "Give the hash from the run's summary, or at least its first 16 digits.",
-  });
+  throw invalidInput(`"${text}" is not a hash.`, "Give the hash from the run's summary, or at least its first 16 digits.");
 }
-
-const MAX_PROBLEMS = 20;
 
 export interface Problem {
   kind:
@@ -90,6 +88,7 @@ class ChainCheck {
   #previous = { line: 0, seq: 0, hash: CHAIN_START };
   /** The last line that held a record. An unreadable line after it may have replaced a record, or been inserted. */
   #previousRecord = this.#previous;
+  /** The run whose `end` record is still to come. */
   #unended: string | undefined;
 
   /** `expectedHead` is a hash, or the beginning of one, in lower case. */
@@ -136,7 +135,7 @@ class ChainCheck {
     return { ok: this.#problems.length === 0, records: this.#records, head: hash, problems: this.#problems };
   }
 
-  /** Returns the number that the next record should follow. */
+  /** Checks that a record follows the line before it. Returns the `seq` from which the chain goes on. */
   #checkLink({ seq, prev }: AuditRecord, line: number): number {
     const before = prev === this.#previousRecord.hash ? this.#previousRecord : this.#previous;
     const expected = before.seq + 1;

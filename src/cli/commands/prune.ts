@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { expireRuns } from "../../audit/expire.js";
+import { expireRuns } from "../../audit/store.js";
 import { formatTime } from "../../audit/wording.js";
 import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
