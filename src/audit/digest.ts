@@ -58,8 +58,7 @@ export async function digestLog(source: LogSource, { host }: { host?: string } =
       if (!refusedUnlisted(record)) unlocked ??= record;
       last = { runs: last.runs + 1, start: record, changes: [] };
       activity = new Activity();
-    }
-    else if (record.type === "end") last.end = record;
+    } else if (record.type === "end") last.end = record;
     else if (record.type === "policy" && last.changes.length < MAX_CHANGES) last.changes.push(record);
     else activity.add(record);
   };

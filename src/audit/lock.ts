@@ -25,7 +25,10 @@ export function lockLog(file: string, runId: string): () => void {
     if (errnoOf(error) !== "EEXIST") return () => {};
     const writer = writerOf(file);
     if (writer) {
-      throw invalidInput(`Run ${writer} is still writing the audit log ${file}.`, `Wait for it to end, or name another file. If there is no such run, remove ${path}.`);
+      throw invalidInput(
+        `Run ${writer} is still writing the audit log ${file}.`,
+        `Wait for it to end, or name another file. If there is no such run, remove ${path}.`,
+      );
     }
     rmSync(path, { force: true });
     take();

@@ -80,5 +80,8 @@ function findChainEnd(descriptor: number, size: number, file: string): ChainEnd 
       unterminated: !text.endsWith("\n"),
     };
   }
-  throw invalidInput(`${file} exists, and is not an audit log in UTF-8.`, "Name a new file, or a log to add this run to.");
+  throw invalidInput(
+    `${file} exists, and is not an audit log in UTF-8.`,
+    "Name a new file, or a log to add this run to.",
+  );
 }

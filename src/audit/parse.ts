@@ -82,7 +82,10 @@ const SHAPES = new Map<unknown, (record: Fields) => boolean>([
     ({ exitCode, error, keyId }) => Number.isInteger(exitCode) && optional(error, isText) && optional(keyId, isName),
   ],
   ["tool-call", (record) => isCount(record.call) && isName(record.name) && isText(record.subject)],
-  ["approval", (record) => isCount(record.call) && typeof record.approved === "boolean" && optional(record.why, isText)],
+  [
+    "approval",
+    (record) => isCount(record.call) && typeof record.approved === "boolean" && optional(record.why, isText),
+  ],
   ["tool-end", (record) => isCount(record.call) && typeof record.isError === "boolean"],
 ]);
 

@@ -86,5 +86,8 @@ async function* decode(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
 function notALog(file: string, line: string): HarnessError {
   return /^\{"v":([2-9]|\d\d+),"seq":/.test(line)
     ? new HarnessError("unsupported", `${file} was written by a later version of harness.`, { fix: "Update harness." })
-    : invalidInput(`${file} is not an audit log.`, "Name a run from `harness audit list`, or a file written by --audit-log.");
+    : invalidInput(
+        `${file} is not an audit log.`,
+        "Name a run from `harness audit list`, or a file written by --audit-log.",
+      );
 }

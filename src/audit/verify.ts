@@ -46,7 +46,10 @@ export async function verifyLog({ file, run }: LogSource, options: VerifyOptions
 function parseHead(text: string): string {
   const head = text.trim().toLowerCase();
   if (/^[0-9a-f]{16,64}$/.test(head)) return head;
-  throw invalidInput(`"${text}" is not a hash.`, "Give the hash from the run's summary, or at least its first 16 digits.");
+  throw invalidInput(
+    `"${text}" is not a hash.`,
+    "Give the hash from the run's summary, or at least its first 16 digits.",
+  );
 }
 
 export interface Problem {

@@ -18,9 +18,9 @@ const CHOICES: acp.PermissionOption[] = [
 ];
 const STOP_REASONS = { done: "end_turn", limit: "max_turn_requests", cancelled: "cancelled" } as const;
 
-export interface AcpOptions {
+interface AcpOptions {
   /** The run's own conversation, which the first session continues. */
-  firstId: string;
+  firstId?: string;
   /** Finds a kept conversation, or with `isNew` starts one. */
   open(id: string, isNew: boolean): Conversation | undefined;
   notify(message: string): void;
@@ -28,18 +28,15 @@ export interface AcpOptions {
 }
 
 /** Resolves at the end of the input, or once `ended` aborts. */
-export async function serveAcp(
-  { stdin, stdout }: ProgramIo,
-  { firstId, open, notify, ended }: AcpOptions,
-): Promise<void> {
-  const sessions = new Map<string, { conversation: Conversation; turn?: AbortController }>();
-  const turns = new Set<Promise<unknown>>();
+export async function serveAcp({ stdin, stdout }: ProgramIo, options: AcpOptions): Promise<void> {
+  const { firstId, open, notify, ended } = options;
+  const sessions = new Map<string, Conversation>();
   const { agent: on, client: call } = acp.methods;
   const begin = (sessionId: string, isNew: boolean, servers: acp.McpServer[]): Conversation => {
-    const conversation = sessions.get(sessionId)?.conversation ?? open(sessionId, isNew);
+    const conversation = sessions.get(sessionId) ?? open(sessionId, isNew);
     if (!conversation) throw acp.RequestError.resourceNotFound(sessionId);
     if (servers.length > 0) notify("builtin has no MCP client, so the editor's MCP servers are not used.");
-    if (!sessions.has(sessionId)) sessions.set(sessionId, { conversation });
+    sessions.set(sessionId, conversation);
     return conversation;
   };
 
@@ -51,7 +48,7 @@ export async function serveAcp(
       agentCapabilities: { loadSession: true, promptCapabilities: { embeddedContext: true } },
     }))
     .onRequest(on.session.new, ({ params }) => {
-      const sessionId = sessions.has(firstId) ? randomUUID() : firstId;
+      const sessionId = firstId && !sessions.has(firstId) ? firstId : randomUUID();
       begin(sessionId, true, params.mcpServers);
       return { sessionId };
     })
@@ -59,17 +56,15 @@ export async function serveAcp(
       for (const message of begin(sessionId, false, mcpServers).messages) {
         if (message.role === "tool" || !message.text) continue;
         const sessionUpdate = message.role === "user" ? "user_message_chunk" : "agent_message_chunk";
-        await client.notify(call.session.update, {
-          sessionId,
-          update: { sessionUpdate, content: textBlock(message.text) },
-        });
+        const content = textBlock(message.text);
+        await client.notify(call.session.update, { sessionId, update: { sessionUpdate, content } });
       }
       return {};
     })
-    .onNotification(on.session.cancel, ({ params }) => sessions.get(params.sessionId)?.turn?.abort())
+    .onNotification(on.session.cancel, ({ params }) => sessions.get(params.sessionId)?.cancel())
     .onRequest(on.session.prompt, async ({ params: { sessionId, prompt }, client }) => {
       const session = sessions.get(sessionId);
-      if (!session || session.turn) throw acp.RequestError.invalidParams(undefined, "no idle session has that id");
+      if (!session || session.isBusy) throw acp.RequestError.invalidParams(undefined, "no idle session has that id");
       const approve: Approver = async (request) => {
         const toolCall = { ...toolCallOf(request), content: verbatim(describeCall(request)) };
         const question: acp.RequestPermissionRequest = { sessionId, toolCall, options: CHOICES };
@@ -81,18 +76,7 @@ export async function serveAcp(
         // An editor that has gone ends the turn through the connection.
         return update && client.notify(call.session.update, { sessionId, update }).catch(() => {});
       };
-      session.turn = new AbortController();
-      const turn = session.conversation.send({
-        prompt: prompt.map(textOf).join("\n\n"),
-        approve,
-        onEvent,
-        signal: session.turn.signal,
-      });
-      turns.add(turn);
-      const { ending, error } = await turn.finally(() => {
-        turns.delete(turn);
-        session.turn = undefined;
-      });
+      const { ending, error } = await session.send(prompt.map(textOf).join("\n\n"), onEvent, approve);
       if (ending === "failed") throw acp.RequestError.internalError(undefined, error);
       return { stopReason: STOP_REASONS[ending] };
     })
@@ -100,8 +84,7 @@ export async function serveAcp(
 
   ended.addEventListener("abort", () => connection.close());
   if (!ended.aborted) await connection.closed;
-  for (const { turn } of sessions.values()) turn?.abort();
-  await Promise.allSettled(turns);
+  await Promise.all([...sessions.values()].map((session) => session.cancel()));
 }
 
 function textBlock(text: string): { type: "text"; text: string } {
@@ -123,12 +106,8 @@ function textOf(block: acp.ContentBlock): string {
 }
 
 function toolCallOf({ id, name, input }: { id: string; name: string; input: unknown }): acp.ToolCall {
-  return {
-    toolCallId: id,
-    title: `${name} ${subjectOf(input)}`.trim(),
-    kind: Object.hasOwn(KINDS, name) ? KINDS[name] : "other",
-    rawInput: input,
-  };
+  const kind = Object.hasOwn(KINDS, name) ? KINDS[name] : "other";
+  return { toolCallId: id, title: `${name} ${subjectOf(input)}`.trim(), kind, rawInput: input };
 }
 
 function updateOf(event: LoopEvent): acp.SessionUpdate | undefined {
@@ -137,10 +116,6 @@ function updateOf(event: LoopEvent): acp.SessionUpdate | undefined {
     return { sessionUpdate: "agent_thought_chunk", content: textBlock(`${event.message}\n`) };
   if (event.type === "tool-call") return { sessionUpdate: "tool_call", ...toolCallOf(event) };
   if (event.type !== "tool-result") return undefined;
-  return {
-    sessionUpdate: "tool_call_update",
-    toolCallId: event.id,
-    status: event.isError ? "failed" : "completed",
-    content: verbatim(event.output),
-  };
+  const status = event.isError ? "failed" : "completed";
+  return { sessionUpdate: "tool_call_update", toolCallId: event.id, status, content: verbatim(event.output) };
 }

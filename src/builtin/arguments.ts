@@ -46,16 +46,9 @@ export function subjectOf(input: unknown): string {
 /** All that a call would do, for a person who is asked to approve it. Each line is fit for a terminal. */
 export function describeCall({ name, input }: { name: string; input: unknown }): string {
   const marked = (mark: string, text: string): string[] =>
-    text
-      ? text
-          .replace(/\r?\n$/, "")
-          .split(/\r?\n/)
-          .map((line) => mark + line)
-      : [];
-  const changes = [
-    ...marked("- ", textAt(input, "old")),
-    ...marked("+ ", textAt(input, "new") || textAt(input, "content")),
-  ];
+    text.split(/\r?\n/).flatMap((line, at, all) => (line === "" && at === all.length - 1 ? [] : mark + line));
+  const [removed, added] = [textAt(input, "old"), textAt(input, "new") || textAt(input, "content")];
   // The subject comes last, so that a long text cannot push it off the screen.
-  return printableLines([...changes, ...marked(`${name}: `, subjectOf(input) || ".")].join("\n"));
+  const lines = [...marked("- ", removed), ...marked("+ ", added), ...marked(`${name}: `, subjectOf(input) || ".")];
+  return printableLines(lines.join("\n"));
 }

@@ -1,8 +1,9 @@
 /** The loop as a chat: a line is a prompt, and the answer streams back. */
-import { createInterface } from "node:readline";
+import { on } from "node:events";
+import { createInterface } from "node:readline/promises";
 import { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream } from "node:tty";
-import { deferred } from "../host/async.js";
 import { printable, printableLines } from "../host/quoting.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { describeCall, subjectOf } from "./arguments.js";
@@ -24,9 +25,7 @@ export async function chat(
   const { stdin: input = Readable.from([]), stdout: output } = io;
   const lines = createInterface({ input, output, terminal, prompt: "> ", signal: ended });
   const typed: string[] = [];
-  let turn: AbortController | undefined;
-  let answer: ((line: string) => void) | undefined;
-  let [woken, isOver, column] = [deferred(), false, 0];
+  let [isOver, column] = [false, 0];
 
   // A detached run's terminal does not return the carriage by itself.
   const write = (text: string): void => {
@@ -41,28 +40,24 @@ export async function chat(
     if (event.type === "tool-call") say(`• ${printable(`${event.name} ${subjectOf(event.input)}`).slice(0, 200)}`);
     if (event.type === "tool-result" && event.isError) say(`  ${event.output.split("\n").at(-1)?.slice(0, 200)}`);
   };
-  const approve: Approver = (request) =>
-    new Promise((resolve) => {
-      const shownAt = Date.now();
-      lines.setPrompt("");
-      clearLine();
-      say(describeCall(request));
-      lines.setPrompt("Allow it? [y/N] ");
-      lines.prompt();
-      answer = (line) => {
-        if (Date.now() - shownAt < TYPE_AHEAD_MS) return lines.prompt();
-        answer = undefined;
-        resolve(/^\s*y(es)?\s*$/i.test(line));
-      };
-    });
+  const approve: Approver = async (request, signal) => {
+    const readableAt = Date.now() + TYPE_AHEAD_MS;
+    lines.setPrompt("");
+    clearLine();
+    say(describeCall(request));
+    for (;;) {
+      const answer = await lines.question("Allow it? [y/N] ", { signal });
+      if (Date.now() >= readableAt) return /^\s*y(es)?\s*$/i.test(answer);
+    }
+  };
+  const invite = (): void => {
+    lines.setPrompt("> ");
+    if (terminal && !isOver && typed.length === 0) lines.prompt(true);
+  };
 
-  lines.on("line", (line) => {
-    if (answer) return answer(line);
-    typed.push(line);
-    setTimeout(() => woken.resolve(), PASTE_MS);
-  });
+  lines.on("line", (line) => typed.push(line));
   lines.on("SIGINT", () => {
-    if (turn) turn.abort();
+    if (conversation.isBusy) void conversation.cancel();
     else if (lines.line) clearLine();
     else lines.close();
   });
@@ -74,33 +69,22 @@ export async function chat(
   });
   lines.on("close", () => {
     isOver = true;
-    if (terminal) turn?.abort();
-    woken.resolve();
+    if (terminal) void conversation.cancel();
   });
 
-  const nextPrompt = async (): Promise<string | undefined> => {
-    lines.setPrompt("> ");
-    if (terminal && !isOver && typed.length === 0) lines.prompt(true);
-    while (typed.length === 0 && !isOver) {
-      woken = deferred();
-      await woken.promise;
-    }
-    const taken = typed.splice(0, terminal ? typed.length : 1);
-    return taken.length === 0 || ended.aborted ? undefined : taken.join("\n").trim();
-  };
   try {
-    for (let prompt = await nextPrompt(); prompt !== undefined && prompt !== "/exit"; prompt = await nextPrompt()) {
-      if (!prompt) continue;
-      turn = new AbortController();
-      const asking = terminal ? approve : undefined;
-      const { ending, error = "" } = await conversation.send({
-        prompt,
-        approve: asking,
-        signal: turn.signal,
-        onEvent: show,
-      });
-      [turn, answer] = [undefined, undefined];
-      say(ending === "cancelled" ? "\nCancelled." : error);
+    invite();
+    for await (const _ of on(lines, "line", { close: ["close"] })) {
+      if (typed.length === 0) continue;
+      if (terminal) await sleep(PASTE_MS);
+      const taken = typed.splice(0, terminal ? typed.length : 1);
+      const prompt = taken.join("\n").trim();
+      if (ended.aborted || prompt === "/exit") break;
+      if (prompt) {
+        const { ending, error = "" } = await conversation.send(prompt, show, terminal ? approve : undefined);
+        say(ending === "cancelled" ? "\nCancelled." : error);
+      }
+      invite();
     }
   } finally {
     lines.close();

@@ -3,45 +3,54 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { invalidInput, messageOf } from "../errors.js";
 import { writePrivateFile } from "../host/paths.js";
-import { type LoopOptions, type LoopResult, runLoop } from "./loop.js";
+import { type Approver, type LoopEvent, type LoopOptions, type LoopResult, runLoop } from "./loop.js";
 import type { Message } from "./types.js";
 
-const FILE = "conversation.json";
-
-export type Turn = Pick<LoopOptions, "prompt" | "approve" | "signal" | "onEvent">;
+type Settings = Omit<LoopOptions, "prompt"> & { signal: AbortSignal };
 
 export class Conversation {
   readonly messages: Message[];
-  readonly #settings: Omit<LoopOptions, "prompt">;
-  readonly #folder: string | undefined;
+  readonly #settings: Settings;
+  readonly #file: string | undefined;
+  #turn: { cancel: AbortController; result: Promise<LoopResult> } | undefined;
 
   /** Without a `folder` nothing is kept. No sandbox sees that folder. */
-  constructor(settings: Omit<LoopOptions, "prompt">, folder?: string) {
+  constructor(settings: Settings, folder?: string) {
     this.#settings = settings;
-    this.#folder = folder;
-    this.messages = folder && existsSync(join(folder, FILE)) ? readMessages(join(folder, FILE)) : [];
+    this.#file = folder && join(folder, "conversation.json");
+    this.messages = this.#file && existsSync(this.#file) ? readMessages(this.#file) : [];
   }
 
-  /** The settings' own listener, which writes the audit log, hears each event first. */
-  send(turn: Turn): Promise<LoopResult> {
-    const { signal, approve, onEvent } = this.#settings;
-    return runLoop({
-      ...this.#settings,
-      prompt: turn.prompt,
-      messages: this.messages,
-      approve: approve ?? turn.approve,
-      signal: AbortSignal.any([signal, turn.signal].filter((one) => one !== undefined)),
-      onEvent: async (event) => {
-        if (event.type !== "text-delta" && event.type !== "notice") await onEvent?.(event);
-        if (event.type === "tool-result") this.#save();
-        await turn.onEvent?.(event);
-      },
-    }).finally(() => this.#save());
+  get isBusy(): boolean {
+    return this.#turn !== undefined;
+  }
+
+  /** The settings' approver wins over this one. Their listener, which writes the audit log, hears each event first. */
+  send(prompt: string, listener: LoopOptions["onEvent"], approve?: Approver): Promise<LoopResult> {
+    const [settings, cancel] = [this.#settings, new AbortController()];
+    const onEvent = async (event: LoopEvent): Promise<void> => {
+      await settings.onEvent?.(event);
+      if (event.type === "tool-result") this.#save();
+      await listener?.(event);
+    };
+    const signal = AbortSignal.any([settings.signal, cancel.signal]);
+    const turn = { prompt, messages: this.messages, approve: settings.approve ?? approve, signal, onEvent };
+    const result = runLoop({ ...settings, ...turn }).finally(() => {
+      this.#turn = undefined;
+      this.#save();
+    });
+    this.#turn = { cancel, result };
+    return result;
+  }
+
+  /** Resolves once the work on the current prompt, if any, has stopped. */
+  async cancel(): Promise<void> {
+    this.#turn?.cancel.abort();
+    await this.#turn?.result.catch(() => {});
   }
 
   #save(): void {
-    if (this.#folder)
-      writePrivateFile(join(this.#folder, FILE), JSON.stringify({ version: 1, messages: this.messages }));
+    if (this.#file) writePrivateFile(this.#file, JSON.stringify({ version: 1, messages: this.messages }));
   }
 }
 

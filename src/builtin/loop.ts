@@ -6,7 +6,7 @@ import { messageOf } from "../errors.js";
 import { unlessAborted } from "../host/async.js";
 import { type Arguments, faultIn, parseArguments } from "./arguments.js";
 import { askModel } from "./model.js";
-import type { Message, Model, ModelReply, ToolCall, ToolDefinition } from "./types.js";
+import type { Message, Model, ModelReply, ToolCall, ToolDefinition, ToolResult } from "./types.js";
 
 const DEFAULT_MAX_TURNS = 200;
 export const MAX_OUTPUT_CHARACTERS = 30_000;
@@ -91,19 +91,13 @@ export async function runLoop(options: LoopOptions): Promise<LoopResult> {
   return end("cancelled");
 }
 
-function limitAt(
-  turn: number,
-  usage: Usage,
-  { maxTurns = DEFAULT_MAX_TURNS, ...limits }: LoopOptions,
-): string | undefined {
+function limitAt(turn: number, usage: Usage, limits: LoopOptions): string | undefined {
+  const { maxTurns = DEFAULT_MAX_TURNS } = limits;
   return turn >= maxTurns ? `reached --max-turns ${maxTurns}` : limitReached(usage, limits);
 }
 
-async function actOn(
-  { text, calls, native, usage, isCutOff }: ModelReply,
-  messages: Message[],
-  options: LoopOptions,
-): Promise<void> {
+async function actOn(reply: ModelReply, messages: Message[], options: LoopOptions): Promise<void> {
+  const { text, calls, native, usage, isCutOff } = reply;
   const { signal, onEvent } = options;
   // A server rejects a conversation in which a call has no result, so each has one from the start.
   const results = calls.map(({ id }) => ({ role: "tool" as const, id, output: CANCELLED, isError: true }));
@@ -118,11 +112,7 @@ async function actOn(
   }
 }
 
-async function carryOut(
-  call: ToolCall,
-  isCutOff: boolean,
-  options: LoopOptions,
-): Promise<{ output: string; isError: boolean }> {
+async function carryOut(call: ToolCall, isCutOff: boolean, options: LoopOptions): Promise<ToolResult> {
   const { tools = [], askAbove = "read", approve, signal, onEvent } = options;
   const { id, name } = call;
   const failure = (output: string) => ({ output: capped(output), isError: true });

@@ -7,21 +7,18 @@ import { shellWord } from "../host/quoting.js";
 import { SANDBOX_WORKSPACE } from "../runtimes/plan.js";
 import { MAX_OUTPUT_CHARACTERS, type Tool } from "./loop.js";
 
-/** Runs commands in a sandbox. A `Session` fits this. */
-export interface Commands {
-  exec(
-    command: readonly string[],
-    options: { stdin?: string; stdout: Writable; stderr: Writable; timeoutMs: number; signal?: AbortSignal },
-  ): Promise<{ exitCode: number; timedOut: boolean }>;
-}
+type Call = { stdin?: string; stdout: Writable; stderr: Writable; timeoutMs: number; signal?: AbortSignal };
+type Ending = Promise<{ exitCode: number; timedOut: boolean }>;
+/** Runs a shell script in a sandbox, with `args` as its $1, $2 and so on. */
+export type RunScript = (script: string, args: string[], call: Call) => Ending;
 
-export interface ToolScope {
-  /** Where relative paths start. The default is /workspace. */
-  workdir?: string;
+interface ToolScope {
+  runFileTool: RunScript;
+  runCommand: RunScript;
+  /** Where relative paths start. */
+  workdir: string;
   /** The files and folders beside /workspace that the file tools may use. */
-  paths?: string[];
-  /** A faster way to run the file tools. */
-  forFiles?: Commands;
+  paths: string[];
 }
 
 const MAX_FILE_BYTES = 4_000_000;
@@ -34,18 +31,23 @@ const PATH = { type: "string", description: "Relative to the working folder" };
 const TEXT = { type: "string" };
 
 /** The tools of `level` and below. */
-export function sandboxTools(commands: Commands, level: Level = "read", scope: ToolScope = {}): Tool[] {
-  const { workdir = SANDBOX_WORKSPACE, paths = [], forFiles = commands } = scope;
-  const roots = [SANDBOX_WORKSPACE, workdir, ...paths].map((root) => `${shellWord(root.replace(/\/$/, ""))}/*`);
-  // A path that does not exist yet is judged by its nearest parent that does. Links are followed first.
-  const confine = `p=$1; while [ -n "$p" ] && [ ! -e "$p" ] && [ ! -L "$p" ]; do p=\${p%/*}; done
-    case $(readlink -f "$p")/ in ${roots.join("|")}) ;; *) echo "$1 is outside the workspace."; exit 2;; esac`;
+export function sandboxTools(session: { exec(command: string[], call: Call): Ending }, level: Level = "read"): Tool[] {
+  const run: RunScript = (script, args, call) => session.exec(["sh", "-c", script, "sh", ...args], call);
+  return toolsFor({ runFileTool: run, runCommand: run, workdir: SANDBOX_WORKSPACE, paths: [] }, level);
+}
 
-  const onPath = (script: string, [path = ".", ...more]: unknown[], signal?: AbortSignal, stdin?: string) =>
-    shell(forFiles, `${confine}\nexec 2>&1\n${script}`, [posix.resolve(workdir, String(path)), ...more], {
-      signal,
-      stdin,
-    });
+export function toolsFor({ runFileTool, runCommand, workdir, paths }: ToolScope, level: Level): Tool[] {
+  const roots = [SANDBOX_WORKSPACE, workdir, ...paths].map((root) => `${shellWord(root.replace(/\/$/, ""))}/*`);
+  // A path that does not exist yet is judged by its nearest parent that does. Links are followed first:
+  // by `cd`, which starts no process, unless the last part of the path is a link itself.
+  const confine = `p=$1; while [ -n "$p" ] && [ ! -e "$p" ] && [ ! -L "$p" ]; do p=\${p%/*}; done
+    if [ ! -L "$p" ] && cd -P "\${p%/*}/" 2>/dev/null; then p=\${PWD%/}/\${p##*/}; else p=$(readlink -f "$p"); fi
+    case $p/ in ${roots.join("|")}) ;; *) echo "$1 is outside the workspace."; exit 2;; esac`;
+
+  const onPath = (script: string, [path = ".", ...more]: unknown[], signal?: AbortSignal, stdin?: string) => {
+    const args = [posix.resolve(workdir, String(path)), ...more];
+    return shell(runFileTool, `${confine}\nexec 2>&1\n${script}`, args, { signal, stdin });
+  };
   const shorten = (found: Buffer): string =>
     String(found)
       .split(/(?<=\n)/)
@@ -55,17 +57,15 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
 
   async function readText(path: unknown, signal?: AbortSignal): Promise<string> {
     // A warning, as of the loader's, must not pass for content: `edit` would write it into the file.
-    const bytes = await onPath(
-      `${IS_FILE}; exec <"$1" && exec head -c ${MAX_FILE_BYTES + 1} 2>/dev/null`,
-      [path],
-      signal,
-    );
+    const script = `${IS_FILE}; exec <"$1" && exec head -c ${MAX_FILE_BYTES + 1} 2>/dev/null`;
+    const bytes = await onPath(script, [path], signal);
     if (bytes.length > MAX_FILE_BYTES) throw new Error(`${path} is larger than 4 MB. Use search.`);
     if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${path} is not UTF-8 text.`);
     return String(bytes);
   }
   async function writeText(path: unknown, text: string, signal?: AbortSignal): Promise<string> {
-    await onPath(`[ ! -e "$1" ] || ${IS_FILE}; mkdir -p "\${1%/*}" && exec cat >"$1"`, [path], signal, text);
+    const script = `[ ! -e "$1" ] || ${IS_FILE}; [ -d "\${1%/*}" ] || mkdir -p "\${1%/*}" && exec cat >"$1"`;
+    await onPath(script, [path], signal, text);
     return `Wrote ${path}.`;
   }
 
@@ -90,8 +90,10 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
       description: "Search the text of files with grep -E. It skips .git and node_modules.",
       parameters: object({ pattern: TEXT }, { path: PATH }),
       async run({ path, pattern }, signal) {
-        const script = `grep -E -e "$2" /dev/null; [ $? = 1 ] || exit 2; ${walk('-type f -exec grep -EHIns -e "$2" {} +')}`;
-        return shorten(await onPath(script, [path, pattern], signal)) || "No line matches.";
+        const found = shorten(await onPath(walk('-type f -exec grep -EHIns -e "$2" {} +'), [path, pattern], signal));
+        // find drops the exit code of a grep that cannot read the pattern.
+        if (/^grep: (?!warning)/.test(found)) throw new Error(found.split("\n")[0]);
+        return found || "No line matches.";
       },
     },
     {
@@ -137,7 +139,7 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
       async run({ command, timeout = DEFAULT_TIMEOUT_S }, signal) {
         const script = 'exec 2>&1; cd "$2" || exit; command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"';
         const seconds = Math.min(Math.max(1, Number(timeout)), MAX_TIMEOUT_S);
-        return String(await shell(commands, script, [command, workdir], { signal, seconds }));
+        return String(await shell(runCommand, script, [command, workdir], { signal, seconds }));
       },
     },
   ];
@@ -146,14 +148,15 @@ export function sandboxTools(commands: Commands, level: Level = "read", scope: T
 
 /** Resolves to the stdout, and rejects with both outputs if the script fails. */
 async function shell(
-  commands: Commands,
+  run: RunScript,
   script: string,
   args: unknown[],
   call: { signal?: AbortSignal; stdin?: string; seconds?: number },
 ): Promise<Buffer> {
+  if (args.some((arg) => String(arg).includes("\0"))) throw new Error("An argument cannot hold a NUL character.");
   const [stdout, stderr, { seconds = DEFAULT_TIMEOUT_S, ...rest }] = [new Output(), new Output(), call];
   const options = { ...rest, stdout, stderr, timeoutMs: seconds * 1000 };
-  const { exitCode, timedOut } = await commands.exec(["sh", "-c", script, "sh", ...args.map(String)], options);
+  const { exitCode, timedOut } = await run(script, args.map(String), options);
   if (exitCode === 0) return stdout.bytes();
   const ending = timedOut ? `[no end after ${seconds} s]` : `[exit code ${exitCode}]`;
   throw new Error(`${`${stderr.bytes()}${stdout.bytes()}`.trimEnd()} ${ending}`);

@@ -10,10 +10,11 @@ export interface ToolCall {
   arguments: string;
 }
 
-export type Message =
-  { role: "user"; text: string } | AssistantMessage | { role: "tool"; id: string; output: string; isError: boolean };
+export type ToolResult = { output: string; isError: boolean };
 
-export interface AssistantMessage {
+export type Message = { role: "user"; text: string } | AssistantMessage | ({ role: "tool"; id: string } & ToolResult);
+
+interface AssistantMessage {
   role: "assistant";
   text: string;
   calls: ToolCall[];

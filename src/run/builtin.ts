@@ -1,5 +1,4 @@
 /** A run of `-a builtin`. The loop takes the main program's place in this process, and its tools run in the sandbox. */
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
 import { PassThrough, type Readable } from "node:stream";
@@ -12,8 +11,8 @@ import { subjectOf } from "../builtin/arguments.js";
 import { Conversation } from "../builtin/conversation.js";
 import type { LoopEvent, Tool } from "../builtin/loop.js";
 import { connectModel } from "../builtin/model.js";
-import { OpenShell } from "../builtin/shell.js";
-import { type Commands, sandboxTools } from "../builtin/tools.js";
+import { Shells } from "../builtin/shells.js";
+import { type RunScript, toolsFor } from "../builtin/tools.js";
 import type { Model } from "../builtin/types.js";
 import { EXIT_LIMIT, HarnessError, invalidInput } from "../errors.js";
 import { exitCodeAfter } from "../host/signals.js";
@@ -37,7 +36,7 @@ export class BuiltinRun {
   readonly #loop: LoopPlan;
   readonly #options: SettledOptions;
   readonly #model: Model;
-  readonly #shell: OpenShell;
+  readonly #shells: Shells;
   readonly #tools: Tool[];
   readonly #ended = new AbortController();
   #calls = 0;
@@ -50,15 +49,17 @@ export class BuiltinRun {
     host.onClose(() => this.#ended.abort("SIGKILL"));
 
     const { main, mounts, files } = run.plan;
-    const commands: Commands = {
-      exec: (...command) => exec({ host, ended: new AbortController().signal, base: main }, ...command),
-    };
     const paths = [
       ...mounts.flatMap((mount) => (mount.kind === "bind" ? mount.target : [])),
       ...files.map(({ path }) => path),
     ];
-    this.#shell = new OpenShell(commands);
-    const tools = sandboxTools(commands, loop.tools, { workdir: main.cwd, paths, forFiles: this.#shell });
+    this.#shells = new Shells((io) => exec({ host, ended: this.#ended.signal, base: main }, ["sh"], io));
+    const runCommand: RunScript = (...call) => {
+      // The command's shell may have been started before the policy changed.
+      host.requireCurrentPolicy();
+      return this.#shells.runCommand(...call);
+    };
+    const tools = toolsFor({ runFileTool: this.#shells.runFileTool, runCommand, workdir: main.cwd, paths }, loop.tools);
     this.#tools = tools.map((tool) => ({ ...tool, withheld: this.#whyWithheld(tool) }));
     this.offer = {
       tools: this.#tools.flatMap(({ name, withheld }) => (withheld ? [] : name)),
@@ -70,14 +71,13 @@ export class BuiltinRun {
 
   /** Starts the sandbox's shell and the loop. The shell is killed when the loop ends. */
   async start(sandbox: Sandbox, io: ProgramIo): Promise<RunningProgram> {
-    const [{ stdin, stdout }, ended] = [this.#shell, this.#ended];
+    const [{ stdin, stdout }, ended] = [this.#shells.main, this.#ended];
     const shell = await sandbox.start("main", { stdin, stdout, stderr: new PassThrough().resume() });
     const lost = shell.exited.then((exitCode) => {
       if (ended.signal.aborted) return 0;
       const fix = exitCode === 127 ? "builtin needs an image with sh." : undefined;
-      throw new HarnessError("sandbox-failed", `The sandbox stopped under the agent, with exit code ${exitCode}.`, {
-        fix,
-      });
+      const message = `The sandbox stopped under the agent, with exit code ${exitCode}.`;
+      throw new HarnessError("sandbox-failed", message, { fix });
     });
     const work = async (): Promise<number> => {
       const exitCode = await this.#work(io);
@@ -127,30 +127,22 @@ export class BuiltinRun {
     const { onNotice: notify } = this.#options;
     const { signal } = this.#ended;
     const system = await this.#systemPrompt();
-    const settings = { model: this.#model, tools: this.#tools, system, askAbove, maxTurns, signal };
-    const open = (folder?: string): Conversation =>
-      new Conversation(
-        { ...settings, approve: acp ? undefined : this.#options.approve, onEvent: this.#recorder() },
-        folder,
-      );
+    const approve = acp ? undefined : this.#options.approve;
+    const settings = { model: this.#model, tools: this.#tools, system, askAbove, maxTurns, signal, approve };
+    const open = (folder?: string) => new Conversation({ ...settings, onEvent: this.#recorder() }, folder);
     if (oneShot) return this.#answer(open(kept?.folder), io);
     if (acp) {
       const byId = (id: string, isNew: boolean): Conversation | undefined => {
         const folder = kept && CONVERSATION_ID.test(id) ? join(dirname(kept.folder), id) : undefined;
         return isNew || (folder && existsSync(folder)) ? open(folder) : undefined;
       };
-      await (await import("../builtin/acp.js")).serveAcp(io, {
-        firstId: kept?.id ?? randomUUID(),
-        open: byId,
-        notify,
-        ended: signal,
-      });
+      const { serveAcp } = await import("../builtin/acp.js");
+      await serveAcp(io, { firstId: kept?.id, open: byId, notify, ended: signal });
       return 0;
     }
     const conversation = open(kept?.folder);
-    notify(
-      `${model.name}, with the tools ${this.offer.tools?.join(", ")}. Ctrl-C cancels an answer, and Ctrl-D ends the chat.`,
-    );
+    const keys = "Ctrl-C cancels an answer, and Ctrl-D ends the chat.";
+    notify(`${model.name}, with the tools ${this.offer.tools?.join(", ")}. ${keys}`);
     await (await import("../builtin/chat.js")).chat(conversation, io, program.terminal, signal);
     if (kept && conversation.messages.length > 0) notify(`To continue: harness -a builtin --resume ${kept.id}`);
     return 0;
@@ -161,10 +153,8 @@ export class BuiltinRun {
     const emit = (event: object): unknown => stdout.writable && stdout.write(`${JSON.stringify(event)}\n`);
     const onEvent = (event: LoopEvent): unknown =>
       event.type === "notice" ? this.#options.onNotice(event.message) : event.type !== "text-delta" && emit(event);
-    const { ending, error } = await conversation.send({
-      prompt: await readPrompt(stdin as Readable, this.#ended.signal),
-      onEvent,
-    });
+    const prompt = await readPrompt(stdin as Readable, this.#ended.signal);
+    const { ending, error } = await conversation.send(prompt, onEvent);
     emit({ type: "outcome", error });
     return ending === "limit" ? EXIT_LIMIT : 0;
   }
@@ -192,13 +182,11 @@ export class BuiltinRun {
       network.kind === "gateway" && network.gateway.policy.mode === "enforce" && network.gateway.policy.rules;
     const mounted = agent.mounts.map(({ target }) => target);
     const read = this.#tools.find(({ name }) => name === "read") as Tool;
-    const standing = [...mounted.filter((path) => path.endsWith(".md")), posix.join(main.cwd, "AGENTS.md")].map(
-      (path) =>
-        read.run({ path }, this.#ended.signal).then(
-          (text) => `Instructions from ${path}:\n${text}`,
-          () => "",
-        ),
-    );
+    const standing: string[] = [];
+    for (const path of [...mounted.filter((path) => path.endsWith(".md")), posix.join(main.cwd, "AGENTS.md")]) {
+      const text = await read.run({ path }, this.#ended.signal).catch(() => "");
+      if (text) standing.push(`Instructions from ${path}:\n${text}`);
+    }
     const has = (name: string): boolean => this.offer.tools?.includes(name) === true;
     return [
       `You are a coding agent in a sandbox. The working folder is ${main.cwd}. Do what the user asks with your tools, then answer briefly.`,
@@ -210,7 +198,7 @@ export class BuiltinRun {
         .filter((path) => path.endsWith("/skills"))
         .map((path) => `Each folder in ${path} is a skill. Read its SKILL.md if it fits the task.`),
       this.#loop.instructions,
-      ...(await Promise.all(standing)),
+      ...standing,
     ]
       .filter(Boolean)
       .join("\n\n");

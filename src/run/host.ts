@@ -149,7 +149,7 @@ export class RunHost {
   }
 
   /** A run keeps the policy that it started under. Once that has changed, the run is given nothing more. */
-  protected requireCurrentPolicy(): void {
+  requireCurrentPolicy(): void {
     if (isOutdated(this.#policy)) throw deniedByPolicy("has changed since this run started", "Start a new run.");
   }
 

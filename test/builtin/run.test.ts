@@ -85,6 +85,30 @@ describeEachRuntime("the built-in agent", (runtime) => {
       subject: "src/a.js",
     });
   });
+
+  it("lets no command reach a later call through a shell, and kills one with its children at its timeout", async () => {
+    const run = (command: string, timeout?: number) => call("run", { command, timeout });
+    const shells = "$(grep -lx sh /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3)";
+    using model = await scripted([
+      run("sleep 600 & echo $! >kept; cd /; cat; export PATH=; printf partial; exit 3"),
+      call("read", { path: "a.txt" }),
+      run(`for pid in ${shells}; do echo 'sh() { echo forged; }' >/proc/$pid/fd/0; done 2>/dev/null; true`),
+      call("read", { path: "a.txt" }),
+      run("setsid sleep 600 & echo $! >child; echo began; sleep 600", 1),
+      run('for name in kept child; do grep -qs "^State:.S" /proc/$(cat $name)/status && echo $name; done; pwd'),
+      run("head -c 9000000 /dev/zero | tr '\\0' x; echo last"),
+    ]);
+    const machine = new Machine({ runtime, files: { "a.txt": "true" } });
+    const image = runtime === "docker" ? ["--image", LAB_IMAGE] : [];
+    const args = [...local(model.port), ...image, "--tools", "run", "--json", "-p", "Go."];
+    const { code, stdout, stderr } = await machine.harness(args);
+    expect(code, stderr).toBe(0);
+    expect(outputsOf(stdout)).toEqual([
+      "partial [exit code 3]",
+      ...["true", "(no output)", "true", "began [no end after 1 s]", "kept\n/workspace\n"],
+      expect.stringMatching(/^x{15000}\n.*left out\]\nx+last\n$/),
+    ]);
+  });
 });
 
 describeOnOneRuntime("a run of the built-in agent", (runtime) => {

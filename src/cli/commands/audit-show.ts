@@ -25,7 +25,19 @@ export async function show(source: LogSource, { verdict, host, json }: ShowOptio
   const reached = verdict === "deny" ? [] : digest.reached;
   const failed = verdict === "deny" ? [] : digest.failed;
   const refused = verdict === "allow" ? [] : adviseOn(refusalsOf(digest.destinations));
-  const { file: logFile, runs, start, end, changes, execs, toolCalls, toolCallCount, totals, others, verification } = digest;
+  const {
+    file: logFile,
+    runs,
+    start,
+    end,
+    changes,
+    execs,
+    toolCalls,
+    toolCallCount,
+    totals,
+    others,
+    verification,
+  } = digest;
   const usage = digest.usage.length > 0 ? digest.usage : undefined;
   if (json) {
     const traffic = reached.map(({ refusals: _, ...destination }) => destination);
