@@ -104,6 +104,7 @@ const HOT_PARTS = [
     "lib-tar-stream",
     "lib-exodus-bytes-encoding-lite-js",
   ],
+  ...["run-builtin", "lib-openai", "lib-anthropic-ai-sdk"],
 ];
 
 function compileHotParts() {

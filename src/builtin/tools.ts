@@ -48,7 +48,7 @@ export function toolsFor({ runFileTool, runCommand, workdir, paths }: ToolScope,
     const args = [posix.resolve(workdir, String(path)), ...more];
     return shell(runFileTool, `${confine}\nexec 2>&1\n${script}`, args, { signal, stdin });
   };
-  const shorten = (found: Buffer): string =>
+  const shorten = (found: Buffer | string): string =>
     String(found)
       .split(/(?<=\n)/)
       .map((line) => (line.startsWith(`${workdir}/`) ? line.slice(workdir.length + 1) : line))
@@ -90,10 +90,10 @@ export function toolsFor({ runFileTool, runCommand, workdir, paths }: ToolScope,
       description: "Search the text of files with grep -E. It skips .git and node_modules.",
       parameters: object({ pattern: TEXT }, { path: PATH }),
       async run({ path, pattern }, signal) {
-        const found = shorten(await onPath(walk('-type f -exec grep -EHIns -e "$2" {} +'), [path, pattern], signal));
+        const found = String(await onPath(walk('-type f -exec grep -EHIns -e "$2" {} +'), [path, pattern], signal));
         // find drops the exit code of a grep that cannot read the pattern.
         if (/^grep: (?!warning)/.test(found)) throw new Error(found.split("\n")[0]);
-        return found || "No line matches.";
+        return shorten(found) || "No line matches.";
       },
     },
     {
