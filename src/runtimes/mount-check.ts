@@ -31,10 +31,16 @@ for check; do
 done
 )`;
 
-const THEN_RUN = `|| exit ${EXIT_FAILURE}\nwhile [ "$1" != -- ]; do shift; done; shift`;
+const DROP_ARGUMENTS = `while [ "$1" != -- ]; do shift; done; shift`;
 
-/** The arguments of a shell that checks `mounts`, and then runs `script` on `command`. Undefined if there is nothing to check. */
-export function mountCheck(mounts: Mount[], script = "", command: string[] = []): string[] | undefined {
+/** A part of a shell's script. It shifts its own `args` away, and exits if it fails. */
+export interface ShellStep {
+  script: string;
+  args?: string[];
+}
+
+/** Undefined if there is nothing to check. */
+export function mountCheck(mounts: Mount[]): ShellStep | undefined {
   const checks = mounts.flatMap((mount) => {
     const { target } = mount;
     const isWritable = mount.kind === "bind" && !mount.readOnly;
@@ -42,7 +48,13 @@ export function mountCheck(mounts: Mount[], script = "", command: string[] = [])
     const isNested = mounts.some((outer) => outer !== mount && isWithin(outer.target, target));
     return isNested ? [`${isWritable ? "rw" : "ro"}:${target}`] : [];
   });
-  return checks.length > 0 ? ["-c", `${CHECK} ${THEN_RUN}\n${script}`, "sh", ...checks, "--", ...command] : undefined;
+  if (checks.length === 0) return undefined;
+  return { script: `${CHECK} || exit ${EXIT_FAILURE}\n${DROP_ARGUMENTS}`, args: [...checks, "--"] };
+}
+
+/** The arguments of a shell that only checks. */
+export function checkAlone({ script, args = [] }: ShellStep): string[] {
+  return ["-c", script, "sh", ...args];
 }
 
 /** For a check that ran apart from the program. */

@@ -1,6 +1,6 @@
 import { HarnessError } from "../../errors.js";
 import { once } from "../../host/async.js";
-import { failedMountCheck, mountCheck } from "../mount-check.js";
+import { checkAlone, failedMountCheck, mountCheck } from "../mount-check.js";
 import { type Program, SANDBOX_HOME, SANDBOX_USER } from "../plan.js";
 import type { RunContext, RunningProgram, Sandbox } from "../runtime.js";
 import { complaintOf } from "../tool.js";
@@ -79,7 +79,7 @@ async function checkMounts(
 ): Promise<void> {
   const check = mountCheck(plan.mounts);
   if (!check) return;
-  const result = await cli.attempt(checkArguments(plan, image, volumes, check), { signal });
+  const result = await cli.attempt(checkArguments(plan, image, volumes, checkAlone(check)), { signal });
   if (result.succeeded) return;
   const verdict = result.stderr.match(/^harness: .*/m)?.[0];
   if (verdict) throw failedMountCheck(verdict);

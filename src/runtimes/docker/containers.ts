@@ -3,16 +3,16 @@ import type Dockerode from "dockerode";
 import type { GatewayControl } from "../../../gateway/protocol/roles.js";
 import { once } from "../../host/async.js";
 import { sandboxImage } from "../../images/obtain.js";
-import { mountCheck } from "../mount-check.js";
+import { mountCheck, type ShellStep } from "../mount-check.js";
 import type { Program } from "../plan.js";
-import { hasShell, withHeadStart, withUmask } from "./container/head-start.js";
 import { HelperShell } from "./container/helper-shell.js";
 import { confirmIsolation } from "./container/isolation.js";
 import { confirmLimits, watchMemory } from "./container/limits.js";
-import { checkMountsApart, withMountCheck } from "./container/mount-check.js";
+import { checkMountsApart } from "./container/mount-check.js";
 import { type Stage, startContainer } from "./container/run-program.js";
 import { putSeedFiles } from "./container/seed-files.js";
 import { sandboxSettings } from "./container/settings.js";
+import { afterSteps, hasShell, shellCanRun, umaskStep, WAIT_FOR_LINE } from "./container/shell.js";
 import { EngineStore } from "./images/engine-store.js";
 import { describeImage, type SandboxImage, snapshot } from "./images/sandbox-image.js";
 import { keptContainers, lockKept, requireFreeName } from "./kept.js";
@@ -45,14 +45,6 @@ export interface Networking {
 
 type Part = "setup" | "main";
 
-interface Created {
-  container: Dockerode.Container;
-  /** Whether it checks its mounts before its program starts. */
-  isChecked?: boolean;
-  /** Whether it has a head start, and so waits for a line. */
-  waits?: boolean;
-}
-
 export class Containers {
   /** The containers of the kept sandbox that this run resumes. */
   #predecessors: Dockerode.Container[] = [];
@@ -65,10 +57,13 @@ export class Containers {
   });
   readonly #run: DockerRun;
   readonly #limits: Dockerode.HostConfig;
+  /** Only on an engine that is not trusted to keep every mount. */
+  readonly #mountCheck: ShellStep | undefined;
 
   constructor(run: DockerRun, limits: Dockerode.HostConfig) {
     this.#run = run;
     this.#limits = limits;
+    this.#mountCheck = run.engine.traits.untested === undefined ? undefined : mountCheck(run.plan.mounts);
   }
 
   /** The files of the kept sandbox if there is one, and otherwise the plan's image. */
@@ -98,7 +93,7 @@ export class Containers {
   }
 
   async create(part: Part, { wiring, gateway }: Networking, image: SandboxImage): Promise<Stage> {
-    const { plan } = this.#run;
+    const { plan, umask, context } = this.#run;
     const program = plan[part] ?? IDLE;
     const settings = sandboxSettings(this.#run, wiring, image, program);
     settings.Labels = { ...settings.Labels, [LABEL.kept]: (part === "main" && plan.keepAs) || "" };
@@ -106,13 +101,13 @@ export class Containers {
     if (program === IDLE) settings.User = IDLE_USER;
 
     const gatewayIsStarting = plan.network.kind === "gateway" && (part === "setup" || !plan.setup);
-    const { container, isChecked, waits }: Created =
-      program === IDLE
-        ? { container: await this.#create(part, settings) }
-        : await this.#createWrapped(part, settings, gatewayIsStarting);
-    if (this.#checksMounts && !isChecked) {
+    const waits = gatewayIsStarting && !program.terminal;
+    const wrapped = program === IDLE ? undefined : await this.#createWrapped(part, settings, waits);
+    const container = wrapped ?? (await this.#create(part, settings));
+    if (!wrapped && umask && program === plan.main) context.notify(WITHOUT_UMASK);
+    if (!wrapped && this.#mountCheck) {
       const withShell = (await hasShell(container)) ? image.id : await this.#run.gatewayImage();
-      await checkMountsApart(this.#run, settings, withShell);
+      await checkMountsApart(this.#run, this.#mountCheck, settings, withShell);
     }
     if (!wiring.relay) await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
@@ -122,7 +117,7 @@ export class Containers {
       env: settings.Env ?? [],
       shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`, this.#run.isolation?.allowsExec),
       ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
-      waiting: waits ? await startContainer(this.#run, container, true) : undefined,
+      waiting: wrapped && waits ? await startContainer(this.#run, container, true) : undefined,
     };
   }
 
@@ -137,27 +132,17 @@ export class Containers {
     });
   }
 
-  get #checksMounts(): boolean {
-    const { engine, plan } = this.#run;
-    return engine.traits.untested !== undefined && mountCheck(plan.mounts) !== undefined;
-  }
-
-  /** Puts the shells that this run calls for before the program, where the image and the program allow them. */
-  async #createWrapped(part: Part, plain: Settings, wantsHeadStart: boolean): Promise<Created> {
-    const { plan, umask, context } = this.#run;
-    const masked = umask ? withUmask(umask, plain) : undefined;
-    const checked = this.#checksMounts ? withMountCheck(plan.mounts, masked ?? plain) : undefined;
-    const early = wantsHeadStart ? withHeadStart(checked ?? masked ?? plain) : undefined;
-    const container = await this.#createIfShell(part, early ?? checked ?? masked);
-    if (umask && part === "main" && !(masked && container)) context.notify(WITHOUT_UMASK);
-    if (!container) return { container: await this.#create(part, plain) };
-    return { container, isChecked: checked !== undefined, waits: early !== undefined };
-  }
-
-  /** For settings whose command starts in a shell, which the image may lack. */
-  async #createIfShell(part: Part, settings: Settings | undefined): Promise<Dockerode.Container | undefined> {
-    const container = settings && (await this.#create(part, settings));
-    if (!container || (await hasShell(container))) return container;
+  /** A container whose program starts in a shell. Undefined if the run needs none, or the image or the program allows none. */
+  async #createWrapped(part: Part, settings: Settings, waits: boolean): Promise<Dockerode.Container | undefined> {
+    const { umask } = this.#run;
+    const { Env = [], Entrypoint = [], Cmd = [] } = settings;
+    const command = [Entrypoint, Cmd].flat();
+    const steps = [waits ? WAIT_FOR_LINE : [], this.#mountCheck ?? [], umask ? umaskStep(umask) : []].flat();
+    if (steps.length === 0 || !shellCanRun(command, Env)) return undefined;
+    const [shell = "", ...args] = afterSteps(steps, command);
+    const stdin = waits && { OpenStdin: true, StdinOnce: true };
+    const container = await this.#create(part, { ...settings, ...stdin, Entrypoint: [shell], Cmd: args });
+    if (await hasShell(container)) return container;
     await removeContainer(container);
     return undefined;
   }

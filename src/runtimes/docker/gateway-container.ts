@@ -147,7 +147,7 @@ const KEPT_DIAGNOSTICS = 2000;
  * The stream closes when the gateway is gone, and never just ends: Node's HTTP/2 would answer an end with a shutdown,
  * and crash on a write that it had already scheduled.
  */
-export function controlChannel(socket: Socket): { stream: Duplex; diagnostics(): string } {
+function controlChannel(socket: Socket): { stream: Duplex; diagnostics(): string } {
   let stderr = "";
   let wantsMore = (): void => {};
   const channel = new Duplex({

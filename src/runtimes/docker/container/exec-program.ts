@@ -10,12 +10,20 @@ import type { ProgramIo, RunningProgram, TerminalSize } from "../../runtime.js";
 import { terminalSize } from "../../terminal.js";
 import { DETACH_KEYS, tolerating } from "../engine/engine.js";
 import type { DockerRun } from "../run.js";
-import { END_OF_FILE, SPARE_SHELL, shellCanRun, spareShellLine, underUmask, untilEndOfFile } from "./head-start.js";
 import { execRefusal } from "./isolation.js";
 import { Job } from "./job.js";
 import { confirmOutputEnd } from "./output.js";
 import { pipeStreams } from "./program-streams.js";
 import type { Stage } from "./run-program.js";
+import {
+  afterSteps,
+  END_OF_FILE,
+  SPARE_SHELL,
+  shellCanRun,
+  spareShellLine,
+  umaskStep,
+  WAIT_FOR_END_OF_FILE,
+} from "./shell.js";
 
 const MAX_SIGNAL_ATTEMPTS = 20;
 const SPARE_ANSWER_MS = 500;
@@ -79,8 +87,10 @@ export class Execs {
 
   async #withUmask(request: ExecRequest): Promise<ExecRequest> {
     const { umask } = this.run;
-    const command = umask && underUmask(umask, request.command, [...this.stage.env, ...request.env]);
-    return command && (await this.stage.shell.exists()) ? { ...request, command } : request;
+    const { command, env } = request;
+    if (!umask || !shellCanRun(command, [...this.stage.env, ...env]) || !(await this.stage.shell.exists()))
+      return request;
+    return { ...request, command: afterSteps([umaskStep(umask)], command) };
   }
 
   async #startInSpare({ program, command, env }: ExecRequest): Promise<StartedExec | undefined> {
@@ -104,7 +114,10 @@ export class Execs {
     if (!(await this.stage.shell.exists())) return this.#create(command, env, sized, []);
     const mustWait = size && this.run.engine.traits.api < CONSOLE_SIZE_API;
     if (!mustWait || !shellCanRun(command, [...this.stage.env, ...env])) return this.#create(command, env, sized);
-    const started = await this.#create(untilEndOfFile(command), env, { ...settings, AttachStdin: true });
+    const started = await this.#create(afterSteps([WAIT_FOR_END_OF_FILE], command), env, {
+      ...settings,
+      AttachStdin: true,
+    });
     // It fails only if the exec could not start, and the output says why.
     await started.exec.resize({ h: size.rows, w: size.columns }).catch(() => {});
     started.socket.write(END_OF_FILE);

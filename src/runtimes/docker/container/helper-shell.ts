@@ -5,8 +5,8 @@
 import type { Socket } from "node:net";
 import type Dockerode from "dockerode";
 import { once } from "../../../host/async.js";
-import { hasShell, SHELL } from "./head-start.js";
 import { type Output, readFrames } from "./output.js";
+import { hasShell, SHELL } from "./shell.js";
 
 const ANSWER_TIMEOUT_MS = 10_000;
 const MAX_ANSWER_CHARACTERS = 16_000_000;

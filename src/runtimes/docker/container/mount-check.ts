@@ -1,29 +1,27 @@
-/** Runs ../../mount-check.ts: before the program in its own container, or else in a container with the same mounts. */
-import { failedMountCheck, mountCheck } from "../../mount-check.js";
-import type { Mount } from "../../plan.js";
+import { checkAlone, failedMountCheck, type ShellStep } from "../../mount-check.js";
 import { nameInRun } from "../labels.js";
 import { removeContainer } from "../remove.js";
 import type { DockerRun, Settings } from "../run.js";
-import { BECOME_PROGRAM, SHELL, shellCanRun } from "./head-start.js";
 import { readFrames } from "./output.js";
 import { startContainer } from "./run-program.js";
+import { SHELL } from "./shell.js";
 
-/** Undefined if the program could notice the shell. */
-export function withMountCheck(mounts: Mount[], settings: Settings): Settings | undefined {
-  const { Env = [], Entrypoint = [], Cmd = [] } = settings;
-  const command = [Entrypoint, Cmd].flat();
-  const check = shellCanRun(command, Env) ? mountCheck(mounts, BECOME_PROGRAM, command) : undefined;
-  return check && { ...settings, Entrypoint: [SHELL], Cmd: check };
-}
-
-/** For a session, and for a program that cannot start in a shell. `image` must have one. */
-export async function checkMountsApart(run: DockerRun, { HostConfig = {} }: Settings, image: string): Promise<void> {
+/**
+ * Runs the check in a second container with the same mounts: for a session, and for a program that cannot start in a
+ * shell. `image` must have a shell.
+ */
+export async function checkMountsApart(
+  run: DockerRun,
+  check: ShellStep,
+  { HostConfig = {} }: Settings,
+  image: string,
+): Promise<void> {
   const { engine, plan, labels, cleanup } = run;
   const { Mounts, Binds, CapDrop, SecurityOpt, LogConfig, Runtime } = HostConfig;
   const settings = {
     Image: image,
     Entrypoint: [SHELL],
-    Cmd: mountCheck(plan.mounts),
+    Cmd: checkAlone(check),
     User: `${plan.user.uid}:${plan.user.gid}`,
     Labels: labels,
     HostConfig: { Mounts, Binds, CapDrop, SecurityOpt, LogConfig, Runtime, NetworkMode: "none" },

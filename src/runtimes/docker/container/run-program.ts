@@ -20,7 +20,7 @@ export interface Stage {
   shell: HelperShell;
   /** Only under a memory limit. */
   ranOutOfMemory?: MemoryCheck;
-  /** The streams of a container that started early, and waits for a line on stdin (see head-start.ts). */
+  /** The streams of a container that started early, and waits for a line on stdin (see `WAIT_FOR_LINE`). */
   waiting?: Socket;
 }
 
