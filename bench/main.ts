@@ -7,10 +7,10 @@ import type { Effort } from "./compare.js";
 import { audit } from "./sections/audit.js";
 import { budget } from "./sections/budget.js";
 import { builtin } from "./sections/builtin.js";
-import { cooldown } from "./sections/cooldown.js";
 import { detached } from "./sections/detached.js";
 import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
+import { cooldown, install } from "./sections/install.js";
 import { memory } from "./sections/memory.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
 import { defaults, policy, startup } from "./sections/startup.js";
@@ -26,6 +26,7 @@ const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   memory,
   audit,
   budget,
+  install,
   cooldown,
   git,
   drafts,

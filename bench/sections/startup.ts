@@ -131,7 +131,7 @@ async function compareExec(rounds: number): Promise<void> {
 export async function startup(effort: Effort): Promise<void> {
   const rounds = effort.rounds * 2; // a sample is short and noisy
   await compare(lightCommands(), rounds);
-  await compare(lockedRun("docker", "docker run", ["docker", "run", "--rm", LAB_IMAGE], 2.2), rounds);
-  await compare(lockedRun("bubblewrap", "sandbox-runtime", await sandboxRuntime(HOST), 0.6), rounds);
+  await compare(lockedRun("docker", "docker run", ["docker", "run", "--rm", LAB_IMAGE], 2), rounds);
+  await compare(lockedRun("bubblewrap", "sandbox-runtime", await sandboxRuntime(HOST), 0.5), rounds);
   await compareExec(rounds);
 }

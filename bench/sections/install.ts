@@ -25,6 +25,13 @@ interface Packument {
   versions: Record<string, { dist: { tarball: string } }>;
 }
 
+interface Packages {
+  /** The full documents. */
+  documents: Packument[];
+  /** For each tarball's URL, its file. */
+  tarballs: Map<string, string>;
+}
+
 interface CacheEntry {
   key: string;
   path: string;
@@ -37,8 +44,8 @@ interface Lockfile {
 const project = (name: string): string => readFileSync(join(CHECKOUT, name), "utf8");
 const tarballPath = (name: string, version: string): string => `/${name}/-/${name.split("/").at(-1)}-${version}.tgz`;
 
-/** The packages' full documents, and the files of their tarballs by URL, out of npm's cache. */
-async function download(): Promise<{ documents: Packument[]; tarballs: Map<string, string> }> {
+/** Installs once from the real registry, and reads the packages out of npm's cache. */
+async function download(): Promise<Packages> {
   const folder = labFile(`../cache/npm-ci-${hash("sha256", project("package-lock.json")).slice(0, 12)}`);
   const cache = join(folder, "cache");
   if (!existsSync(join(folder, "done"))) {
@@ -79,51 +86,63 @@ function pagesOf(document: Packument, tarballs: Map<string, string>): [string, o
   return [...pages, [`/${name}`, forms]];
 }
 
-function timedInstall(lockfile: Lockfile, cooldown?: string): () => Promise<number> {
+/** With `flags` it runs in a locked sandbox, and otherwise outside harness. */
+function timedInstall(lockfile: Lockfile, flags?: string[]): () => Promise<number> {
   return async () => {
     const files = { "package.json": project("package.json"), "package-lock.json": JSON.stringify(lockfile) };
     const machine = new Machine({ runtime: "bubblewrap", files });
     writeFiles(machine.home, { ".npmrc": `registry=https://${HOST}/\n` });
     // The sandbox's home may be in memory, so both sides keep npm's cache in the workspace.
     const settings = `${PREAMBLE} npm_config_registry=https://${HOST}/ npm_config_cache=$PWD/.cache`;
-    const install = ["sh", "-c", `${settings}; ${INSTALL.join(" ")}`];
-    const flags = [...toolboxFlags("bubblewrap"), "--egress", "preset:npm", "--cooldown", cooldown ?? ""];
+    const command = ["sh", "-c", `${settings}; ${INSTALL.join(" ")}`];
+    const locked = [...machine.cli, "run", ...toolboxFlags("bubblewrap"), "--egress", "preset:npm"];
     const started = performance.now();
-    await outputOf(cooldown ? [...machine.cli, "run", ...flags, "--", ...install] : install, machine.spawnOptions());
+    await outputOf(flags ? [...locked, ...flags, "--", ...command] : command, machine.spawnOptions());
     const took = performance.now() - started;
     for (const folder of [machine.home, machine.workspace]) rmSync(folder, { recursive: true });
     return took;
   };
 }
 
+function serve({ documents, tarballs }: Packages): Promise<AsyncDisposable> {
+  return servePages(PORT, Object.fromEntries(documents.flatMap((document) => pagesOf(document, tarballs))));
+}
+
+export async function install({ rounds }: Effort): Promise<void> {
+  await using _server = await serve(await download());
+  const lockfile = JSON.parse(project("package-lock.json"));
+  const contenders = { "npm ci": timedInstall(lockfile), "npm ci, locked": timedInstall(lockfile, []) };
+  const ratios = [{ of: "npm ci, locked", to: "npm ci", atMost: 1.05 }];
+  await compare({ title: "A cold npm ci of this project (ms)", contenders, ratios }, Math.min(rounds, 9));
+}
+
 export async function cooldown({ rounds }: Effort): Promise<void> {
-  const { documents, tarballs } = await download();
-  const pages = Object.fromEntries(documents.flatMap((document) => pagesOf(document, tarballs)));
-  await using _server = await servePages(PORT, pages);
+  const packages = await download();
+  await using _server = await serve(packages);
 
   const [plain, resolved] = [1, 2].map(() => JSON.parse(project("package-lock.json"))) as [Lockfile, Lockfile];
   let youngestMs = WEEK_MS;
   for (const [path, entry] of Object.entries(resolved.packages).filter(([path]) => path !== "")) {
     const name = entry.name ?? path.replace(/.*node_modules\//, "");
     entry.resolved = `https://${HOST}${tarballPath(name, entry.version)}`;
-    const published = documents.find((document) => document.name === name)?.time[entry.version];
+    const published = packages.documents.find((document) => document.name === name)?.time[entry.version];
     if (published) youngestMs = Math.min(youngestMs, Date.now() - Date.parse(published));
   }
   // A week, unless the lockfile pins something younger.
-  const age = `${Math.floor(youngestMs / 1000)}s`;
+  const flags = ["--cooldown", `${Math.floor(youngestMs / 1000)}s`];
 
   // With addresses in the lockfile npm asks for no document, so the gateway must fetch each one itself.
   const [outside, inside] = ["npm ci", "npm ci under --cooldown"];
   const withUrls = (name: string): string => `${name}, lockfile with URLs`;
   const contenders = {
     [outside]: timedInstall(plain),
-    [inside]: timedInstall(plain, age),
+    [inside]: timedInstall(plain, flags),
     [withUrls(outside)]: timedInstall(resolved),
-    [withUrls(inside)]: timedInstall(resolved, age),
+    [withUrls(inside)]: timedInstall(resolved, flags),
   };
   const ratios = [
     { of: inside, to: outside, atMost: 1.3 },
     { of: withUrls(inside), to: withUrls(outside), atMost: 1.3 },
   ];
-  await compare({ title: "A cold npm ci of this project (ms)", contenders, ratios }, Math.min(rounds, 3), 0);
+  await compare({ title: "A cold npm ci under a cooldown (ms)", contenders, ratios }, Math.min(rounds, 3), 0);
 }
