@@ -3,18 +3,15 @@ import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
 /**
- * dockerode loads docker-modem with ssh2, and gRPC for BuildKit. The product gives it a transport of its own and never
- * asks for BuildKit, so they are left out.
+ * dockerode loads docker-modem with ssh2, gRPC for BuildKit, and tar-fs to pack a folder. The product gives it a
+ * transport and archives of its own, and never asks for BuildKit, so they are left out.
  */
-export const withoutUnusedTransports = {
-  name: "without-unused-transports",
+export const leanDockerode = {
+  name: "lean-dockerode",
   setup(bundler) {
-    bundler.onLoad(
-      { filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]modem)\.js$/ },
-      () => ({
-        contents: 'module.exports = function () { throw new Error("this transport is not part of harness"); };',
-      }),
-    );
+    bundler.onLoad({ filter: /(dockerode.lib.(session|buildkit)|docker-modem.lib.modem|tar-fs.index)\.js$/ }, () => ({
+      contents: 'module.exports = function () { throw new Error("this part of dockerode is not in harness"); };',
+    }));
   },
 };
 

@@ -5,7 +5,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { join, relative, sep } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { build } from "esbuild";
-import { loadedOnFirstUse, packedPriceData, withoutUnusedTransports } from "./build-plugins.mjs";
+import { leanDockerode, loadedOnFirstUse, packedPriceData } from "./build-plugins.mjs";
 
 process.chdir(join(import.meta.dirname, ".."));
 const require = createRequire(import.meta.url);
@@ -37,6 +37,7 @@ const SEAMS = [
   "src/run/run.ts",
   "src/run/modules.ts",
   "src/run/builtin.ts",
+  "src/run/sandbox-host.ts",
   "src/workspace/modules.ts",
   "src/runtimes/modules.ts",
   "src/runtimes/bubblewrap/open.ts",
@@ -70,42 +71,17 @@ async function buildParts(entryPoints, known = new Set()) {
     return { path: `./${name}.cjs`, external: true };
   };
   const parts = { name: "parts", setup: (bundler) => bundler.onResolve({ filter: /./ }, setApart) };
-  const result = await build({ ...common, entryPoints, plugins: [withoutUnusedTransports, loadedOnFirstUse, parts] });
+  const result = await build({ ...common, entryPoints, plugins: [leanDockerode, loadedOnFirstUse, parts] });
   return [result, ...(Object.keys(found).length > 0 ? await buildParts(found, known) : [])];
 }
 
 /** The parts that a run, `exec`, `diff`, `check` and `--help` load. */
-const HOT_PARTS = [
-  ...[
-    "cli-main",
-    "errors",
-    "cli-commands-launch",
-    "cli-commands-run",
-    "cli-commands-check",
-    "cli-commands-exec",
-    "cli-commands-diff",
-    "workspace-draft-use",
-    "run-run",
-    "workflow-apply",
-    "lib-yaml",
-  ],
-  ...[
-    "runtimes-docker-runtime",
-    "runtimes-bubblewrap-runtime",
-    "gateway-index",
-    "lib-commander",
-    "lib-fastest-levenshtein",
-  ],
-  ...[
-    "lib-ipaddr-js",
-    "lib-tldts",
-    "lib-dns-packet",
-    "lib-dockerode",
-    "lib-tar-stream",
-    "lib-exodus-bytes-encoding-lite-js",
-  ],
-  ...["run-builtin", "lib-openai", "lib-anthropic-ai-sdk"],
-];
+const HOT_PARTS = `
+  cli-main errors cli-commands-launch cli-commands-run cli-commands-check cli-commands-exec cli-commands-diff
+  run-run workflow-apply agents-in-run workspace-draft-use run-builtin lib-openai lib-anthropic-ai-sdk
+  runtimes-docker-runtime runtimes-bubblewrap-runtime gateway-index
+  lib-commander lib-fastest-levenshtein lib-yaml lib-exodus-bytes-encoding-lite-js
+  lib-ipaddr-js lib-tldts lib-dns-packet lib-dockerode lib-tar-stream`.match(/\S+/g);
 
 function compileHotParts() {
   const { scriptOf, saveBytecode } = require("../dist/compiled-parts.cjs");
@@ -131,7 +107,7 @@ function buildPrograms() {
     reaper: "src/runtimes/docker/reaper/main.ts",
     probe: "src/run/seal/probe.ts",
   };
-  return build({ ...common, entryPoints, plugins: [withoutUnusedTransports, packedPriceData] });
+  return build({ ...common, entryPoints, plugins: [leanDockerode, packedPriceData] });
 }
 
 /** The Dev Containers CLI is a program that finds its own files, so it ships as it is published, with its licences. */

@@ -1,6 +1,7 @@
 /** Splits an allowlist into entries, and reports an invalid entry with its file and line. */
-import { EntryError, HTTP_PORT, parseTarget, type Rule, type Target, TLS_PORT } from "../../gateway/policy/index.js";
-import { FILE_ENDING, REFUSING_WORD } from "../../gateway/policy/rule.js";
+import { EntryError } from "../../gateway/policy/host-pattern.js";
+import { FILE_ENDING, REFUSING_WORD, type Rule } from "../../gateway/policy/rule.js";
+import { HTTP_PORT, parseTarget, type Target, TLS_PORT } from "../../gateway/policy/target.js";
 import { invalidInput } from "../errors.js";
 import { printable } from "../host/quoting.js";
 

@@ -180,8 +180,7 @@ async function agentFacts(
   location: Omit<AgentLocation, "singleFile" | "hasImage">,
 ): Promise<AgentFacts | undefined> {
   if (!spec.agent) return undefined;
-  const { gatherAgentFacts } = await import("../agents/facts.js");
-  const { stockAgent } = await import("../agents/catalog.js");
+  const { gatherAgentFacts, stockAgent } = await PLAN_MODULES.agents();
   const config = stockAgent(spec.agent.name)
     ? undefined
     : (await PLAN_MODULES.userConfig()).readUserConfig(location.env);

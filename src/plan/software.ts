@@ -8,6 +8,7 @@ import type { BuildFacts } from "../images/project/facts.js";
 import type { OwnPackage, Software } from "../runtimes/plan.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import type { GuardedPath } from "../workspace/direct/guarded-paths.js";
+import { PLAN_MODULES } from "./modules.js";
 
 export interface SoftwareFacts {
   build?: BuildFacts;
@@ -25,7 +26,7 @@ interface Place {
 export async function readSoftwareFacts(spec: LoadedSpec, place: Place): Promise<SoftwareFacts> {
   const tools = spec.tools?.map((folder) => checkTool(place.locate(folder), place));
   if (!spec.dockerfile && !spec.devcontainer) return { tools };
-  const { readBuild } = await import("../images/project/facts.js");
+  const { readBuild } = await PLAN_MODULES.build();
   const dockerfile = spec.dockerfile && place.locate(spec.dockerfile);
   const trusted = dockerfile ? spec.trustedHashes?.named : spec.trustedHashes?.devcontainer;
   return { tools, build: await readBuild(dockerfile, place.workspace, trusted) };

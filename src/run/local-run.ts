@@ -163,7 +163,7 @@ export class LocalRun implements Run {
     const { plan, runtime } = ready;
     if (options.background) requireKeptLog(ready.facts.logFile);
     const agent = spec.entrypoint ? undefined : ready.agent;
-    if (agent) await (await import("../agents/prepare.js")).prepareAgent(agent, plan);
+    if (agent) await (await RUN_MODULES.agents()).prepareAgent(agent, plan);
     stopper.abortSignal.throwIfAborted();
     progress.enter("prepare");
     progress.draft ??= await prepareDraft(ready, spec, options, stopper.abortSignal);
@@ -209,7 +209,7 @@ export class LocalRun implements Run {
       };
       const turn = agent?.turn && new (await RUN_MODULES.turn()).AcpTurn(agent.turn, { cwd, piped: io.stdin });
       const watching = { notify, onEvent, turn, offer: this.#builtin?.offer };
-      this.#watch = agent && new (await import("../agents/watch.js")).AgentWatch(agent, io, watching);
+      this.#watch = agent && new (await RUN_MODULES.agents()).AgentWatch(agent, io, watching);
       const exitCode = await (this.#watch ? runAgent(host, this.#watch, io, this.#builtin) : host.spawn("main", io));
       requireWholeInput(stdin);
       if (!host.stopper.stop && !host.stopper.signalled) this.#cause = await host.explainExit(exitCode);
