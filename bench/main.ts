@@ -12,12 +12,14 @@ import { drafts } from "./sections/drafts.js";
 import { git } from "./sections/git.js";
 import { cooldown, install } from "./sections/install.js";
 import { memory } from "./sections/memory.js";
+import { openedTls } from "./sections/opened-tls.js";
 import { gatewayAlone, withRuns } from "./sections/relay.js";
 import { defaults, policy, startup } from "./sections/startup.js";
 
 const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   gateway: gatewayAlone,
   relay: withRuns,
+  tls: openedTls,
   startup,
   defaults,
   policy,

@@ -1,25 +1,31 @@
-// The proxies under comparison. Each allows only the origin, and all but HAProxy log every tunnel to a file.
-import { chmodSync, writeFileSync } from "node:fs";
+// The proxies under comparison. Squid, Tinyproxy and the gateway allow only the origin, and log every tunnel to a file.
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ADDRESSES } from "../test/support/lab.js";
+import { ADDRESSES, labFile } from "../test/support/lab.js";
 import { Machine } from "../test/support/machine.js";
 import { scratchFolder } from "../test/support/scratch.js";
+import { installMitmproxy, installSquidWithOpenssl } from "./installs.js";
 import { ORIGIN, type Way } from "./load/generator.js";
 import { freeAddress, type Servers } from "./servers.js";
 
+/** What a peer that opens TLS needs: the origin's own certificate to show, and the authority to verify the origin by. */
+function tlsFiles(): Record<string, string> {
+  const read = (name: string): string => readFileSync(labFile(name), "utf8");
+  return { "leaf.pem": read("key.pem") + read("cert.pem"), "ca.pem": read("ca.pem") };
+}
+
 async function startPeer(servers: Servers, argv: string[], configure: (address: string, folder: string) => string) {
-  const [address, folder] = [await freeAddress(), scratchFolder({ allowed: `${ORIGIN.name}\n` })];
+  const [address, folder] = [await freeAddress(), scratchFolder({ allowed: `${ORIGIN.name}\n`, ...tlsFiles() })];
   chmodSync(folder, 0o777); // Squid gives up root before it opens its log
   writeFileSync(join(folder, "config"), `${configure(address, folder).replace(/^ +/gm, "")}\n`);
   await servers.listening(address, [...argv, join(folder, "config")], new Machine().spawnOptions());
   return address;
 }
 
-export async function startSquid(servers: Servers): Promise<Way> {
-  const configure = (address: string, folder: string) => `
-    http_port ${address}
+function squidSettings(folder: string): string {
+  return `
     acl allowed dstdomain -n ${ORIGIN.name}
-    http_access allow CONNECT allowed
+    http_access allow allowed
     http_access deny all
     cache deny all
     access_log stdio:${folder}/access.log
@@ -32,7 +38,35 @@ export async function startSquid(servers: Servers): Promise<Way> {
     client_db off
     buffered_logs on
     shutdown_lifetime 0 seconds`;
+}
+
+export async function startSquid(servers: Servers): Promise<Way> {
+  const configure = (address: string, folder: string) => `http_port ${address} ${squidSettings(folder)}`;
   return { address: await startPeer(servers, ["squid", "-N", "-n", "bench", "-f"], configure), isProxy: true };
+}
+
+export async function startBumpingSquid(servers: Servers): Promise<Way> {
+  const configure = (address: string, folder: string) => `
+    http_port ${address} ssl-bump tls-cert=${folder}/leaf.pem generate-host-certificates=off
+    ssl_bump bump all
+    tls_outgoing_options cafile=${folder}/ca.pem default-ca=off ${squidSettings(folder)}`;
+  const argv = [await installSquidWithOpenssl(), "-N", "-n", "bump", "-f"];
+  return { address: await startPeer(servers, argv, configure), isProxy: true };
+}
+
+/** It streams large bodies, where by default it would hold each one whole. */
+export async function startMitmproxy(servers: Servers): Promise<Way> {
+  const [address, folder] = [await freeAddress(), scratchFolder(tlsFiles())];
+  const settings = [
+    `confdir=${folder}`,
+    `mode=regular@${address}`,
+    `certs=${folder}/leaf.pem`,
+    `ssl_verify_upstream_trusted_ca=${folder}/ca.pem`,
+    "stream_large_bodies=64k",
+  ];
+  const argv = [await installMitmproxy(), "--quiet", ...settings.flatMap((setting) => ["--set", setting])];
+  await servers.listening(address, argv, new Machine().spawnOptions());
+  return { address, isProxy: true };
 }
 
 export async function startTinyproxy(servers: Servers): Promise<Way> {
@@ -65,6 +99,23 @@ export async function startHaproxy(servers: Servers, way: "splice" | "copy"): Pr
       timeout client 60s
       timeout server 60s
       server origin ${ORIGIN.address}`;
+  return { address: await startPeer(servers, ["haproxy", "-db", "-f"], configure), isProxy: false };
+}
+
+/** Decrypts and encrypts again in one thread, with no CONNECT, check or log. In `tcp` mode it does not read the HTTP. */
+export async function startTlsHaproxy(servers: Servers, mode: "tcp" | "http"): Promise<Way> {
+  const configure = (address: string, folder: string) => `
+    global
+      maxconn 1000
+      nbthread 1
+      tune.bufsize 262144
+    listen relay
+      mode ${mode}
+      bind ${address} ssl crt ${folder}/leaf.pem
+      timeout connect 60s
+      timeout client 60s
+      timeout server 60s
+      server origin ${ORIGIN.address} ssl ca-file ${folder}/ca.pem sni str(${ORIGIN.name})`;
   return { address: await startPeer(servers, ["haproxy", "-db", "-f"], configure), isProxy: false };
 }
 

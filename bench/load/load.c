@@ -1,5 +1,6 @@
-// usage: load HELLO-FILE ADDRESS:PORT TARGET MODE CLIENTS SECONDS UP DOWN
+// usage: load GREETING ADDRESS:PORT TARGET MODE CLIENTS SECONDS UP DOWN
 //
+// GREETING is the file of a ClientHello for plain.h, and the server name for https.h.
 // TARGET is what to CONNECT to, or "-" when ADDRESS is no HTTP proxy. A request sends UP bytes and gets DOWN bytes.
 //   reuse  each client repeats the request on one tunnel      prints: REQUESTS SECONDS
 //   fresh  each client opens a tunnel for each request        prints: REQUESTS SECONDS
@@ -8,10 +9,9 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#include "wire.h"
+#include PROTOCOL
 
-static char hello[16384], connect_head[600];
-static size_t hello_length;
+static char connect_head[600];
 static struct sockaddr_in address;
 static struct request request;
 static double deadline;
@@ -41,18 +41,13 @@ static int open_tunnel(void) {
   setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   if (connect(fd, (struct sockaddr *)&address, sizeof address)) die("connect");
   if (*connect_head) ask_proxy(fd);
-  char answer = 1;
-  if (!send_all(fd, hello, hello_length) || !receive_all(fd, &answer, 1) || answer != 0) die("no answer to the hello");
+  if (!greet(fd)) die("no answer to the hello");
   return fd;
 }
 
-static void send_request(int fd) {
-  if (!send_all(fd, &request, sizeof request) || !send_filler(fd, request.up)) die("request cut short");
-}
-
 static void exchange(int fd) {
-  send_request(fd);
-  if (!discard(fd, request.down)) die("reply cut short");
+  if (!send_request(fd, request)) die("request cut short");
+  if (!read_reply(fd, request)) die("no whole reply");
   completed++;
 }
 
@@ -60,7 +55,7 @@ static void *reuse(void *unused) {
   int fd = open_tunnel();
   do exchange(fd);
   while (now() < deadline);
-  close(fd);
+  hang_up(fd);
   return unused;
 }
 
@@ -68,15 +63,15 @@ static void *fresh(void *unused) {
   do {
     int fd = open_tunnel();
     exchange(fd);
-    // The origin closes first, so that this side does not run out of ports.
-    if (recv(fd, block, 1, MSG_TRUNC) != 0) die("no clean close");
-    close(fd);
+    hang_up(fd);
   } while (now() < deadline);
   return unused;
 }
 
 static void hold(int clients) {
-  while (clients-- > 0) send_request(open_tunnel());
+  while (clients-- > 0) {
+    if (!send_request(open_tunnel(), request)) die("request cut short");
+  }
   puts("held");
   fflush(stdout);
   while (getchar() != EOF) continue;
@@ -94,9 +89,7 @@ static void race(void *(*client)(void *), int clients, double seconds) {
 int main(int argc, char **argv) {
   if (argc != 9) return 2;
   const char *target = argv[3], *mode = argv[4];
-  FILE *file = fopen(argv[1], "rb");
-  if (!file) die(argv[1]);
-  hello_length = fread(hello, 1, sizeof hello, file);
+  prepare_client(argv[1]);
   address = parse_address(argv[2]);
   if (strcmp(target, "-") != 0) {
     snprintf(connect_head, sizeof connect_head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, target);

@@ -1,24 +1,19 @@
 // Throughput and latency through the gateway and its peers.
-import { createInterface } from "node:readline";
-import { Machine } from "../../test/support/machine.js";
 import type { RuntimeName } from "../../test/support/needs.js";
-import { outputOf } from "../../test/support/process.js";
 import { compare, type Effort, type Ratio } from "../compare.js";
 import {
+  contendersOf,
+  type Driver,
+  insideRun,
   type Load,
-  loadCommand,
   MIB,
   NEW_TUNNELS,
   ORIGIN,
   prepareLoad,
-  readLoadOutput,
-  type Way,
+  through,
 } from "../load/generator.js";
 import { startGateway, startHaproxy, startSquid, startTinyproxy } from "../peers.js";
 import { Servers } from "../servers.js";
-
-/** Runs the load generator somewhere, and returns what it printed. */
-type Driver = (load: Load, seconds: number) => Promise<string>;
 
 interface Workload {
   title: string;
@@ -47,25 +42,9 @@ const WORKLOADS: Workload[] = [
   { title: "Round trips a second, one tunnel", load: { mode: "reuse", clients: 1, down: 64 }, targets: { Squid: 0.9 } },
 ];
 
-/** One run serves every round, so that its gateway is as warm as the peers are. */
-function insideRun(servers: Servers, runtime: RuntimeName, folder: string): Driver {
-  const machine = new Machine({ runtime });
-  const argv = [...machine.cli, ...machine.runArgs, "--egress", ORIGIN.name, "--", "sh"];
-  const { child, output } = servers.start(argv, machine.spawnOptions({ cwd: folder }));
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-  const way = { address: '"$(basename "$https_proxy")"', isProxy: true };
-  return async (load, seconds) => {
-    child.stdin.write(`${loadCommand(way, load, seconds).join(" ")} 2>&1\n`);
-    return (await lines.next()).value ?? output.stderr;
-  };
-}
-
 async function compareAll(drivers: Record<string, Driver>, ours: string[], effort: Effort): Promise<void> {
   for (const { title, load, targets } of WORKLOADS) {
-    const unitsPerRequest = Math.max(1, (load.up ?? 0) / MIB, (load.down ?? 0) / MIB);
-    const sampler = (drive: Driver) => async () =>
-      readLoadOutput(await drive(load, effort.seconds)).perSecond * unitsPerRequest;
-    const contenders = Object.fromEntries(Object.entries(drivers).map(([name, drive]) => [name, sampler(drive)]));
+    const contenders = contendersOf(drivers, load, effort.seconds);
     const ratios: Ratio[] = ours.flatMap((of) =>
       // The targets are the gateway's own. A run adds a hop that the peers are spared, so it is shown and not judged.
       Object.entries(targets).map(([to, atLeast]) => (of === "gateway" ? { of, to, atLeast } : { of, to })),
@@ -81,20 +60,18 @@ async function compareAll(drivers: Record<string, Driver>, ours: string[], effor
 async function measureRelay(runtimes: RuntimeName[], effort: Effort): Promise<void> {
   await using servers = new Servers();
   const cwd = await prepareLoad(servers);
-  const through =
-    (way: Way): Driver =>
-    (load, seconds) =>
-      outputOf(loadCommand(way, load, seconds), { cwd });
   const peers = {
-    direct: through({ address: ORIGIN.address, isProxy: false }),
-    HAProxy: through(await startHaproxy(servers, "splice")),
-    "HAProxy, copying": through(await startHaproxy(servers, "copy")),
-    Squid: through(await startSquid(servers)),
-    Tinyproxy: through(await startTinyproxy(servers)),
+    direct: through({ address: ORIGIN.address, isProxy: false }, cwd),
+    HAProxy: through(await startHaproxy(servers, "splice"), cwd),
+    "HAProxy, copying": through(await startHaproxy(servers, "copy"), cwd),
+    Squid: through(await startSquid(servers), cwd),
+    Tinyproxy: through(await startTinyproxy(servers), cwd),
   };
   const ours = {
-    gateway: through(await startGateway(servers)),
-    ...Object.fromEntries(runtimes.map((runtime) => [`run on ${runtime}`, insideRun(servers, runtime, cwd)])),
+    gateway: through(await startGateway(servers), cwd),
+    ...Object.fromEntries(
+      runtimes.map((runtime) => [`run on ${runtime}`, insideRun(servers, runtime, ["--egress", ORIGIN.name], cwd)]),
+    ),
   };
   await compareAll({ ...peers, ...ours }, Object.keys(ours), effort);
 }

@@ -1,6 +1,5 @@
-// What the load generator and its origin say to each other. A connection opens with a real TLS ClientHello, so that a
-// proxy can check its name, and the origin answers with one byte. Requests follow. Nothing is encrypted and no
-// payload is copied out of the kernel, which leaves the processors to the proxy.
+// What load.c and origin.c share. Each is built once with plain.h and once with https.h, which define what is said on a
+// connection: prepare_client, greet, send_request, read_reply and hang_up for the client; prepare_origin and serve.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -29,24 +28,6 @@ static inline size_t at_most_a_block(size_t bytes) { return bytes < sizeof block
 
 static inline bool send_all(int fd, const void *data, size_t bytes) {
   return send(fd, data, bytes, MSG_NOSIGNAL) == (ssize_t)bytes;
-}
-
-static inline bool receive_all(int fd, void *data, size_t bytes) {
-  return recv(fd, data, bytes, MSG_WAITALL) == (ssize_t)bytes;
-}
-
-static inline bool send_filler(int fd, size_t bytes) {
-  for (; bytes > 0; bytes -= at_most_a_block(bytes)) {
-    if (!send_all(fd, block, at_most_a_block(bytes))) return false;
-  }
-  return true;
-}
-
-static inline bool discard(int fd, size_t bytes) {
-  for (ssize_t got; bytes > 0; bytes -= got) {
-    if ((got = recv(fd, block, at_most_a_block(bytes), MSG_TRUNC)) <= 0) return false;
-  }
-  return true;
 }
 
 static inline int tcp_socket(void) {
