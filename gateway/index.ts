@@ -10,8 +10,9 @@ import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
 import { proxyListener } from "./listeners/proxy.js";
 import { TransparentRouting } from "./listeners/transparent.js";
 import { Dialer } from "./outbound/dialer.js";
-import type { ParentProxy, ParentServices } from "./outbound/parent-proxy.js";
+import type { ParentServices } from "./outbound/parent-proxy.js";
 import { NameCache, type Resolver, searchDomains, systemResolver } from "./outbound/resolver.js";
+import { verifiedTls } from "./outbound/verified-tls.js";
 import { compilePolicy, type Policy, parseRule } from "./policy/index.js";
 import { type GatewayConfig, inspectsTls, type Placement } from "./protocol/config.js";
 import { policyWithFilters } from "./protocol/filters.js";
@@ -104,7 +105,7 @@ export async function startClient(
     limits,
   });
   const { OwnRequests } = await import("./http/own-requests.js");
-  const requests = new OwnRequests(context, context.parent, config.extraCa);
+  const requests = new OwnRequests(context);
   return {
     fetch: requests.fetch,
     changeRules: async (change) => context.gate.enforce(changed(context.gate.policy, change)),
@@ -130,32 +131,35 @@ function changed({ spec }: Policy, { add, remove }: RuleChange): Policy {
   return compilePolicy({ ...spec, rules: [...rules] });
 }
 
-interface Services extends ParentServices {
+interface Services extends Omit<ParentServices, "startTls"> {
   supervisor: Supervisor;
   recorder: Recorder;
   resolver: Resolver;
 }
 
 /** Builds everything behind the listeners. Code that the configuration does not need is not loaded. */
-async function createContext(config: GatewayConfig, services: Services): Promise<Context & { parent?: ParentProxy }> {
+async function createContext(config: GatewayConfig, services: Services): Promise<Context> {
   const { resolver, limits } = services;
   const { upstreamProxy, extraCa } = config;
   const policy = compilePolicy(policyWithFilters(config));
-  const parent =
-    upstreamProxy && new (await import("./outbound/parent-proxy.js")).ParentProxy(upstreamProxy, extraCa, services);
-  const dialer = new Dialer({ ...services, names: new NameCache(resolver, limits.lookups), parent });
+  const startTls = verifiedTls(extraCa, limits.dialMs);
+  const outbound = { ...services, startTls };
+  const parent = upstreamProxy && new (await import("./outbound/parent-proxy.js")).ParentProxy(upstreamProxy, outbound);
+  const dialer = new Dialer({ ...outbound, names: new NameCache(resolver, limits.lookups), parent });
   const budget = new UploadBudget(config.uploadLimits);
   const gate = new Gate(policy, { ...services, budget, dialer });
 
   let loading: Promise<HttpServer> | undefined;
   const http = (): Promise<HttpServer> => {
-    loading ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context, parent, extraCa));
+    loading ??= import("./http/server.js").then(({ HttpServer }) => new HttpServer(context));
     return loading;
   };
-  const context: Context & { parent?: ParentProxy } = {
-    parent,
+  const context: Context = {
     gate,
     limits,
+    heldBytes: { count: 0 },
+    parent,
+    startTls,
     inspection: undefined,
     serveHttp: async (client, entrance) => (await http()).serve(client, entrance),
   };

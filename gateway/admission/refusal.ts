@@ -1,6 +1,6 @@
 /** Refusals, and how the sandbox is told of a refusal or a fault. */
 import { describeFault, isTimeout } from "../outbound/faults.js";
-import { explainRefusal } from "../policy/index.js";
+import { explainRefusal, refusalMessage } from "../policy/index.js";
 import type { DecisionEntry } from "../protocol/records.js";
 import type { Wire } from "../streams/wire.js";
 
@@ -73,7 +73,7 @@ export function httpAnswer(cause: unknown): HttpAnswer {
   const { reason } = cause.facts;
   const { why, entry } = explainRefusal(cause.facts);
   const fix = entry ? `The user can allow it with: --egress ${entry}\n` : "";
-  const body = `harness refused this (${reason}): ${why}\n${fix}`;
+  const body = `${refusalMessage({ reason, why })}\n${fix}`;
   const plain = { status: reason === "overloaded" ? 503 : 403, type: TEXT, body };
   const phrase = cause.answer?.phrase?.replace(/[^ -~]/g, "?").slice(0, MAX_WHY) ?? `Refused by harness: ${reason}`;
   return answer(phrase, ["X-Harness-Reason", reason], cause.answer ?? plain);

@@ -6,7 +6,11 @@ import { createBrotliDecompress, createGunzip, createInflate, type Zlib } from "
 const SLICE_BYTES = 64 * 1024;
 /** A cap on each body is not enough, since the sandbox can stall thousands of requests at once. */
 export const MAX_HELD_IN_ALL = 2 ** 30;
-let heldInAll = 0;
+
+/** The bytes that all the bodies of one gateway hold. */
+export interface HeldBytes {
+  count: number;
+}
 
 const DECODERS = new Map<string, () => Transform & Zlib>([
   ["gzip", createGunzip],
@@ -29,6 +33,12 @@ export class BodyError extends Error {
   }
 }
 
+/** For a filter that words such a refusal in its client's own format. Rethrows any other error. */
+export function asRefusal(error: unknown): { reason: BodyError["reason"]; why: string } {
+  if (error instanceof BodyError) return { reason: error.reason, why: error.message };
+  throw error;
+}
+
 export interface BodyObserver {
   /** Gets the decompressed bytes. If it throws, the exchange is cut. */
   data(chunk: Buffer): void;
@@ -37,13 +47,14 @@ export interface BodyObserver {
 }
 
 export class Body {
+  readonly #heldInAll: HeldBytes;
   #source: Readable | undefined;
   #outgoing: Readable | undefined;
   #rest: AsyncIterator<Buffer> | undefined;
   /** What has been read from the source and not yet passed on, as it was sent. */
   #held: Buffer[] = [];
   #heldBytes = 0;
-  /** This body's part of `heldInAll`: what came, what that decompressed to, and any replacement. */
+  /** This body's part of `#heldInAll`: what came, what that decompressed to, and any replacement. */
   #share = 0;
   #isClosed = false;
   #encoding: string;
@@ -52,7 +63,8 @@ export class Body {
   #observing: Promise<void> | undefined;
 
   /** Without `source`, the body is empty. `encoding` is the Content-Encoding header. */
-  constructor(source?: Readable, encoding?: string) {
+  constructor(heldInAll: HeldBytes, source?: Readable, encoding?: string) {
+    this.#heldInAll = heldInAll;
     this.#source = source;
     this.#encoding = (source && encoding?.trim().toLowerCase()) || "identity";
   }
@@ -146,7 +158,7 @@ export class Body {
 
   /** For the gateway: ends the observers, unless the body's own end already has. */
   async close(error: unknown): Promise<void> {
-    heldInAll -= this.#share;
+    this.#heldInAll.count -= this.#share;
     this.#share = 0;
     this.#isClosed = true;
     await this.#observing;
@@ -157,10 +169,10 @@ export class Body {
 
   #count(bytes: number): void {
     if (this.#isClosed || bytes === 0) return;
-    if (heldInAll + bytes > MAX_HELD_IN_ALL) {
+    if (this.#heldInAll.count + bytes > MAX_HELD_IN_ALL) {
       throw new BodyError("overloaded", "the gateway holds too many bodies at once; try again");
     }
-    heldInAll += bytes;
+    this.#heldInAll.count += bytes;
     this.#share += bytes;
   }
 

@@ -2,6 +2,7 @@
  * Enforces `--max-tokens` and `--budget` on the model hosts. The sandbox is not trusted to report its usage, so each
  * call is counted from the server's response, and a request that could cost something uncounted is refused.
  */
+import { refusalMessage } from "../policy/index.js";
 import { type ModelRoute, notMeterable, routeModelRequest } from "../policy/model-request.js";
 import type { BudgetConfig } from "../protocol/filters.js";
 import { usageFrom } from "../protocol/usage.js";
@@ -95,6 +96,6 @@ export async function createFilter(config: BudgetConfig, services: FilterService
 /** The clients of all four APIs show `error.message`, and none of them retries a 403. */
 function answerFor({ reason, why }: FilterRefusal): FilterRefusal["answer"] {
   if (!why) return undefined;
-  const error = { type: "permission_error", message: `harness refused this (${reason}): ${why}` };
+  const error = { type: "permission_error", message: refusalMessage({ reason, why }) };
   return { status: 403, type: "application/json", body: JSON.stringify({ type: "error", error }) };
 }

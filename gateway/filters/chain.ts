@@ -4,7 +4,7 @@ import type { Gate } from "../admission/gate.js";
 import { Refusal } from "../admission/refusal.js";
 import type { OutgoingRequest } from "../http/request.js";
 import { DialError } from "../outbound/faults.js";
-import { type Body, BodyError } from "./body.js";
+import { asRefusal, type Body, BodyError } from "./body.js";
 import type { FilterRefusal, FilterRequest, FilterResponse, FilterResult, HttpFilter, Outcome } from "./filter.js";
 
 export class FilterChain {
@@ -70,7 +70,7 @@ async function resultOf(hook: () => FilterResult | Promise<FilterResult>): Promi
   try {
     return await hook();
   } catch (error) {
-    if (error instanceof BodyError) return { reason: error.reason, why: error.message };
+    if (error instanceof BodyError) return asRefusal(error);
     if (error instanceof Refusal) {
       const { host, reason } = error.facts;
       return { reason: "filter-failed", why: `checking it takes a request to ${host}, which was refused (${reason})` };

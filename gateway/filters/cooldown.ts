@@ -4,7 +4,7 @@
  * names a file without asking the index. The registries are read-only. docs/cooldown.md has the rules.
  */
 import { CooldownRule, type PackageVersion, type Release } from "../policy/cooldown-rule.js";
-import { explainRefusal, type Reason, type Target } from "../policy/index.js";
+import { explainRefusal, type Reason, refusalMessage, type Target } from "../policy/index.js";
 import { indexPathOf, type Listed, originOf, RegistryRouter, type Route } from "../policy/registry-request.js";
 import type { CooldownConfig } from "../protocol/filters.js";
 import type { PackageDetails } from "../protocol/records.js";
@@ -218,7 +218,7 @@ function refusalFor(reason: Reason): FilterRefusal {
 
 /** npm shows `error`, uv `detail` and cargo the whole body. pip and pnpm show only the status line. */
 function refusal(reason: Reason, why: string, status = 403): FilterRefusal {
-  const words = `harness refused this (${reason}): ${why}`;
+  const words = refusalMessage({ reason, why });
   const body = `${JSON.stringify({ error: words, detail: words })}\n`;
   return { reason, why, answer: { status, phrase: words, type: "application/problem+json", body } };
 }

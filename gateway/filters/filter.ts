@@ -5,7 +5,7 @@
 import type { CustomAnswer } from "../admission/refusal.js";
 import type { HeaderList } from "../http/headers.js";
 import { parseRule, type Reason, type Target } from "../policy/index.js";
-import { onPort, RuleIndex } from "../policy/policy.js";
+import { RuleIndex } from "../policy/policy.js";
 import type { FilterEntry, RequestDetails } from "../protocol/records.js";
 import type { Body } from "./body.js";
 
@@ -100,5 +100,5 @@ export interface SideResponse {
 /** A `covers` for canonical allowlist entries. */
 export function covering(hosts: string[]): (target: Target) => boolean {
   const index = new RuleIndex(hosts.map((entry) => parseRule(entry)));
-  return (target) => onPort(index.forTarget(target), target.port) !== undefined;
+  return (target) => index.covers(target);
 }

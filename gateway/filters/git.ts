@@ -2,9 +2,11 @@
  * Limits a git host to the repositories and branches of `--git`. A token usually reaches much more, so every request
  * to such a host is refused unless it is known here. docs/git.md lists what passes.
  */
-import { GITHUB_API, type GitRefusal, notAllowed, routeGitRequest } from "../policy/git-request.js";
+import { GITHUB_API, notAllowed, routeGitRequest } from "../policy/git-request.js";
 import { isOnGitHub, type Repository, repositoriesOf } from "../policy/git-rule.js";
+import { refusalMessage } from "../policy/index.js";
 import type { GitConfig } from "../protocol/filters.js";
+import { asRefusal } from "./body.js";
 import {
   covering,
   type FilterRefusal,
@@ -13,7 +15,6 @@ import {
   type FilterServices,
   type HttpFilter,
 } from "./filter.js";
-import { asRefusal } from "./git/bodies.js";
 import { GitHubApi } from "./git/github.js";
 import { LFS_TYPE, LfsTransfers } from "./git/lfs.js";
 import { checkPush } from "./git/push.js";
@@ -64,8 +65,8 @@ export function createFilter(config: GitConfig, services: FilterServices): HttpF
 }
 
 /** gh and git-lfs show the `message` of a JSON error. git shows the usual plain text. */
-function answerFor({ target, path }: FilterRequest, { reason, why }: Partial<GitRefusal>): FilterRefusal["answer"] {
+function answerFor({ target, path }: FilterRequest, refusal: FilterRefusal): FilterRefusal["answer"] {
   const type = target.host === GITHUB_API ? "application/json" : path.includes("/info/lfs/") && LFS_TYPE;
-  const body = JSON.stringify({ message: `harness refused this (${reason}): ${why}` });
+  const body = JSON.stringify({ message: refusalMessage(refusal) });
   return type ? { status: 403, type, body } : undefined;
 }

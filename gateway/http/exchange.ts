@@ -37,7 +37,7 @@ export async function exchange(connection: ClientConnection, client: ClientReque
   try {
     const checked = checkRequest(context, entrance, client.head);
     if ("reason" in checked) throw await context.gate.refuse(checked);
-    forwarding = new Forwarding(context.gate, upstream, checked);
+    forwarding = new Forwarding(context, upstream, checked);
     if (client.isGone()) abandon();
     reply = await forwarding.send(entrance.kind === "tunnel" ? entrance.tunnel.clearance : undefined);
     // A client that has stopped reading would otherwise never learn of a cut.

@@ -2,7 +2,8 @@
 import { type AdmittedConnection, addressOf, type Clearance } from "../admission/connection.js";
 import type { Gate } from "../admission/gate.js";
 import { Refusal } from "../admission/refusal.js";
-import { Body } from "../filters/body.js";
+import type { Context } from "../context.js";
+import { Body, type HeldBytes } from "../filters/body.js";
 import { FilterChain } from "../filters/chain.js";
 import type { FilterResponse } from "../filters/filter.js";
 import type { Wire } from "../streams/wire.js";
@@ -20,6 +21,7 @@ export interface Reply extends FilterResponse {
 
 export class Forwarding {
   readonly #gate: Gate;
+  readonly #heldBytes: HeldBytes;
   readonly #upstream: Upstream;
   readonly #checked: CheckedRequest;
   readonly #chain: FilterChain;
@@ -31,8 +33,9 @@ export class Forwarding {
   #cutBy: Error | undefined;
   #onCut: ((cause: Error) => void) | undefined;
 
-  constructor(gate: Gate, upstream: Upstream, checked: CheckedRequest) {
+  constructor({ gate, heldBytes }: Context, upstream: Upstream, checked: CheckedRequest) {
     this.#gate = gate;
+    this.#heldBytes = heldBytes;
     this.#upstream = upstream;
     this.#checked = checked;
     this.#chain = new FilterChain(gate, checked.filters, checked.attempt, (refusal) => this.cut(refusal));
@@ -52,7 +55,7 @@ export class Forwarding {
       request.headers.forgetBody();
       request.framing = [["Content-Length", String(replacement.length)]];
     }
-    const reply = replyFrom(await this.#forward(request, tunnel));
+    const reply = replyFrom(await this.#forward(request, tunnel), this.#heldBytes);
     this.#reply = reply;
     if (this.#admitted && this.#checked.attempt.request) this.#admitted.status = reply.status;
     const refusal = await this.#chain.response(reply);
@@ -123,13 +126,13 @@ export class Forwarding {
   }
 }
 
-function replyFrom({ body, trailers, ...head }: ServerReply): Reply {
+function replyFrom({ body, trailers, ...head }: ServerReply, heldBytes: HeldBytes): Reply {
   const headers = new HeaderList(head.headers);
   const listeners: ((trailers: HeaderList) => void)[] = [];
   return {
     ...head,
     headers,
-    body: new Body(body, headers.get("content-encoding")),
+    body: new Body(heldBytes, body, headers.get("content-encoding")),
     onTrailers: (listener) => listeners.push(listener),
     trailers() {
       const filtered = new HeaderList(trailers());

@@ -16,7 +16,7 @@ import type { Reply } from "./forwarding.js";
 import { endToEnd, type Header, HeaderList, pairsOf } from "./headers.js";
 import { bodyOf, http2Headers, MAX_HEADER_PAIRS, writeBody } from "./http2-streams.js";
 import { entranceFacts, NEVER_WITH_BODY, type RequestHead } from "./request.js";
-import type { Upstream } from "./upstream.js";
+import { Upstream } from "./upstream.js";
 
 const STREAM_WINDOW_BYTES = 1024 * 1024;
 const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
@@ -32,8 +32,9 @@ export class Http2Server {
     this.#context = context;
   }
 
-  serve(client: Wire, entrance: Entrance, upstream: Upstream): void {
+  serve(client: Wire, entrance: Entrance): void {
     const { gate, limits } = this.#context;
+    const upstream = new Upstream(this.#context, { maxIdle: limits.idleUpstreams, offersHttp2: true });
     const connection: ClientConnection = { context: this.#context, entrance, upstream };
     // After some protocol errors Node stops reading without a word, and would never see the client go.
     const session = performServerHandshake(new WireStream(client, { closesAtEnd: true }), {

@@ -3,8 +3,6 @@ import { PassThrough, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { httpAnswer } from "../admission/refusal.js";
 import type { Context } from "../context.js";
-import type { ParentProxy } from "../outbound/parent-proxy.js";
-import { verifiedTls } from "../outbound/verified-tls.js";
 import { exchange } from "./exchange.js";
 import { HeaderList } from "./headers.js";
 import { Upstream } from "./upstream.js";
@@ -13,10 +11,9 @@ export class OwnRequests {
   readonly #context: Context;
   readonly #upstream: Upstream;
 
-  constructor(context: Context, parent: ParentProxy | undefined, extraCa: string | undefined) {
-    const startTls = verifiedTls(extraCa, context.limits.dialMs);
+  constructor(context: Context) {
     this.#context = context;
-    this.#upstream = new Upstream({ parent, startTls, maxIdle: 1, offersHttp2: false });
+    this.#upstream = new Upstream(context, { maxIdle: 1, offersHttp2: false });
   }
 
   close(): void {

@@ -56,7 +56,7 @@ const ABSOLUTE_URL = /^(https?):\/\/([^/?#]*)(.*)$/i;
 const VISIBLE_ASCII = /^[!-~]+$/;
 
 export function checkRequest(
-  { inspection }: Context,
+  { inspection, heldBytes }: Context,
   entrance: Entrance,
   request: RequestHead,
 ): CheckedRequest | RefusalFacts {
@@ -74,7 +74,7 @@ export function checkRequest(
     // A server that ignores such a body would read it as the next request.
     if (request.body && NEVER_WITH_BODY.includes(method)) return refusal("malformed");
   }
-  const body = new Body(request.body, headers.get("content-encoding"));
+  const body = new Body(heldBytes, request.body, headers.get("content-encoding"));
   const outgoing = { ...destination, method, headers, framing: framingOf(request), body, isWebSocket };
   return { attempt, request: outgoing, filters };
 }

@@ -6,8 +6,6 @@ import { rejectClient } from "../admission/refusal.js";
 import type { Context, Entrance } from "../context.js";
 import type { SideRequest, SideResponse } from "../filters/filter.js";
 import { MAX_HEAD_BYTES } from "../limits.js";
-import type { ParentProxy } from "../outbound/parent-proxy.js";
-import { verifiedTls } from "../outbound/verified-tls.js";
 import type { Reason } from "../policy/spec.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
@@ -17,7 +15,7 @@ import { type Http1Connection, Http1Request } from "./http1-request.js";
 import type { Http2Server } from "./http2-server.js";
 import { entranceFacts } from "./request.js";
 import { sideRequest } from "./side-request.js";
-import { Upstream, type UpstreamOptions } from "./upstream.js";
+import { Upstream } from "./upstream.js";
 
 /**
  * The HTTP server behind every listener. It overrides proxy-chain's handlers, which parse leniently, forward any Host
@@ -25,16 +23,14 @@ import { Upstream, type UpstreamOptions } from "./upstream.js";
  */
 export class HttpServer extends ProxyServer {
   readonly #context: Context;
-  readonly #upstreamOptions: Pick<UpstreamOptions, "parent" | "startTls">;
   readonly #connections = new WeakMap<Duplex, HttpConnection>();
   readonly #forSideRequests: Upstream;
   #http2: Promise<Http2Server> | undefined;
 
-  constructor(context: Context, parent: ParentProxy | undefined, extraCa: string | undefined) {
+  constructor(context: Context) {
     super();
     this.#context = context;
-    this.#upstreamOptions = { parent, startTls: verifiedTls(extraCa, context.limits.dialMs) };
-    this.#forSideRequests = this.#newUpstream(context.limits.idleUpstreams, false);
+    this.#forSideRequests = new Upstream(context, { maxIdle: context.limits.idleUpstreams, offersHttp2: false });
     Object.assign(this.server, {
       insecureHTTPParser: false,
       maxHeaderSize: MAX_HEAD_BYTES,
@@ -51,19 +47,15 @@ export class HttpServer extends ProxyServer {
     if (!client.isOpen) return;
     if (entrance.kind === "tunnel" && entrance.isHttp2) {
       this.#http2 ??= import("./http2-server.js").then(({ Http2Server }) => new Http2Server(this.#context));
-      return (await this.#http2).serve(client, entrance, this.#newUpstream(this.#context.limits.idleUpstreams, true));
+      return (await this.#http2).serve(client, entrance);
     }
-    const connection = new HttpConnection(this.#context, client, entrance, this.#newUpstream(1, false));
+    const connection = new HttpConnection(this.#context, client, entrance);
     this.#connections.set(connection.stream, connection);
     this.server.emit("connection", connection.stream);
   }
 
   fetch(request: SideRequest): Promise<SideResponse> {
     return sideRequest(this.#context, this.#forSideRequests, request);
-  }
-
-  #newUpstream(maxIdle: number, offersHttp2: boolean): Upstream {
-    return new Upstream({ ...this.#upstreamOptions, maxIdle, offersHttp2 });
   }
 
   /** proxy-chain's handler would drop a stream that has no remote address. */
@@ -96,16 +88,16 @@ class HttpConnection implements ClientConnection, Http1Connection {
   #isOver = false;
   #hasFault = false;
 
-  constructor(context: Context, client: Wire, entrance: Entrance, upstream: Upstream) {
+  constructor(context: Context, client: Wire, entrance: Entrance) {
     this.context = context;
     this.entrance = entrance;
-    this.upstream = upstream;
+    this.upstream = new Upstream(context, { maxIdle: 1, offersHttp2: false });
     this.#client = client;
     this.#timer = setTimeout(() => this.#refuse("malformed"), context.limits.handshakeMs);
     this.stream = new WireStream(client).on("close", () => {
       this.#isOver = true;
       clearTimeout(this.#timer);
-      upstream.close();
+      this.upstream.close();
     });
     // HTTPS clients do not half-close, so an end means a hang-up. Pass it on, so that a model stops generating.
     if (entrance.kind === "tunnel" && entrance.isSecure) this.stream.on("end", () => this.stream.destroy());

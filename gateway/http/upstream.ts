@@ -1,6 +1,5 @@
 import type { AdmittedConnection, Clearance } from "../admission/connection.js";
-import type { ParentProxy } from "../outbound/parent-proxy.js";
-import type { StartTls } from "../outbound/verified-tls.js";
+import type { Context } from "../context.js";
 import { formatTarget } from "../policy/index.js";
 import type { Wire } from "../streams/wire.js";
 import { Http1Link, type Link } from "./link.js";
@@ -14,9 +13,7 @@ export interface UpstreamConnection {
   link: Link;
 }
 
-export interface UpstreamOptions {
-  parent: ParentProxy | undefined;
-  startTls: StartTls;
+interface UpstreamOptions {
   /** How many idle connections are kept. */
   maxIdle: number;
   /** A server is offered HTTP/2 only if the client speaks it, as it would be without the gateway. */
@@ -25,12 +22,14 @@ export interface UpstreamOptions {
 
 /** The upstream side of one client's connection. Its connections are reused for that client, never for another. */
 export class Upstream {
+  readonly #context: Context;
   readonly #options: UpstreamOptions;
   /** The longest idle first. */
   #idle: UpstreamConnection[] = [];
   #isClosed = false;
 
-  constructor(options: UpstreamOptions) {
+  constructor(context: Context, options: UpstreamOptions) {
+    this.#context = context;
     this.#options = options;
   }
 
@@ -43,12 +42,12 @@ export class Upstream {
   }
 
   async open(admitted: AdmittedConnection, request: OutgoingRequest): Promise<UpstreamConnection> {
-    const { parent, startTls, offersHttp2 } = this.#options;
+    const { parent, startTls } = this.#context;
     const { isSecure, isWebSocket, target } = request;
     const stopAtParent = admitted.clearance.route.kind === "parent" && parent?.speaksHttp && !isSecure && !isWebSocket;
     const transport = await admitted.dial(stopAtParent);
     const { wire, isHttp2 } = isSecure
-      ? await startTls(transport, target.host, offersHttp2)
+      ? await startTls(transport, target.host, this.#options.offersHttp2)
       : { wire: transport, isHttp2: false };
     const link = isHttp2
       ? new (await import("./http2-link.js")).Http2Link(wire, formatTarget(target))

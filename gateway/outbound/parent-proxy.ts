@@ -10,10 +10,11 @@ import type { FastSockets } from "../streams/fast-sockets.js";
 import { parseHead } from "../streams/head.js";
 import type { Wire } from "../streams/wire.js";
 import { DialError, describeFault, isTimeout, withDeadline } from "./faults.js";
-import { type StartTls, verifiedTls } from "./verified-tls.js";
+import type { StartTls } from "./verified-tls.js";
 
 export interface ParentServices {
   sockets: FastSockets;
+  startTls: StartTls;
   supervisor: Pick<Supervisor, "dialMachine">;
   limits: GatewayLimits;
 }
@@ -26,21 +27,19 @@ const ON_MACHINE = /^(localhost|127(\.\d+){3}|::1|0\.0\.0\.0)$/;
 export class ParentProxy {
   readonly isBypassedFor: (target: Target) => boolean;
   readonly #services: ParentServices;
-  readonly #startTls: StartTls;
   readonly #scheme: string;
   readonly #host: string;
   readonly #port: number;
   readonly #user: string;
   readonly #password: string;
 
-  constructor({ url, noProxy }: UpstreamProxy, extraCa: string | undefined, services: ParentServices) {
+  constructor({ url, noProxy }: UpstreamProxy, services: ParentServices) {
     const parsed = URL.canParse(url) ? new URL(url) : undefined;
     if (!parsed?.hostname || !SCHEME.test(parsed.protocol)) {
       throw new Error("the parent proxy is not an http, https or socks URL");
     }
     this.isBypassedFor = noProxyMatcher(noProxy);
     this.#services = services;
-    this.#startTls = verifiedTls(extraCa, services.limits.dialMs);
     this.#scheme = parsed.protocol;
     this.#host = parsed.hostname.replace(/^\[|\]$/g, "").toLowerCase();
     this.#port = Number(parsed.port) || (DEFAULT_PORTS[parsed.protocol] ?? SOCKS_PORT);
@@ -73,12 +72,12 @@ export class ParentProxy {
   }
 
   async #connect(): Promise<Wire> {
-    const { sockets, supervisor, limits } = this.#services;
+    const { sockets, startTls, supervisor, limits } = this.#services;
     const wire =
       ON_MACHINE.test(this.#host) || this.#host === MACHINE_HOST
         ? new DuplexWire(await supervisor.dialMachine(this.#port))
         : await sockets.connect(this.#host, this.#port, limits.dialMs);
-    return this.#scheme === "https:" ? (await this.#startTls(wire, this.#host)).wire : wire;
+    return this.#scheme === "https:" ? (await startTls(wire, this.#host)).wire : wire;
   }
 
   async #httpTunnel(wire: Wire, target: Target): Promise<Wire> {

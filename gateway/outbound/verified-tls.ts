@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { isIP } from "node:net";
-import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
+import type { SecureContext } from "node:tls";
 import { DuplexWire, WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
 import { withDeadline } from "./faults.js";
@@ -14,20 +14,12 @@ export interface SecuredWire {
 /** Starts TLS towards a server. Nothing can be written until its certificate has been verified for the name. */
 export type StartTls = (wire: Wire, host: string, offersHttp2?: boolean) => Promise<SecuredWire>;
 
-/** Parsing Node's roots takes tens of milliseconds, so the gateways of one process share the last result. */
-let lastTrust: { extraCa: string | undefined; context: SecureContext } | undefined;
-
-function trusting(extraCa: string | undefined): SecureContext {
-  if (!lastTrust || lastTrust.extraCa !== extraCa) {
-    lastTrust = { extraCa, context: createSecureContext(extraCa ? { ca: [...rootCertificates, extraCa] } : {}) };
-  }
-  return lastTrust.context;
-}
-
 export function verifiedTls(extraCa: string | undefined, timeoutMs: number): StartTls {
   let secureContext: SecureContext | undefined;
   return async (wire, host, offersHttp2) => {
-    secureContext ??= trusting(extraCa);
+    // Most runs never start TLS. Loading it and parsing Node's roots would add tens of milliseconds to their start.
+    const { connect, createSecureContext, rootCertificates } = await import("node:tls");
+    secureContext ??= createSecureContext(extraCa ? { ca: [...rootCertificates, extraCa] } : {});
     const socket = connect({
       socket: new WireStream(wire),
       host,

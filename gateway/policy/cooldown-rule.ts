@@ -56,7 +56,7 @@ export function parseTimestamp(value: unknown): number | undefined {
 }
 
 /** Rounds down to the largest unit of which there are at least two. */
-export function formatAge(milliseconds: number): string {
+function formatAge(milliseconds: number): string {
   const [unit, size] = UNITS.find(([, size]) => milliseconds >= 2 * size) ?? ["second", 1e3];
   const count = Math.max(0, Math.floor(milliseconds / size));
   return `${count} ${unit}${count === 1 ? "" : "s"}`;

@@ -44,6 +44,11 @@ export function explainRefusal(refusal: RefusedTarget): { why: string; entry?: s
   return entryHelps(refusal) ? { why, entry: entryFor(refusal.host, refusal.port) } : { why };
 }
 
+/** What the sandbox is told, in whichever format its client shows. */
+export function refusalMessage({ reason, why }: Pick<RefusedTarget, "reason" | "why">): string {
+  return `harness refused this (${reason}): ${why}`;
+}
+
 function causeOf({ host, port = TLS_PORT, reason, rule, address }: RefusedTarget): string {
   const subject = address === undefined || address === host ? "it is" : `it resolves to ${address},`;
   if (isLoopback(host) && ["not-listed", "reserved-address"].includes(reason)) {

@@ -9,10 +9,19 @@ export {
   refused,
   type Verdict,
 } from "./decide.js";
-export { explainRefusal } from "./explain.js";
+export { explainRefusal, refusalMessage } from "./explain.js";
 export { EntryError } from "./host-pattern.js";
 export { compilePolicy, type Policy } from "./policy.js";
 export { normalisePath, parseRequestRule } from "./request-rule.js";
 export { entryFor, parseRule, type Rule } from "./rule.js";
 export { MACHINE_HOST, type PolicySpec, type Reason } from "./spec.js";
-export { formatTarget, HTTP_PORT, isLoopback, parseHost, parseTarget, type Target, TLS_PORT } from "./target.js";
+export {
+  authorityOf,
+  formatTarget,
+  HTTP_PORT,
+  isLoopback,
+  parseHost,
+  parseTarget,
+  type Target,
+  TLS_PORT,
+} from "./target.js";

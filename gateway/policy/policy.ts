@@ -66,6 +66,10 @@ export class RuleIndex {
     this.#rangeLengths = [...new Set([...this.#ranges.keys()].map((bits) => bits.length))].sort((a, b) => b - a);
   }
 
+  covers(target: Target): boolean {
+    return onPort(this.forTarget(target), target.port) !== undefined;
+  }
+
   /** The rules that match a target on any port. */
   forTarget({ host, isAddress }: Target): Rule[] {
     return isAddress ? this.forAddress(bitsOf(host)) : this.forName(host);

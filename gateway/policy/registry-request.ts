@@ -3,11 +3,11 @@
  * be a second way to the same files.
  */
 import { canonicalName, type Ecosystem } from "./cooldown-rule.js";
-import { onPort, RuleIndex } from "./policy.js";
+import { RuleIndex } from "./policy.js";
 import { normalisePath } from "./request-rule.js";
 import { parseRule } from "./rule.js";
 import type { Reason } from "./spec.js";
-import { formatTarget, type Target } from "./target.js";
+import { authorityOf, type Target } from "./target.js";
 
 export interface Registry {
   ecosystem: Ecosystem;
@@ -87,7 +87,7 @@ export function decodePath(path: string): string | undefined {
 }
 
 export function originOf({ target, isSecure }: Pick<RegistryRequest, "target" | "isSecure">): string {
-  return `${isSecure ? "https" : "http"}://${formatTarget(target).replace(isSecure ? /:443$/ : /:80$/, "")}`;
+  return `${isSecure ? "https" : "http"}://${authorityOf(target, isSecure)}`;
 }
 
 const ROUTES: Record<Ecosystem, (place: Place) => Route | undefined> = {
@@ -167,6 +167,6 @@ export class RegistryRouter {
   }
 
   #at(target: Target): Registry[] {
-    return this.#registries.filter(({ rules }) => onPort(rules.forTarget(target), target.port));
+    return this.#registries.filter(({ rules }) => rules.covers(target));
   }
 }

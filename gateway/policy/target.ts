@@ -57,6 +57,11 @@ export function formatTarget({ host, port }: Pick<Target, "host" | "port">): str
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
+/** As in a URL or a Host header: without the scheme's default port. */
+export function authorityOf(target: Target, isSecure: boolean): string {
+  return formatTarget(target).replace(isSecure ? /:443$/ : /:80$/, "");
+}
+
 export function isLoopbackName(host: string): boolean {
   return host === "localhost" || host.endsWith(".localhost");
 }

@@ -1,7 +1,25 @@
-/** JSON from a sandbox or a server may have any shape. These helpers read a dotted path and never throw. */
+/** JSON from a sandbox or a server may have any shape. These helpers read it, by a dotted path, and never throw. */
+
+export type Fields = Record<string, unknown>;
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function fieldsOf(value: unknown): Fields {
+  return isFields(value) ? value : {};
+}
 
 export function valueAt(value: unknown, path: string): unknown {
-  return path.split(".").reduce((found, key) => (found as Record<string, unknown> | undefined)?.[key], value);
+  return path.split(".").reduce((found, key) => (found as Fields | undefined)?.[key], value);
 }
 
 export function textAt(value: unknown, path: string): string {

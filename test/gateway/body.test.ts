@@ -12,10 +12,11 @@ const contents = fc
   .map((bytes) => Buffer.from(bytes));
 const encodings = fc.constantFrom(...Object.keys(ENCODERS));
 const chunkSizes = fc.integer({ min: 1, max: 100 });
+const heldInAll = { count: 0 };
 
 function bodyOf(bytes: Buffer, size: number, encoding?: string): Body {
   const starts = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) => index * size);
-  return new Body(Readable.from(starts.map((start) => bytes.subarray(start, start + size))), encoding);
+  return new Body(heldInAll, Readable.from(starts.map((start) => bytes.subarray(start, start + size))), encoding);
 }
 
 describe("a body, however it is split,", () => {
@@ -86,7 +87,7 @@ it("caps what all bodies hold together, and has room again once they are closed"
   const bodies = Array.from({ length: MAX_HELD_IN_ALL / chunk.length + 1 }, () => {
     const stalled = new Readable({ read() {} });
     stalled.push(chunk);
-    return new Body(stalled);
+    return new Body(heldInAll, stalled);
   });
   await expect(Promise.all(bodies.map((body) => body.read(chunk.length)))).rejects.toMatchObject({
     reason: "overloaded",

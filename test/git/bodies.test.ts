@@ -42,7 +42,7 @@ function newFilter() {
   /** The reason of the refusal, or else the bytes that the server would get. */
   return async (method: string, url: string, content: string | Buffer = "", { encoding, answer } = {}) => {
     const [, host, path] = /^([^/]+)(.*)/.exec(url);
-    const body = new Body(Readable.from([Buffer.from(content)]), encoding);
+    const body = new Body({ count: 0 }, Readable.from([Buffer.from(content)]), encoding);
     const headers = new HeaderList(encoding ? [["content-encoding", encoding]] : []);
     const request = { target: parseTarget(host, 443), method, path, headers, body, note() {} };
     const refusal = await filter.request(request);
@@ -50,7 +50,7 @@ function newFilter() {
     const response = {
       status: 200,
       headers: new HeaderList([]),
-      body: new Body(Readable.from([Buffer.from(answer ?? "{}")])),
+      body: new Body({ count: 0 }, Readable.from([Buffer.from(answer ?? "{}")])),
     };
     await filter.response(response, request);
     return { sent: await buffer(body.stream()), answered: answer && String(response.body.replacement) };

@@ -1,5 +1,6 @@
 /** Counts one model call from its response, as that passes. What the server does not report is estimated. */
 import { createParser } from "eventsource-parser";
+import { parseJson } from "../../protocol/json-paths.js";
 import { NO_USAGE, tokensIn } from "../../protocol/usage.js";
 import { BodyError, type BodyObserver } from "../body.js";
 import type { Outcome } from "../filter.js";
@@ -123,14 +124,6 @@ function textBytesIn(value: unknown, depth = 0): number {
   let bytes = 0;
   for (const [key, inner] of Object.entries(value)) if (key !== "type") bytes += textBytesIn(inner, depth + 1);
   return bytes;
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function tooLarge(): BodyError {

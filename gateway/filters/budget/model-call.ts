@@ -1,9 +1,9 @@
 /** Reads from a request what it may cost, and makes sure that its response will report usage. */
 import { type ModelFormat, type ModelRoute, notMeterable } from "../../policy/model-request.js";
-import { amountAt, textAt } from "../../protocol/json-paths.js";
+import { amountAt, type Fields, fieldsOf, textAt } from "../../protocol/json-paths.js";
 import { NO_USAGE, type Usage } from "../../protocol/usage.js";
 import type { FilterRefusal, FilterRequest } from "../filter.js";
-import { type Fields, fieldsOf, parseFields, sendFields } from "../git/bodies.js";
+import { parseFields, sendFields } from "../json-body.js";
 
 export interface ModelCall {
   format: ModelFormat;

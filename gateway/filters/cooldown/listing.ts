@@ -1,5 +1,6 @@
 /** What the three formats of index have in common. */
 import type { Release } from "../../policy/cooldown-rule.js";
+import { type Fields, isFields, parseJson } from "../../protocol/json-paths.js";
 import { BodyError } from "../body.js";
 
 export interface ListedRelease extends Release {
@@ -28,19 +29,9 @@ export interface View {
   accept: string;
 }
 
-export type Fields = Record<string, unknown>;
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function parseFields(text: string): Fields {
-  try {
-    const value: unknown = JSON.parse(text);
-    if (isFields(value)) return value;
-  } catch {
-    // The parser's message would quote the body.
-  }
+  const value = parseJson(text);
+  if (isFields(value)) return value;
   throw unreadable("is not a JSON object");
 }
 

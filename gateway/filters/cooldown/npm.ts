@@ -1,6 +1,7 @@
 /** An npm registry's full document for a package. The abbreviated one has no dates. */
 import { parseTimestamp, type Release } from "../../policy/cooldown-rule.js";
-import { type Fields, isFields, type ListedRelease, type Listing, parseFields, unreadable } from "./listing.js";
+import { type Fields, fieldsOf, isFields } from "../../protocol/json-paths.js";
+import { type ListedRelease, type Listing, parseFields, unreadable } from "./listing.js";
 
 const STABLE = /^\d+\.\d+\.\d+(?:\+.*)?$/;
 /** Some packages have a release every hour. */
@@ -56,8 +57,4 @@ function replacementFor(latest: unknown, kept: Release[], manifests: Fields): st
   const below = stable.filter((version) => typeof latest !== "string" || compare(version, latest) < 0).sort(compare);
   const newest = kept.toSorted((one, other) => (one.published ?? 0) - (other.published ?? 0)).at(-1);
   return below.findLast((version) => !fieldsOf(manifests[version]).deprecated) ?? below.at(-1) ?? newest?.version;
-}
-
-function fieldsOf(value: unknown): Fields {
-  return isFields(value) ? value : {};
 }

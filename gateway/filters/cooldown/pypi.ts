@@ -1,7 +1,8 @@
 /** A project's page of a Python index. Only its JSON form has dates (PEP 691 and 700), so HTML is made from that. */
 import { parseTimestamp } from "../../policy/cooldown-rule.js";
 import { parsePythonFile } from "../../policy/registry-request.js";
-import { type Fields, isFields, type ListedRelease, type Listing, parseFields, unreadable } from "./listing.js";
+import { type Fields, fieldsOf, isFields } from "../../protocol/json-paths.js";
+import { type ListedRelease, type Listing, parseFields, unreadable } from "./listing.js";
 
 export const SIMPLE_JSON = "application/vnd.pypi.simple.v1+json";
 
@@ -56,7 +57,7 @@ function htmlOf(files: File[]): string {
 }
 
 function hashOf(hashes: unknown): string | undefined {
-  const known = Object.entries(isFields(hashes) ? hashes : {}).filter(([, digest]) => typeof digest === "string");
+  const known = Object.entries(fieldsOf(hashes)).filter(([, digest]) => typeof digest === "string");
   return (known.find(([algorithm]) => algorithm === "sha256") ?? known[0])?.join("=");
 }
 

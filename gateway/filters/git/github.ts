@@ -5,9 +5,10 @@
 import { GITHUB_API, type GitRefusal, notAllowed, notListed, readOnly } from "../../policy/git-request.js";
 import type { Repository } from "../../policy/git-rule.js";
 import { TLS_PORT } from "../../policy/index.js";
+import { type Fields, fieldsOf } from "../../protocol/json-paths.js";
 import { BodyError } from "../body.js";
 import type { FilterRequest, FilterServices } from "../filter.js";
-import { type Fields, fieldsOf, parseFields, readFields, sendFields } from "./bodies.js";
+import { parseFields, readFields, sendFields } from "../json-body.js";
 import type { RootField } from "./graphql.js";
 
 type Verdict = GitRefusal | undefined;

@@ -10,8 +10,8 @@ import {
   visit,
 } from "graphql/language/index.js";
 import { valueFromASTUntyped } from "graphql/utilities/valueFromASTUntyped.js";
+import { type Fields, isFields } from "../../protocol/json-paths.js";
 import { BodyError } from "../body.js";
-import { type Fields, isFields } from "./bodies.js";
 
 const MAX_TOKENS = 10_000;
 /** In steps through the syntax tree, of which a nested field takes three. Printing slows sharply with depth. */

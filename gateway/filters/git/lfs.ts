@@ -6,8 +6,9 @@ import { hash } from "node:crypto";
 import { readOnly } from "../../policy/git-request.js";
 import type { Repository } from "../../policy/git-rule.js";
 import { formatTarget, HTTP_PORT, parseTarget, type Target, TLS_PORT } from "../../policy/index.js";
+import { type Fields, fieldsOf } from "../../protocol/json-paths.js";
 import type { FilterRequest, FilterResponse, FilterResult } from "../filter.js";
-import { type Fields, fieldsOf, readFields, sendFields } from "./bodies.js";
+import { readFields, sendFields } from "../json-body.js";
 
 export const LFS_TYPE = "application/vnd.git-lfs+json";
 

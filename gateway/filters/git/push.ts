@@ -4,9 +4,10 @@
  */
 import { type GitRefusal, notAllowed } from "../../policy/git-request.js";
 import { isRefName, type Repository } from "../../policy/git-rule.js";
+import { refusalMessage } from "../../policy/index.js";
 import type { RefUpdate } from "../../protocol/records.js";
+import { asRefusal } from "../body.js";
 import type { FilterRefusal, FilterRequest, FilterResult } from "../filter.js";
-import { asRefusal } from "./bodies.js";
 
 /** Room for about two thousand refs. */
 const MAX_COMMAND_BYTES = 256 * 1024;
@@ -69,7 +70,7 @@ export async function checkPush({ body, headers, note }: FilterRequest, reposito
   // git reads no answer until it has sent the whole pack.
   if ("reason" in push) {
     await body.discard();
-    return { ...push, answer: resultOf(onBand(3, `${words(push)}\n`)) };
+    return { ...push, answer: resultOf(onBand(3, `${refusalMessage(push)}\n`)) };
   }
   const refusals = push.updates.map((update) => refusalOf(update, push, repository));
   const refusal = refusals.find(Boolean);
@@ -98,14 +99,10 @@ function refusalOf({ ref, to }: RefUpdate, { capabilities }: Push, repository: R
 function report({ updates, capabilities }: Push, refusals: (GitRefusal | undefined)[]): Buffer {
   const lines = updates.map(({ ref }, index) => {
     const refusal = refusals[index];
-    return `ng ${ref} ${refusal ? words(refusal) : "not sent, because harness refused another ref of this push"}\n`;
+    return `ng ${ref} ${refusal ? refusalMessage(refusal) : "not sent, because harness refused another ref of this push"}\n`;
   });
   const status = Buffer.concat([...["unpack ok\n", ...lines].map(packet), Buffer.from(FLUSH)]);
   return capabilities.some((name) => name.startsWith("side-band")) ? onBand(1, status) : status;
-}
-
-function words({ reason, why }: GitRefusal): string {
-  return `harness refused this (${reason}): ${why}`;
 }
 
 /** Band 1 carries data, and band 3 a fatal error. */
