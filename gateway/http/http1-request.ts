@@ -1,12 +1,13 @@
 /** A request that Node's HTTP/1.1 server has parsed, as the exchange sees it. */
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { pipeline } from "node:stream/promises";
+import { finished } from "node:stream/promises";
 import { httpAnswer, responseHead } from "../admission/refusal.js";
 import type { WireStream } from "../streams/adapters.js";
 import { closeTogether, relay, type Wire } from "../streams/wire.js";
 import type { ClientRequest } from "./exchange.js";
 import type { Reply } from "./forwarding.js";
 import { endToEnd, HeaderList, isWebSocket, WEBSOCKET_UPGRADE } from "./headers.js";
+import { writeBody } from "./link.js";
 import type { RequestHead } from "./request.js";
 
 export interface Http1Connection {
@@ -42,11 +43,14 @@ export class Http1Request implements ClientRequest {
     if (upgraded) return this.#upgrade(upgraded, reply);
     const response = this.#response;
     response.sendDate = false;
-    response.writeHead(status, phrase, headers.list.flat()).flushHeaders();
-    const source = body.stream()?.once("end", () => response.addTrailers(trailers()));
+    response.writeHead(status, phrase, headers.list.flat());
+    const source = body.stream();
+    if (!source) return finished(response.end());
+    source.once("end", () => response.addTrailers(trailers()));
     // An HTTP/1.0 body may have no stated length, so a plain close would pass for its end.
-    source?.once("error", () => this.#connection.stream.breakOff());
-    await pipeline(source ?? [], response);
+    source.once("error", () => this.#connection.stream.breakOff());
+    writeBody(source, response);
+    await Promise.all([finished(source), finished(response)]);
   }
 
   fail(cause: unknown): void {

@@ -1,5 +1,5 @@
 /** A connection to a server, and how a request is sent on one that speaks HTTP/1.1. */
-import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpRequest, type IncomingMessage, type OutgoingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { DialError } from "../outbound/faults.js";
@@ -76,8 +76,10 @@ export class Http1Link implements Link {
         maxHeaderSize: MAX_RESPONSE_HEAD_BYTES,
       });
       outgoing.shouldKeepAlive = true;
-      outgoing.on("error", reject).on("close", () => reject(new DialError("the server closed the connection")));
+      const onClose = (): void => reject(new DialError("the server closed the connection"));
+      outgoing.on("error", reject).on("close", onClose);
       outgoing.on("response", (message) => {
+        outgoing.off("close", onClose);
         this.#isComplete = () => outgoing.writableEnded && message.readableEnded;
         // Node would take a reset for the end of a body that has no stated length.
         outgoing.on("error", (error) => message.complete || message.destroy(error));
@@ -93,7 +95,7 @@ export class Http1Link implements Link {
         resolve({ ...replyOf(message), upgraded: this.#wire });
       });
       const source = request.body.stream()?.on("error", (error) => outgoing.destroy(error));
-      if (source) source.pipe(outgoing).flushHeaders();
+      if (source) writeBody(source, outgoing);
       else outgoing.end();
     });
   }
@@ -108,6 +110,13 @@ export class Http1Link implements Link {
     this.#stream.destroy(cause);
     this.#wire.close();
   }
+}
+
+/** Sends the head at once, in the same write as any of the body that is already there. */
+export function writeBody(source: Readable, message: OutgoingMessage): void {
+  // `flushHeaders` would encode the head as UTF-8, and so change its bytes above 127.
+  if (source.readableLength === 0) message.write("", "latin1");
+  source.pipe(message);
 }
 
 function replyOf(message: IncomingMessage): ServerReply {

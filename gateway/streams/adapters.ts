@@ -4,8 +4,10 @@ import { Wire } from "./wire.js";
 
 /** A wire over an ordinary stream: TLS, a connection that the supervisor carries, or a socket. */
 export class DuplexWire extends Wire {
+  readonly lendsChunks = false;
   readonly #stream: Duplex;
   readonly #transport: Wire | undefined;
+  readonly #gathered: Buffer[] = [];
   readonly #onWritten = this.#written.bind(this);
 
   /** `transport` is the wire beneath a TLS stream. */
@@ -17,8 +19,11 @@ export class DuplexWire extends Wire {
     stream.on("error", (error) => {
       fault ??= error;
     });
-    stream.on("data", (chunk: Buffer) => this.received(chunk));
+    stream.on("data", (chunk: Buffer) => {
+      if (this.#gathered.push(chunk) === 1) process.nextTick(() => this.#passOn());
+    });
     stream.on("end", () => {
+      this.#passOn();
       const reset = hiddenReset(descriptorOf(stream));
       if (reset) stream.destroy(reset);
       else this.ended();
@@ -53,13 +58,19 @@ export class DuplexWire extends Wire {
     return this.#stream.writableLength > 0;
   }
 
-  protected send(chunk: Buffer): boolean {
-    return this.#stream.write(Buffer.from(chunk), this.#onWritten);
+  protected send(chunk: Buffer, mayKeep: boolean): boolean {
+    return this.#stream.write(mayKeep ? chunk : Buffer.from(chunk), this.#onWritten);
   }
 
   protected setReading(isWanted: boolean): void {
     if (isWanted) this.#stream.resume();
     else this.#stream.pause();
+  }
+
+  /** TLS yields a chunk for each record of 16 KiB. Joined, those of one read pass the layers above at the cost of one. */
+  #passOn(): void {
+    const chunks = this.#gathered.splice(0);
+    if (chunks.length > 0) this.received(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
   }
 
   /** Takes the place of "drain", which a stream emits only after it has been full. */
@@ -68,7 +79,7 @@ export class DuplexWire extends Wire {
   }
 }
 
-/** A wire as an ordinary stream, for HTTP, TLS and SOCKS. Those keep references to chunks, so each chunk is copied. */
+/** A wire as an ordinary stream, for HTTP, TLS and SOCKS. Those keep references to chunks, so a lent one is copied. */
 export class WireStream extends Duplex {
   #wire: Wire | undefined;
 
@@ -80,7 +91,7 @@ export class WireStream extends Duplex {
     this.on("error", () => {});
     wire.flow({
       data: (chunk) => {
-        if (!this.push(Buffer.from(chunk))) wire.pause();
+        if (!this.push(wire.lendsChunks ? Buffer.from(chunk) : chunk)) wire.pause();
       },
       end: () => (closesAtEnd ? process.nextTick(() => this.destroy()) : this.push(null)),
     });
@@ -113,7 +124,7 @@ export class WireStream extends Duplex {
 
   override _write(chunk: Buffer, _encoding: string, done: () => void): void {
     const wire = this.#wire;
-    if (!wire || wire.write(chunk)) {
+    if (!wire || wire.write(chunk, true)) {
       done();
       return;
     }
@@ -121,6 +132,11 @@ export class WireStream extends Duplex {
       wire.whenDrained(undefined);
       done();
     });
+  }
+
+  /** A head and its body, or a chunk and its framing, leave in one write. */
+  override _writev(parts: { chunk: Buffer }[], done: () => void): void {
+    this._write(Buffer.concat(parts.map(({ chunk }) => chunk)), "buffer", done);
   }
 
   override _final(done: () => void): void {

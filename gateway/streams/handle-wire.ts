@@ -81,6 +81,7 @@ export function loadBindings(): Bindings | undefined {
 }
 
 export class HandleWire extends Wire {
+  readonly lendsChunks = true;
   readonly #handle: Handle;
   readonly #services: HandleServices;
   #buffer: Buffer;
@@ -164,14 +165,14 @@ export class HandleWire extends Wire {
     return this.#queuedWrites > 0;
   }
 
-  protected send(chunk: Buffer): boolean {
+  protected send(chunk: Buffer, mayKeep: boolean): boolean {
     const sent = this.#queuedWrites === 0 ? writeNow(this.#handle.fd, chunk) : 0;
     if (sent === chunk.length) return true;
     const { WriteWrap, streamBaseState, kLastWriteWasAsync } = this.#services.bindings;
     const request = newRequest(WriteWrap, (status) => {
       if (this.#survives(status) && --this.#queuedWrites === 0) this.drained();
     });
-    request.buffer = Buffer.from(chunk.subarray(sent));
+    request.buffer = mayKeep ? chunk.subarray(sent) : Buffer.from(chunk.subarray(sent));
     if (!this.#survives(this.#handle.writeBuffer(request, request.buffer))) return true;
     if (streamBaseState[kLastWriteWasAsync]) this.#queuedWrites++;
     return this.#queuedWrites === 0;

@@ -8,7 +8,7 @@ export interface TrafficMeter {
 }
 
 export interface Consumer {
-  /** The chunk's memory may be overwritten as soon as this returns. */
+  /** If the wire `lendsChunks`, the chunk's memory may be overwritten as soon as this returns. */
   data(chunk: Buffer): void;
   end(): void;
 }
@@ -38,6 +38,8 @@ export abstract class Wire {
   #closed = false;
   #error: Error | undefined;
 
+  /** Whether it reads into the buffer that all connections share. */
+  abstract readonly lendsChunks: boolean;
   /** Drops what was not yet sent. Close listeners are called later, never from inside this call. */
   abstract destroy(error?: Error): void;
   /** Half-closes, once all that was written is sent. */
@@ -49,7 +51,7 @@ export abstract class Wire {
   /** Whether written bytes wait for the kernel to take them. */
   protected abstract get isBackedUp(): boolean;
   /** As `write`, on a wire that is writable. */
-  protected abstract send(chunk: Buffer): boolean;
+  protected abstract send(chunk: Buffer, mayKeep: boolean): boolean;
   protected abstract setReading(isWanted: boolean): void;
 
   /** Whether the peer has sent all that it will. */
@@ -106,12 +108,12 @@ export abstract class Wire {
     this.#held = unused;
   }
 
-  /** Keeps no reference to `chunk`. After `false`, wait for `whenDrained`. */
-  write(chunk: Buffer): boolean {
+  /** Keeps no reference to `chunk`, unless it `mayKeep` one. After `false`, wait for `whenDrained`. */
+  write(chunk: Buffer, mayKeep = false): boolean {
     if (this.#closing || !this.isWritable) return true;
     const permitted = this.meter ? this.meter.sending(chunk.length) : chunk.length;
-    if (permitted === chunk.length) return this.send(chunk);
-    this.send(chunk.subarray(0, permitted));
+    if (permitted === chunk.length) return this.send(chunk, mayKeep);
+    this.send(chunk.subarray(0, permitted), mayKeep);
     this.meter?.exhausted();
     return true;
   }
@@ -217,7 +219,7 @@ export function relay(from: Wire, to: Wire): void {
   to.whenDrained(() => from.resume());
   from.flow({
     data: (chunk) => {
-      if (!to.write(chunk)) from.pause();
+      if (!to.write(chunk, !from.lendsChunks)) from.pause();
     },
     end: () => to.end(),
   });

@@ -99,6 +99,17 @@ describeGateway("plain HTTP", () => {
     expect((await readToEnd((await once(request, "response"))[0])).equals(body)).toBe(true);
   });
 
+  it("passes each head on before its body, with bytes above 127 unchanged", async () => {
+    const rig = await startRig({ rules });
+    const name = Buffer.from("X-Name: caf\xe9\r\n", "latin1");
+    const answer = Buffer.concat([Buffer.from("HTTP/1.1 200 OK\r\n"), name, Buffer.from("Content-Length: 9\r\n\r\n")]);
+    const server = await rig.tcpOrigin(80, (socket) => socket.once("data", () => socket.write(answer)));
+    const client = dial(rig.address, 3128);
+    client.write(post(`${name.toString("latin1")}Content-Length: 9`, ""), "latin1");
+    const [head] = await once(client, "data");
+    expect([server.bytes().includes(name), head.includes(name)]).toEqual([true, true]);
+  });
+
   it("passes on an answer that comes before the body is read", async () => {
     const rig = await startRig({ rules });
     await rig.tcpOrigin(80, (socket) => socket.write("HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno"));
