@@ -115,7 +115,7 @@ export class Containers {
       container,
       program,
       env: settings.Env ?? [],
-      shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`, this.#run.isolation?.allowsExec),
+      shell: new HelperShell(container, `${plan.user.uid}:${plan.user.gid}`, this.#run.allowsExec),
       ranOutOfMemory: plan.resources?.memoryBytes === undefined ? undefined : await watchMemory(this.#run, container),
       waiting: wrapped && waits ? await startContainer(this.#run, container, true) : undefined,
     };

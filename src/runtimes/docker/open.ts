@@ -3,8 +3,9 @@ import { setMaxListeners } from "node:events";
 import { once } from "../../host/async.js";
 import type { Plan } from "../plan.js";
 import type { RunContext, Sandbox } from "../runtime.js";
+import { confinesExecs } from "./container/exec-probe.js";
 import { inheritedUmask } from "./container/inherited.js";
-import { findIsolation } from "./container/isolation.js";
+import { execRefusal, findIsolation } from "./container/isolation.js";
 import { limitSettings } from "./container/limits.js";
 import { Containers } from "./containers.js";
 import type { Engine } from "./engine/engine.js";
@@ -24,6 +25,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
   const failure = new AbortController();
   const run: DockerRun = {
     isolation: findIsolation(plan, engine.traits),
+    allowsExec: once(() => confinesExecs(run)),
     dropOutput: new AbortController(),
     engine,
     plan,
@@ -51,6 +53,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
 
 async function assemble(run: DockerRun): Promise<Sandbox> {
   const { plan } = run;
+  if (!plan.main && !(await run.allowsExec())) throw execRefusal();
   const containers = new Containers(run, limitSettings(run));
   const [wiring, starting] = startNetwork(run);
   const relayed = wiring.then((wired) => withRelay(run, wired));

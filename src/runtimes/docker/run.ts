@@ -17,6 +17,8 @@ export interface DockerRun {
   /** Aborted soon after the sandbox begins to close. The engine cannot remove a container whose output is not read. */
   dropOutput: AbortController;
   isolation: Isolation | undefined;
+  /** If not, no exec is started, not even harness's own shells. */
+  allowsExec(): Promise<boolean>;
   /** The user's, if the programs must be given it. */
   umask: string | undefined;
   /** Builds it if need be, once for the gateway and the relay. */

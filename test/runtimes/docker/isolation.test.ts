@@ -16,14 +16,13 @@ it.each([
   ["fast", { fast: { path: "/bin/crun" } }, { ...FORWARDS, resources: { maxProcesses: 9 } }, "fast", true],
   ["io.containerd.kata.v2", {}, { setup: {} }, "io.containerd.kata.v2", false],
 ])("finds %s among %j", (name, runtimes, plan, runtime, sharesLoopback) => {
-  expect(find(name, runtimes, plan)).toMatchObject({ runtime, sharesLoopback, allowsExec: name !== "gvisor" });
+  expect(find(name, runtimes, plan)).toMatchObject({ runtime, sharesLoopback });
 });
 
 it.each([
   ["gvisor", { runc: {} }, {}, 'no runtime named "runsc"'],
   ["gvisor", { runsc: { path: "runsc" } }, {}, "seccomp profile"],
   ["gvisor", gvisor("--oci-seccomp=false"), {}, "seccomp profile"],
-  ["gvisor", gvisor(), { main: undefined }, "A further command cannot go"],
   ["constructor", {}, {}, "no runtime named"],
   ["gvisor", gvisor("--network=host", "--network=sandbox"), FORWARDS, "--forward cannot go"],
   ["kata", { kata: { runtimeType: "io.containerd.kata.v2" } }, FORWARDS, "--forward cannot go"],

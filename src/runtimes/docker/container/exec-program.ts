@@ -66,7 +66,7 @@ export class Execs {
   }
 
   async start(asked: ExecRequest, io: ProgramIo): Promise<RunningProgram> {
-    if (this.run.isolation?.allowsExec === false) throw execRefusal(this.run.isolation.runtime);
+    if (!(await this.run.allowsExec())) throw execRefusal();
     const request = await this.#withUmask(asked);
     const { program } = request;
     const { exec, socket, mark } = (await this.#startInSpare(request)) ?? (await this.#startAfresh(request, io));

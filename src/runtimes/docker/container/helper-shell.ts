@@ -38,14 +38,14 @@ interface Connection {
 
 export class HelperShell {
   /** Whether the image has a shell that may be started. Without one, every request fails. */
-  readonly exists = once(async () => this.mayStart && hasShell(this.container));
+  readonly exists = once(async () => (await this.mayStart().catch(() => false)) && hasShell(this.container));
   #connection: Connection | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly container: Dockerode.Container,
     readonly user: string,
-    readonly mayStart = true,
+    readonly mayStart: () => Promise<boolean>,
   ) {}
 
   async process(pid: number): Promise<Process | undefined> {
@@ -97,7 +97,7 @@ export class HelperShell {
 
   /** The shell ends with its container, and its connection never keeps this process alive. */
   async #start(): Promise<Connection> {
-    if (!this.mayStart) throw new Error("no shell may be started in this sandbox");
+    if (!(await this.mayStart())) throw new Error("no shell may be started in this sandbox");
     const Cmd = [SHELL, "-s", "harness-helper"];
     const exec = await this.container.exec({
       Cmd,

@@ -14,8 +14,6 @@ export interface Isolation {
   runtime: string;
   /** Whether programs use the network stack of the container's namespace, and so share its loopback with the relay. */
   sharesLoopback: boolean;
-  /** Whether an exec is confined as the container's program is. If not, none is started, not even harness's own shells. */
-  allowsExec: boolean;
   isGvisor?: boolean;
 }
 
@@ -28,7 +26,7 @@ export function findIsolation(plan: Plan, traits: EngineTraits): Isolation | und
   if (plan.isolation === undefined) return undefined;
   const { runtime, settings } = findRuntime(plan.isolation, traits);
   const program = basename(settings?.path ?? settings?.runtimeType ?? runtime);
-  if (SHARE_THE_KERNEL.test(program)) return { runtime, sharesLoopback: true, allowsExec: true };
+  if (SHARE_THE_KERNEL.test(program)) return { runtime, sharesLoopback: true };
 
   const isGvisor = [program, runtime].some((name) => name.includes("runsc"));
   if (isGvisor) checkGvisor(plan, runtime, settings);
@@ -42,7 +40,7 @@ export function findIsolation(plan: Plan, traits: EngineTraits): Isolation | und
     const why = "the engine cannot count the processes of another kernel";
     throw refusal("--max-processes", runtime, why, "Limit --memory instead.");
   }
-  return { runtime, sharesLoopback, allowsExec: !isGvisor, isGvisor };
+  return { runtime, sharesLoopback, isGvisor };
 }
 
 function findRuntime(
@@ -61,7 +59,7 @@ function findRuntime(
 
 /**
  * Without the seccomp profile a program can make a mount namespace, and there gVisor lets it make a read-only mount
- * writable. gVisor applies the profile only when told to, and even then not to an exec.
+ * writable. gVisor applies the profile only when told to.
  */
 function checkGvisor(plan: Plan, runtime: string, settings: OciRuntime | undefined): void {
   if (flagOf(settings, "oci-seccomp") !== "true") {
@@ -69,7 +67,6 @@ function checkGvisor(plan: Plan, runtime: string, settings: OciRuntime | undefin
       fix: addFlag("--oci-seccomp", runtime),
     });
   }
-  if (!plan.main) throw execRefusal(runtime);
   if ((plan.setup || plan.keepAs) && flagOf(settings, "overlay2") !== "none") {
     const why = "gVisor keeps the files that are written where the engine cannot save them";
     throw refusal(plan.setup ? "--setup" : "A kept sandbox", runtime, why, addFlag("--overlay2=none", runtime));
@@ -95,9 +92,10 @@ export function rulesForGvisor(rules: SeccompRule[]): SeccompRule[] {
     .map((rule) => (rule.errnoRet === ENOSYS ? { ...rule, action: "SCMP_ACT_TRACE", errnoRet: undefined } : rule));
 }
 
-export function execRefusal(runtime: string): HarnessError {
-  const why = "gVisor would run it without the seccomp profile, so it could write to read-only mounts";
-  return refusal("A further command", runtime, why, "Run it as the main program, or leave --isolation out.");
+export function execRefusal(): HarnessError {
+  const why = "this gVisor would run it without the seccomp profile, so it could write to read-only mounts";
+  const fix = "Install a release of gVisor from after March 2026, or run it as the main program.";
+  return refusal("A further command", "gvisor", why, fix);
 }
 
 function refusal(what: string, runtime: string, why: string, fix: string): HarnessError {
