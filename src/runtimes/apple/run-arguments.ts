@@ -39,19 +39,16 @@ export function containerName(runId: string): string {
 
 /** `container` has no --security-opt, and wants each short flag and each flag's value as an argument of its own. */
 export function runArguments(plan: ApplePlan, inputs: RunInputs): string[] {
-  const { runId, user, network, main } = plan;
+  const { runId, network, main } = plan;
   const entrypoint = main.replacesEntrypoint ? main.argv[0] : undefined;
   const command = main.argv.slice(main.replacesEntrypoint ? 1 : 0);
   return [
-    ["run", "--rm", "--init", "--progress", "none"],
-    ["--name", containerName(runId), "--label", `harness.run=${runId}`],
-    ["--cap-drop", "ALL", "--cap-add", "NET_RAW"],
-    ["--user", `${user.uid}:${user.gid}`, "--workdir", main.cwd],
+    machineArguments(plan, containerName(runId), inputs.volumes),
+    ["--init", "--cap-add", "NET_RAW", "--workdir", main.cwd],
     main.stdin ? ["-i"] : [],
     main.terminal ? ["-t"] : [],
     limitArguments(plan),
     variableArguments(inputs),
-    inputs.volumes.flatMap((volume) => ["--volume", formatVolume(volume)]),
     network.kind === "existing" ? ["--network", network.name] : [],
     network.ports.flatMap((port) => ["--publish", formatPort(port)]),
     entrypoint === undefined ? [] : ["--entrypoint", entrypoint],
@@ -59,13 +56,18 @@ export function runArguments(plan: ApplePlan, inputs: RunInputs): string[] {
   ].flat();
 }
 
-/** A machine with the run's user and mounts, whose shell takes `args`. */
-export function checkArguments({ runId, user }: ApplePlan, image: string, volumes: Volume[], args: string[]): string[] {
+/** A second machine, whose shell takes `args`. */
+export function checkArguments(plan: ApplePlan, image: string, volumes: Volume[], args: string[]): string[] {
+  const name = `${containerName(plan.runId)}-check`;
+  return [...machineArguments(plan, name, volumes), "--entrypoint", "/bin/sh", image, ...args];
+}
+
+/** What the sandbox and the check of its mounts must have in common. */
+function machineArguments({ runId, user }: ApplePlan, name: string, volumes: Volume[]): string[] {
   return [
-    ["run", "--rm", "--progress", "none", "--name", `${containerName(runId)}-check`, "--label", `harness.run=${runId}`],
+    ["run", "--rm", "--progress", "none", "--name", name, "--label", `harness.run=${runId}`],
     ["--cap-drop", "ALL", "--user", `${user.uid}:${user.gid}`],
     volumes.flatMap((volume) => ["--volume", formatVolume(volume)]),
-    ["--entrypoint", "/bin/sh", image, ...args],
   ].flat();
 }
 

@@ -18,6 +18,8 @@ import {
 import { RunFolder } from "./run-folder.js";
 import { type ApplePlan, unsupported } from "./supported.js";
 
+const RESTART = "Run `container system stop` and `container system start`, then `harness prune`.";
+
 export async function openSandbox(
   cli: ContainerCli,
   plan: ApplePlan,
@@ -83,6 +85,9 @@ async function checkMounts(
   if (result.succeeded) return;
   const verdict = result.stderr.match(/^harness: .*/m)?.[0];
   if (verdict) throw failedMountCheck(verdict);
+  if (result.timedOut) {
+    throw new HarnessError("unavailable", `Cannot check the sandbox's mounts: ${result.stderr}`, { fix: RESTART });
+  }
   notify(`The guards were not checked, for which the image needs /bin/sh: ${complaintOf(result)}`);
 }
 
@@ -92,7 +97,7 @@ export async function removeRun(cli: ContainerCli, folder: RunFolder): Promise<v
   // The container may still run. Its folder stays, because that is how `prune` finds it.
   if (result.timedOut) {
     throw new HarnessError("unavailable", `Cannot remove ${containerName(folder.runId)}: ${result.stderr}`, {
-      fix: "Run `container system stop` and `container system start`, then `harness prune`.",
+      fix: RESTART,
     });
   }
   await folder.remove();

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "
 import { totalmem } from "node:os";
 import { join } from "node:path";
 import { PassThrough, Readable, Writable } from "node:stream";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { currentOwner } from "../../../src/host/owner.js";
 import { VERSION } from "../../../src/host/package.js";
 import { recipesFor } from "../../../src/images/recipes.js";
@@ -47,8 +47,9 @@ describe("the command line of Apple's container", () => {
     const plan = planWith({ network: { kind: "existing", name: "team", ports } }, { terminal: true, stdin: true });
     const volumes = [{ source: "/src", target: "/workspace", readOnly: true }];
     expect(runArguments(supportedPlan(plan), { ...inputs, volumes })).toEqual(
-      `run --rm --init --progress none --name harness-r1 --label harness.run=r1 --cap-drop ALL --cap-add NET_RAW
-       --user 501:20 --workdir /workspace -i -t --memory ${Math.floor(totalmem() / 2 ** 21)}M --env-file /env --volume /src:/workspace:ro --network team
+      `run --rm --progress none --name harness-r1 --label harness.run=r1 --cap-drop ALL --user 501:20
+       --volume /src:/workspace:ro --init --cap-add NET_RAW --workdir /workspace -i -t
+       --memory ${Math.floor(totalmem() / 2 ** 21)}M --env-file /env --network team
        --publish 80:8080/tcp --publish [::1]:53:5353/udp debian:13 true`.split(/\s+/),
     );
   });
@@ -262,11 +263,18 @@ describe("a sandbox on Apple's container", () => {
     expect(predatesBoot(folder)).toBe(true);
   });
 
-  it("opens no sandbox whose mounts fail the check", async () => {
+  it("opens no sandbox whose mounts fail the check, or outlast it", async () => {
     const { open, leftovers } = mac({ FAKE_CHECK: "harness: The engine dropped the mount\n" });
     const mounts = [{ kind: "bind", source: scratchFolder(), target: "/workspace", readOnly: false }];
     await expect(open(planWith({ mounts }))).rejects.toThrow(/^The engine dropped the mount$/);
     expect(leftovers()).toEqual([]);
+
+    const { attempt } = ContainerCli.prototype;
+    const hurried = vi.spyOn(ContainerCli.prototype, "attempt").mockImplementation(function (args, options) {
+      return attempt.call(this, args, args[0] === "run" ? { timeoutMs: 1 } : options);
+    });
+    onTestFinished(() => hurried.mockRestore());
+    await expect(open(planWith({ mounts }))).rejects.toThrow("Cannot check the sandbox's mounts: it gave no answer");
   });
 
   it("is pruned once its run has died, and not before", async () => {
