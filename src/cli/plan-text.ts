@@ -2,7 +2,7 @@ import { POLICY_FILE } from "../../gateway/policy/spec.js";
 import { formatBytes, formatDuration } from "../audit/wording.js";
 import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
-import { shellWord } from "../host/quoting.js";
+import { readableWord } from "../host/quoting.js";
 import type { PublishedPort } from "../runtimes/plan.js";
 import type { MountView, NetworkView, PlanView } from "../workflow/plan-view.js";
 import { sections, table } from "./output.js";
@@ -30,7 +30,7 @@ export function formatPlan(view: PlanView): string {
     "Model's tools": builtin && `${builtin.tools}, asking above ${builtin.askAbove}`,
     Source: source && `${source.repo} (${source.ref ?? "default branch"}) -> ${source.path}`,
     "Set-up": view.setup?.trimEnd().split("\n"),
-    Command: view.command.map(quoted).join(" ").split("\n").filter(Boolean),
+    Command: view.command.map(readableWord).join(" ").split("\n").filter(Boolean),
     Input: view.input?.trimEnd().split("\n"),
     Folder: view.workdir,
     Timeout: view.timeoutMs && formatDuration(view.timeoutMs),
@@ -74,10 +74,6 @@ function nearby(place: string): string {
 /** Names, as many to a line as fit. */
 function filled(names: string[]): string[] {
   return names.join(", ").match(/\S.{0,83}(?= |$)|\S+/g) ?? [];
-}
-
-function quoted(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : shellWord(word);
 }
 
 function mountLine(mount: MountView): string {

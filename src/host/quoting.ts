@@ -26,3 +26,8 @@ export function listed(names: readonly string[], most = 8): string {
 export function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+/** As `shellWord`, for a line that a person reads: a plain word gets no quotes. */
+export function readableWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : shellWord(word);
+}

@@ -8,7 +8,7 @@ import { pipeline } from "node:stream/promises";
 import { HarnessError } from "../../errors.js";
 import type { Environment } from "../../host/environment.js";
 import { findProgram } from "../../host/paths.js";
-import { shellWord } from "../../host/quoting.js";
+import { readableWord } from "../../host/quoting.js";
 import type { ClusterTarget } from "../plan.js";
 import { complaintOf, endGroup, runToolWithin, type ToolResult } from "../tool.js";
 import { PATIENCE_SECONDS } from "./manifests/scripts.js";
@@ -138,14 +138,14 @@ export class Kubectl {
   commandLine(rest: string): string {
     const flags = (["context", "namespace"] as const).flatMap((flag) => {
       const value = this.target[flag];
-      return value ? [`--${flag}`, quoted(value)] : [];
+      return value ? [`--${flag}`, readableWord(value)] : [];
     });
     return ["kubectl", ...flags, rest].join(" ");
   }
 
   /** The line that opens a shell in the sandbox of a pod, or of `job/NAME` or `deployment/NAME`. */
   shellCommand(object: string): string {
-    return this.commandLine(`exec -it ${quoted(object)} -c ${CONTAINER.sandbox} -- sh`);
+    return this.commandLine(`exec -it ${readableWord(object)} -c ${CONTAINER.sandbox} -- sh`);
   }
 
   #arguments(args: string[]): string[] {
@@ -163,10 +163,6 @@ export function kubectlFailure(action: string, result: CallResult): HarnessError
   return new HarnessError("unavailable", `Cannot ${action}. kubectl says: ${complaintOf(result)}`, {
     fix: "Check spec.target, and that your account may do this there.",
   });
-}
-
-function quoted(word: string): string {
-  return /^[\w./:@-]+$/.test(word) ? word : shellWord(word);
 }
 
 export function listOf(items: object[]): string {

@@ -164,7 +164,7 @@ function containerFault({ name, image, state, lastState }: ContainerStatus): Har
   if (name === CONTAINER.gateway) return new HarnessError("gateway-failed", `The gateway has ended: ${cause}`);
   if (ended.exitCode === 0 || (name === CONTAINER.sandbox && ended.reason !== "StartError")) return undefined;
   const fix =
-    name === "rules"
+    name === CONTAINER.rules
       ? "The kernel of the node, or of the pod's runtime class, must have nftables and connection tracking."
       : undefined;
   return new HarnessError("sandbox-failed", `The pod's container "${name}" failed: ${cause}`, { fix });

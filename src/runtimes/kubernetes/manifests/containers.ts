@@ -147,16 +147,15 @@ export function sourceContainer(workload: Workload, { repo, path, ref = "HEAD" }
 }
 
 export function rulesContainer({ images }: Workload): Container {
-  const container = { name: "rules", image: images.pod, command: ["nft", RULES], ...LOG_AS_ERROR_MESSAGE };
+  const container = { name: CONTAINER.rules, image: images.pod, command: ["nft", RULES], ...LOG_AS_ERROR_MESSAGE };
   return confined(0, container, { capabilities: { drop: ["ALL"], add: ["NET_ADMIN"] } });
 }
 
 export function sealCheckContainer({ images }: Workload): Container {
-  const command = ["node", "-e", SEAL_CHECK];
   return confined(SANDBOX_UID, {
     name: "seal-check",
     image: images.pod,
-    command,
+    command: ["node", "-e", SEAL_CHECK],
     env: [NODE_ADDRESS],
     ...LOG_AS_ERROR_MESSAGE,
   });

@@ -27,7 +27,13 @@ export interface Manifest {
 }
 
 export const LABEL = { run: "harness/run", name: "harness/name" } as const;
-export const CONTAINER = { files: "files", gateway: "gateway", sandbox: "sandbox", keeper: "keeper" } as const;
+export const CONTAINER = {
+  rules: "rules",
+  files: "files",
+  gateway: "gateway",
+  sandbox: "sandbox",
+  keeper: "keeper",
+} as const;
 
 /** The Job of one `apply`, named after the run. */
 export function attendedWorkload(plan: ClusterPlan, images: Images): Workload {
