@@ -24,10 +24,12 @@ describeEachRuntime("a one-shot run", (runtime) => {
 
   it("takes all of stdin as its prompt, and honours --local, --no-skills and -f from the home folder", async () => {
     const machine = new Machine({ runtime, files: { ...PERSONAL, "../home/only.txt": "", "../home/.env": "A=1\n" } });
-    const input = `# ${"x".repeat(1_000_000)}\necho "$A/$HARNESS_CLOUD_MODE" $(ls -A . ~/.agents 2>/dev/null) >&2; echo new >only.txt`;
+    const prompt = `# ${"x".repeat(1_000_000)}\n# café\necho "$A/$HARNESS_CLOUD_MODE" $(ls -A . ~/.agents 2>/dev/null) >&2; echo new >only.txt`;
+    const input = Buffer.from(prompt, "latin1");
     const flags = ["--local", "-e", ".env", "--no-skills", "-f", "only.txt"];
     const { stderr } = await machine.harness([...shell, ...flags], { cwd: machine.home, input });
     expect(stderr).toMatch(/^1\/ \.: only.txt$/m);
+    expect(stderr).toContain("The prompt, line 2: a character here is not valid UTF-8");
     expect(machine.read("../home/only.txt")).toBe("new\n");
   });
 });

@@ -128,6 +128,12 @@ it.each(["command", "setup"])("refuses a %s that the kernel would not start", as
   await expect(planned({ [key]: key === "setup" ? long : [long] })).rejects.toThrow(/command is too long/);
 });
 
+it("names a variable that the kernel would not pass on", async () => {
+  await expect(planned({ env: { LARGE: "x".repeat(131_072) } })).rejects.toThrow(
+    "LARGE is too long: each must be under 128 KiB",
+  );
+});
+
 it("runs as the invoking user, and as uid 0 on a rootless engine", async () => {
   const invoker = { uid: 1234, gid: 99 };
   expect((await planned({}, LINUX, { invoker })).plan.user).toEqual(invoker);
