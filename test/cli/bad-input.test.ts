@@ -3,8 +3,13 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { Machine } from "../support/machine.js";
 import { run } from "../support/process.js";
+import { workflow } from "../workflow/files.js";
 
 const RUN = ["run", "--runtime", "docker"];
+const FILES = {
+  "bad.env": "A=b\nmy key: hush\n",
+  "bad.yaml": workflow('egress:\n  allow:\n    - a.test\n    - "*"\ncommand: ls'),
+};
 
 describe.concurrent("bad input starts nothing, and gets its cause without a stack trace", () => {
   it.for([
@@ -63,6 +68,7 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [[...RUN, "-v", "loop:/data", "true"], /loop: its links lead round/],
     [[...RUN, "--audit-log", "bad.env/log", "true"], /log: a part of the path is not a folder/],
     [["audit", "show", "loop"], /loop: its links lead round/],
+    [["plan", "-f", "bad.yaml"], /bad\.yaml:8: The allowlist entry "\*"/],
     [["run", "--runtime", "lxc", "true"], /"lxc", which is not a runtime/],
     [["run", "--runtime", "bubblewrap", "--image", "x", "true"], /bubblewrap runtime cannot run an image \(--image/],
     [["gateway", "--listen", "127.0.0.1:0"], /needs an allowlist/],
@@ -70,7 +76,7 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [["gateway", "--egress", "a.test", "--listen", "127.0.0.1:0", "--audit-log", "bad.env"], /not an audit log/],
     [["gateway", "--egress", "a.test", "--listen", "3128"], /is not HOST:PORT/],
   ])("%j", async ([args, message]) => {
-    const machine = new Machine({ files: { "bad.env": "A=b\nmy key: hush\n" }, env: { TOKEN: "hush" } });
+    const machine = new Machine({ files: FILES, env: { TOKEN: "hush" } });
     symlinkSync("loop", join(machine.workspace, "loop"));
     const { code, stdout, stderr } = await machine.harness(args);
     expect({ code, stdout }).toEqual({ code: 125, stdout: "" });

@@ -27,6 +27,8 @@ describeEachRuntime("the user's own folder", (runtime) => {
     expect(await user.sh("git -C ../b status --short; git status --short")).toBe(
       'A  staged\n?? "a b.pem"\n?? keys/new',
     );
+    // Git may stop at the first file that it cannot delete, so a prune that only began could leave no trace above.
+    expect(stderr).not.toContain("worktrees/b");
     expect(stderr).toContain("readable in git's history: .env, keys/tracked.");
   });
 

@@ -1,5 +1,6 @@
 // What a locked run does alike on every runtime, since the gateway or the host does it. The rest is in test/contract.
 import { expect, it } from "vitest";
+import { run } from "../../dist/index.js";
 import { labFile } from "../support/lab.js";
 import { Machine } from "../support/machine.js";
 import { describeOnOneRuntime } from "../support/needs.js";
@@ -21,6 +22,13 @@ describeOnOneRuntime("a locked run", (runtime) => {
       stdout: "",
       stderr: expect.stringContaining("file system is read-only"),
     });
+  });
+
+  it("is what the library makes of an empty list of requests", async () => {
+    const [{ env, workspace }, marker] = [new Machine({ runtime }), newMarker()];
+    const command = ["curl", "-fs", `http://other.test/${marker}`];
+    const { exitCode } = await run({ allowRequests: [], command }, { env, cwd: workspace });
+    expect([exitCode, originsReceived(marker)]).toEqual([22, []]);
   });
 
   it("keeps an env file's values as written, says so, and opens no provider for a comment", async () => {
