@@ -16,8 +16,10 @@ describeEachRuntime("the user's own folder", (runtime) => {
       mkdir -p .venv/bin; printf '#!/bin/sh\\necho tool ran\\n' > .venv/bin/python; echo .venv >> .git/info/exclude
       printf '#!%s/.venv/bin/python\\n' "$PWD" > .venv/bin/tool; chmod +x .venv/bin/*`);
     const flags = ["-e", ".env", "--setup", "true", "--hide", "*.pem", "--hide", "keys/", ...LOCKED];
+    // A prune stops at the first file that it cannot delete, so `rm` tries those that it may never reach.
     const script = `.venv/bin/tool; cat .env keys/* *.pem ${user.workspace}/.env
-      git worktree prune; echo work > work.txt; git add -A && git commit -qam second`;
+      git worktree prune; rm -f .git/worktrees/b/index .git/worktrees/b/HEAD
+      echo work > work.txt; git add -A && git commit -qam second`;
     const { code, stdout, stderr } = await user.sandbox(flags, script);
 
     expect([code, stdout], stderr).toEqual([0, "tool ran\n"]);
@@ -27,8 +29,6 @@ describeEachRuntime("the user's own folder", (runtime) => {
     expect(await user.sh("git -C ../b status --short; git status --short")).toBe(
       'A  staged\n?? "a b.pem"\n?? keys/new',
     );
-    // Git may stop at the first file that it cannot delete, so a prune that only began could leave no trace above.
-    expect(stderr).not.toContain("worktrees/b");
     expect(stderr).toContain("readable in git's history: .env, keys/tracked.");
   });
 
