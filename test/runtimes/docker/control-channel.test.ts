@@ -8,7 +8,12 @@ const [CONNECTIONS, BYTES] = [32, 2_000_000];
 
 describeInLab("the gateway's control channel", () => {
   it("carries more than the engine can buffer, both ways at once", async () => {
-    await using server = createServer({ allowHalfOpen: true }, (socket) => socket.resume().end(Buffer.alloc(BYTES)));
+    const uploads = [];
+    // The server ends only after the client has. Otherwise the run could end, and reset the uploads still under way.
+    await using server = createServer((socket) => {
+      socket.resume().on("end", () => uploads.push(socket.bytesRead));
+      socket.write(Buffer.alloc(BYTES));
+    });
     await once(server.listen(0, "127.0.0.1"), "listening");
     const { port } = server.address() as AddressInfo;
     const client = `for (let n = 0; n < ${CONNECTIONS}; n++) {
@@ -21,5 +26,6 @@ describeInLab("the gateway's control channel", () => {
       "node client.cjs",
     );
     expect(result).toMatchObject({ code: 0, stdout: `${BYTES}\n`.repeat(CONNECTIONS) });
+    expect(uploads).toEqual(Array(CONNECTIONS).fill(BYTES));
   });
 });
