@@ -30,6 +30,20 @@ describeInLab("--isolation gvisor", () => {
     expect(code).toBe(0);
   });
 
+  it("has its guards checked on an engine of an untested kind", async () => {
+    const editAnswer = (text) => text.replace(/(?<="KernelVersion":")\d/, "X");
+    const hiding = (edit) => {
+      const { machine } = new Relay({ edit, editAnswer });
+      machine.write({ secret: "key" });
+      return machine.sandbox(["--hide", "secret"], "cat secret; uname -r");
+    };
+    expect(await hiding(undefined)).toMatchObject({ code: 0, stdout: "4.4.0\n" });
+    const dropped = await hiding((text) =>
+      text.replace('"Target":"/workspace/secret"', '"Target":"/elsewhere/secret"'),
+    );
+    expect(dropped).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining("dropped the mount") });
+  });
+
   it("opens no session while an exec would have no seccomp profile", async () => {
     await using sandboxes = sandboxesOn(new Machine({ runtime: "docker" }), { isolation: "gvisor" });
     await expect(sandboxes.open("one")).rejects.toThrow("without the seccomp profile");

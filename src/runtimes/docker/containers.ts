@@ -105,10 +105,7 @@ export class Containers {
     const wrapped = program === IDLE ? undefined : await this.#createWrapped(part, settings, waits);
     const container = wrapped ?? (await this.#create(part, settings));
     if (!wrapped && umask && program === plan.main) context.notify(WITHOUT_UMASK);
-    if (!wrapped && this.#mountCheck) {
-      const withShell = (await hasShell(container)) ? image.id : await this.#run.gatewayImage();
-      await checkMountsApart(this.#run, this.#mountCheck, settings, withShell);
-    }
+    if (!wrapped || !this.#checksInside) await this.#checkApart(container, settings, image);
     if (!wiring.relay) await wiring.spares?.admit(container, "sandbox");
     await putSeedFiles(this.#run, image, container, gateway);
     return {
@@ -132,12 +129,27 @@ export class Containers {
     });
   }
 
+  /** The check of the mounts needs to know which mount serves a descriptor, and gVisor's /proc does not say. */
+  get #checksInside(): boolean {
+    return !this.#run.isolation?.isGvisor;
+  }
+
+  async #checkApart(container: Dockerode.Container, settings: Settings, image: SandboxImage): Promise<void> {
+    if (!this.#mountCheck) return;
+    const withShell = (await hasShell(container)) ? image.id : await this.#run.gatewayImage();
+    await checkMountsApart(this.#run, this.#mountCheck, settings, withShell);
+  }
+
   /** A container whose program starts in a shell. Undefined if the run needs none, or the image or the program allows none. */
   async #createWrapped(part: Part, settings: Settings, waits: boolean): Promise<Dockerode.Container | undefined> {
     const { umask } = this.#run;
     const { Env = [], Entrypoint = [], Cmd = [] } = settings;
     const command = [Entrypoint, Cmd].flat();
-    const steps = [waits ? WAIT_FOR_LINE : [], this.#mountCheck ?? [], umask ? umaskStep(umask) : []].flat();
+    const steps = [
+      waits ? WAIT_FOR_LINE : [],
+      (this.#checksInside && this.#mountCheck) || [],
+      umask ? umaskStep(umask) : [],
+    ].flat();
     if (steps.length === 0 || !shellCanRun(command, Env)) return undefined;
     const [shell = "", ...args] = afterSteps(steps, command);
     const stdin = waits && { OpenStdin: true, StdinOnce: true };

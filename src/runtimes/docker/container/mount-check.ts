@@ -7,8 +7,8 @@ import { startContainer } from "./run-program.js";
 import { SHELL } from "./shell.js";
 
 /**
- * Runs the check in a second container with the same mounts: for a session, and for a program that cannot start in a
- * shell. `image` must have a shell.
+ * Runs the check in a second container with the same mounts: for a session, under gVisor, and for a program that cannot
+ * start in a shell. It has the engine's default runtime. `image` must have a shell.
  */
 export async function checkMountsApart(
   run: DockerRun,
@@ -17,14 +17,14 @@ export async function checkMountsApart(
   image: string,
 ): Promise<void> {
   const { engine, plan, labels, cleanup } = run;
-  const { Mounts, Binds, CapDrop, SecurityOpt, LogConfig, Runtime } = HostConfig;
+  const { Mounts, Binds, CapDrop, SecurityOpt, LogConfig } = HostConfig;
   const settings = {
     Image: image,
     Entrypoint: [SHELL],
     Cmd: checkAlone(check),
     User: `${plan.user.uid}:${plan.user.gid}`,
     Labels: labels,
-    HostConfig: { Mounts, Binds, CapDrop, SecurityOpt, LogConfig, Runtime, NetworkMode: "none" },
+    HostConfig: { Mounts, Binds, CapDrop, SecurityOpt, LogConfig, NetworkMode: "none" },
   };
   const create = () => engine.createContainer(nameInRun(plan.runId, "check"), settings);
   const container = await cleanup.make("processes", create, removeContainer);
