@@ -45,10 +45,12 @@ export async function startSquid(servers: Servers): Promise<Way> {
   return { address: await startPeer(servers, ["squid", "-N", "-n", "bench", "-f"], configure), isProxy: true };
 }
 
+/** Squid 5 drops an upload that fills its request buffer (its bug 5405), so the buffer is larger than any body. */
 export async function startBumpingSquid(servers: Servers): Promise<Way> {
   const configure = (address: string, folder: string) => `
     http_port ${address} ssl-bump tls-cert=${folder}/leaf.pem generate-host-certificates=off
     ssl_bump bump all
+    client_request_buffer_max_size 32 MB
     tls_outgoing_options cafile=${folder}/ca.pem default-ca=off ${squidSettings(folder)}`;
   const argv = [await installSquidWithOpenssl(), "-N", "-n", "bump", "-f"];
   return { address: await startPeer(servers, argv, configure), isProxy: true };
