@@ -12,7 +12,7 @@ import type { OutgoingRequest } from "./request.js";
 
 export const MAX_RESPONSE_HEAD_BYTES = 128 * 1024;
 
-/** It carries one request at a time, on HTTP/2 too, so that each request's bytes are counted and limited exactly. */
+/** A link carries one request at a time, on HTTP/2 too, so that each request's bytes are counted and limited exactly. */
 export interface Link {
   readonly isOpen: boolean;
   /** Streams the request, and resolves once the response's head has arrived. */
@@ -38,7 +38,8 @@ export class Http1Link implements Link {
   readonly #wire: Wire;
   readonly #stream: WireStream;
   readonly #forwarder: ParentProxy | undefined;
-  #isComplete = (): boolean => true;
+  #request: OutgoingMessage | undefined;
+  #response: IncomingMessage | undefined;
   #isFree = false;
   #reuse: (() => void) | undefined;
 
@@ -80,7 +81,8 @@ export class Http1Link implements Link {
       outgoing.on("error", reject).on("close", onClose);
       outgoing.on("response", (message) => {
         outgoing.off("close", onClose);
-        this.#isComplete = () => outgoing.writableEnded && message.readableEnded;
+        this.#request = outgoing;
+        this.#response = message;
         // Node would take a reset for the end of a body that has no stated length.
         outgoing.on("error", (error) => message.complete || message.destroy(error));
         const reply = { ...replyOf(message), body: message.on("error", () => {}) };
@@ -102,7 +104,7 @@ export class Http1Link implements Link {
 
   release(reuse: () => void): void {
     if (this.#isFree) reuse();
-    else if (this.#isComplete()) this.#reuse = reuse;
+    else if (this.#request?.writableEnded && this.#response?.readableEnded) this.#reuse = reuse;
     else this.destroy();
   }
 

@@ -2,13 +2,16 @@ import { Duplex } from "node:stream";
 import { descriptorOf, hiddenReset, resetStream } from "../protocol/reset.js";
 import { Wire } from "./wire.js";
 
+/** A stalled reader of joined TLS records holds about 3 MiB, so they are joined only up to this many open sockets. */
+const MAX_SOCKETS_TO_JOIN = 32;
+
 /** A wire over an ordinary stream: TLS, a connection that the supervisor carries, or a socket. */
 export class DuplexWire extends Wire {
   readonly lendsChunks = false;
   readonly #stream: Duplex;
   readonly #transport: Wire | undefined;
-  readonly #gathered: Buffer[] = [];
   readonly #onWritten = this.#written.bind(this);
+  readonly #gathered: Buffer[] = [];
 
   /** `transport` is the wire beneath a TLS stream. */
   constructor(stream: Duplex, transport?: Wire) {
@@ -19,9 +22,7 @@ export class DuplexWire extends Wire {
     stream.on("error", (error) => {
       fault ??= error;
     });
-    stream.on("data", (chunk: Buffer) => {
-      if (this.#gathered.push(chunk) === 1) process.nextTick(() => this.#passOn());
-    });
+    stream.on("data", (chunk: Buffer) => this.#gather(chunk));
     stream.on("end", () => {
       this.#passOn();
       const reset = hiddenReset(descriptorOf(stream));
@@ -68,12 +69,18 @@ export class DuplexWire extends Wire {
   }
 
   /** TLS yields a chunk for each record of 16 KiB. Joined, those of one read pass the layers above at the cost of one. */
+  #gather(chunk: Buffer): void {
+    this.#gathered.push(chunk);
+    if ((this.#transport?.openSockets ?? Number.POSITIVE_INFINITY) > MAX_SOCKETS_TO_JOIN) this.#passOn();
+    else if (this.#gathered.length === 1) process.nextTick(() => this.#passOn());
+  }
+
   #passOn(): void {
     const chunks = this.#gathered.splice(0);
     if (chunks.length > 0) this.received(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
   }
 
-  /** Takes the place of "drain", which a stream emits only after it has been full. */
+  /** Used instead of "drain", which a stream emits only after its buffer has been full. */
   #written(): void {
     if (!this.isBackedUp) this.drained();
   }

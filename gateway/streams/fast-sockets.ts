@@ -31,7 +31,7 @@ export class FastSockets {
 
   constructor() {
     const bindings = loadBindings();
-    this.#handles = bindings && { bindings, readBuffer: (isFlowing) => this.#readBuffer(isFlowing) };
+    this.#handles = bindings && { bindings, open: this.#open, readBuffer: (isFlowing) => this.#readBuffer(isFlowing) };
   }
 
   /** Takes over a listening server's connections, whatever options it was made with. */

@@ -1,6 +1,7 @@
 /**
- * A wire straight on one of Node's TCP handles, since two `net.Socket`s cost more than all the rest of a tunnel.
- * Where Node's internals are not as expected, the gateway uses sockets.
+ * A wire straight on one of Node's TCP handles, which are not a public interface. The public `onread` option is not
+ * offered for accepted sockets, and building two `net.Socket`s slows every new tunnel. Where Node's internals are not as
+ * expected, `loadBindings` gives nothing and the gateway uses sockets.
  */
 import { writeSync } from "node:fs";
 import type { Server } from "node:net";
@@ -49,9 +50,10 @@ export interface Bindings {
 /** What the wires of one gateway share. */
 export interface HandleServices {
   bindings: Bindings;
+  open: { readonly size: number };
   /** Every buffer that this returns starts at the same byte. */
   readBuffer(isFlowing: boolean): Buffer;
-  /** The wire whose bytes or end were read last. */
+  /** The wire that had the latest read, of bytes or of its end. */
   lastRead?: HandleWire;
 }
 
@@ -108,6 +110,10 @@ export class HandleWire extends Wire {
     handle.onread = this.#read.bind(this);
     handle.useUserBuffer(this.#buffer);
     handle.setNoDelay(true);
+  }
+
+  override get openSockets(): number {
+    return this.#services.open.size;
   }
 
   get remoteAddress(): string | undefined {
@@ -190,7 +196,7 @@ export class HandleWire extends Wire {
     const followsOwnBytes = this.#services.lastRead === this;
     this.#services.lastRead = this;
     if (bytes === END_OF_FILE) {
-      // libuv hides a reset only straight after the last bytes, so most ends are spared the system call.
+      // libuv hides a reset only straight after the last bytes, so only then is the kernel asked for one.
       const reset = followsOwnBytes ? hiddenReset(this.#handle.fd) : undefined;
       if (!reset) this.ended();
       if (reset || this.isFlushed) this.destroy(reset);
@@ -204,7 +210,7 @@ export class HandleWire extends Wire {
     return undefined;
   }
 
-  /** Destroys the wire if `status` is an error, and says whether the wire is still there. */
+  /** Destroys the wire if `status` is an error. Returns false once the wire is destroyed. */
   #survives(status: number): boolean {
     if (status < 0 && !this.#isDestroyed) {
       const code = getSystemErrorName(status);

@@ -22,8 +22,8 @@ const LINGER_BYTES = 8 * 1024 * 1024;
  * One connection, as the gateway handles it: look at its first bytes, then let it flow.
  * Chunks may live in a buffer that all connections share, so a wire copies whatever it cannot pass on at once.
  *
- * No function literal is assigned straight to a property on this path. V8 puts such a closure in its old generation,
- * where it keeps the whole tunnel alive through every minor collection.
+ * Do not assign a function literal straight to a property in code that runs for each connection or request. V8 puts
+ * such a closure in its old generation, where it keeps the whole connection alive through every minor collection.
  */
 export abstract class Wire {
   meter: TrafficMeter | undefined;
@@ -57,6 +57,11 @@ export abstract class Wire {
   /** Whether the peer has sent all that it will. */
   get hasEnded(): boolean {
     return this.#ended;
+  }
+
+  /** How many sockets the gateway has open, if this wire knows. */
+  get openSockets(): number | undefined {
+    return undefined;
   }
 
   get isOpen(): boolean {
@@ -139,7 +144,7 @@ export abstract class Wire {
     this.#after(this.#flushed ? LINGER_MS : FLUSH_MS, () => this.destroy());
   }
 
-  /** Passes on what was written, and then resets. A reset drops what the kernel has not sent, which `graceMs` is for. */
+  /** Passes on what was written, and then resets. A reset drops unsent bytes, so `graceMs` gives them time to leave. */
   breakOff(graceMs = 0): void {
     if (!this.isOpen) return;
     const finish = (): void => (graceMs > 0 ? this.#after(graceMs, () => this.reset()) : this.reset());
