@@ -1,7 +1,7 @@
 /**
  * The gateway as a separate process. With no arguments it speaks the control protocol on stdin and stdout, and exits
  * when stdin ends. `pod NODE_ADDRESS` runs it as a Kubernetes sidecar, and `pod-request` sends that sidecar a request.
- * `relay ROUTES` is no gateway: it relays ports inside a sandbox's network.
+ * `relay ROUTES` starts no gateway, and only relays ports inside a sandbox's network.
  */
 import { Duplex } from "node:stream";
 import { runSupervised } from "./supervised.js";

@@ -23,7 +23,6 @@ import {
   READY_PATH,
   SETTINGS_FILE,
 } from "./protocol/pod.js";
-
 import type { Supervisor } from "./protocol/roles.js";
 
 const SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt";

@@ -2,7 +2,6 @@
  * The only way out of the gateway. Each target is decided on, resolved once, checked by address and recorded, in that
  * order. A refused name is never resolved, and nothing is dialled before its record is in the log.
  */
-
 import { Bag } from "../bag.js";
 import type { GatewayLimits } from "../limits.js";
 import type { Route } from "../outbound/dialer.js";

@@ -74,7 +74,7 @@ export class Body {
     return !this.#source && !this.#replacement;
   }
 
-  /** What a filter put in the body's place, if one did. */
+  /** The bytes that a filter gave to `replace`, if any. */
   get replacement(): Buffer | undefined {
     return this.#replacement;
   }
@@ -182,7 +182,7 @@ export class Body {
     return (await this.#rest.next()).value;
   }
 
-  /** The body from its start, each chunk being kept. */
+  /** Yields the body from its start, and keeps each chunk so that it can still be passed on. */
   async *#holding(): AsyncGenerator<Buffer> {
     yield* [...this.#held];
     for (let chunk = await this.#next(); chunk; chunk = await this.#next()) {
@@ -193,6 +193,7 @@ export class Body {
     }
   }
 
+  /** Yields the held chunks and then the rest, and shows each to the observers. */
   async *#passing(): AsyncGenerator<Buffer> {
     const decoder = decoderFor(this.#observers.length > 0 ? this.#encoding : "identity", (chunk) => {
       for (const observer of this.#observers) observer.data(chunk);

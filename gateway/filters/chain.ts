@@ -54,7 +54,7 @@ export class FilterChain {
     return undefined;
   }
 
-  /** Tells the filters how the exchange ended. One that throws does not keep the others from hearing it. */
+  /** Tells the filters how the exchange ended. If one throws, the others are still told. */
   async end(outcome: Outcome): Promise<void> {
     await Promise.allSettled(this.#bodies.splice(0).map((body) => body.close(outcome.error)));
     await Promise.allSettled(this.#endListeners.splice(0).map(async (listener) => listener(outcome)));

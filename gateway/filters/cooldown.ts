@@ -68,7 +68,7 @@ class CooldownFilter implements HttpFilter {
       return refusalFor(routes);
     }
     const [route] = routes;
-    // An index cannot vouch for the reserved path of a version: a publisher may have written the address in it.
+    // A version's standard path is dated by that version, never by its URL: a publisher can put any URL in an index.
     if (route?.kind === "download") {
       if (request.path.includes("?")) return refusalFor("unknown-registry-path");
       return this.#download(request, [route], versionKey(route, route.version));
@@ -93,7 +93,7 @@ class CooldownFilter implements HttpFilter {
       const listing = await this.#catalog.read(listed, request, () => response.body.read(MAX_INDEX_BYTES));
       return await this.#rewrite(response, request, listed, listing);
     } catch (error) {
-      if (!isOfTheIndex(error)) throw error;
+      if (!isUnreadableIndex(error)) throw error;
       // An excepted package needs no dates, so its index may be too large to read, or have only HTML.
       if (this.#rule.excepts(listed)) return undefined;
       return refusal(error.reason, `${error.message}. The user can allow it with --cooldown-except ${listed.name}`);
@@ -198,12 +198,12 @@ function mayBe({ ecosystem, name }: Release, routes: VersionRoute[]): boolean {
   return ecosystem !== "npm" || routes.length === 0 || routes.some((it) => it.ecosystem === "npm" && it.name === name);
 }
 
-function isOfTheIndex(error: unknown): error is BodyError {
+function isUnreadableIndex(error: unknown): error is BodyError {
   return error instanceof BodyError && error.reason !== "overloaded";
 }
 
 function asIndexFault(error: unknown): IndexError | BodyError {
-  if (error instanceof IndexError || isOfTheIndex(error)) return error;
+  if (error instanceof IndexError || isUnreadableIndex(error)) return error;
   throw error;
 }
 

@@ -42,7 +42,7 @@ export async function loadFilters(
   return { all: [requestRulesFilter(policy), ...optional, secrets], forSideRequests: [secrets] };
 }
 
-/** What every optional filter relies on: the server acts on the request as written, and answers readably. */
+/** What every optional filter relies on: the server acts on the request as written, and uses a known encoding. */
 function groundRules(filter: HttpFilter): HttpFilter {
   return {
     covers: (target) => filter.covers(target),

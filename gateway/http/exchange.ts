@@ -30,7 +30,7 @@ export async function exchange(connection: ClientConnection, client: ClientReque
   // A client that has its last byte may hang up before the write is confirmed. That is no fault.
   const isDelivered = (): boolean => client.isGone() && reply?.body.isPassedOn === true;
   const abandon = (): void => {
-    // A broken body closes the client's side too, which is then not the cause.
+    // A server's broken body also closes the client's side. Then the body's fault is the cause, not the client.
     if (!isDelivered()) forwarding?.cut(reply?.body.fault ?? new Error("the client hung up"));
   };
   const stopListening = client.onHangUp(abandon);

@@ -41,7 +41,7 @@ export class Forwarding {
     this.#chain = new FilterChain(gate, checked.filters, checked.attempt, (refusal) => this.cut(refusal));
   }
 
-  /** Why the exchange was cut, which says more than the errors that follow from it. */
+  /** Why the exchange was cut. Report this, and not the stream errors that the cut then causes. */
   get cutBy(): Error | undefined {
     return this.#cutBy;
   }

@@ -38,7 +38,7 @@ export class Http2Link implements Link {
       const length = framing.filter(([name]) => name === "Content-Length");
       const stream = this.#session.request(
         { ":method": method, ":path": path, ":authority": authority, ...http2Headers([...headers.list, ...length]) },
-        // Node ends a stream as it resets it. This way END_STREAM is sent only below, after the whole body.
+        // Node sends END_STREAM even when it resets a stream. With `waitForTrailers`, it is sent only after the whole body.
         { endStream: !source, waitForTrailers: source !== undefined },
       );
       this.#stream = stream;
@@ -54,7 +54,7 @@ export class Http2Link implements Link {
         resolve(isAll ? reply : { ...reply, body: received });
       });
       stream.on("wantTrailers", () => source?.readableEnded && !stream.closed && stream.sendTrailers({}));
-      // A server may answer and close the stream before it has the whole request. Only the source's fault is one here.
+      // A server may answer and close the stream before it has the whole request. So a failed write is no error.
       source?.on("error", (error) => stream.closed || this.destroy(error));
       if (source) writeBody(source, stream).catch(() => {});
     });

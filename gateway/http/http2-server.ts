@@ -36,7 +36,7 @@ export class Http2Server {
     const { gate, limits } = this.#context;
     const upstream = new Upstream(this.#context, { maxIdle: limits.idleUpstreams, offersHttp2: true });
     const connection: ClientConnection = { context: this.#context, entrance, upstream };
-    // After some protocol errors Node stops reading without a word, and would never see the client go.
+    // After some protocol errors Node silently stops reading, and would never see the client hang up.
     const session = performServerHandshake(new WireStream(client, { closesAtEnd: true }), {
       settings: {
         maxConcurrentStreams: limits.streamsPerConnection,
@@ -143,7 +143,7 @@ function isEmpty(body: Readable): Promise<boolean> {
 
 async function respond(stream: ServerHttp2Stream, { status, headers, body, trailers }: Reply): Promise<void> {
   const source = body.stream();
-  // gRPC tells a response that is only a head from one with an empty body.
+  // To gRPC, a response that ends with its head differs from one with an empty body.
   const options = { endStream: !source, waitForTrailers: source !== undefined, sendDate: false };
   stream.respond({ ...http2Headers(headers.list), ":status": status }, options);
   if (!source) return;

@@ -112,7 +112,7 @@ class HttpConnection implements ClientConnection, Http1Connection {
   async #answer(request: Http1Request): Promise<boolean> {
     if (!(await exchange(this, request))) return false;
     if (request.head.body?.readableEnded !== false) return true;
-    // The server answered before it had read the whole request, so the rest is still in the way.
+    // The server answered before it had read the whole request, so the unread rest blocks the next one.
     this.stream.destroySoon();
     return false;
   }

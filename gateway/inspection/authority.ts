@@ -11,7 +11,6 @@ import {
 } from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
 import type { Rule, Target } from "../policy/index.js";
-
 import { fixedDomainOf } from "../policy/wildcard.js";
 
 const KEY_TYPE = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };

@@ -1,6 +1,5 @@
 /** The explicit proxy. A CONNECT is one line to read, so it goes straight to its tunnel without an HTTP parser. */
 import type { Context } from "../context.js";
-
 import { type Head, parseHead } from "../streams/head.js";
 import type { Wire } from "../streams/wire.js";
 import { serveConnect } from "../tunnel.js";

@@ -57,7 +57,7 @@ function askDns(client: DnsClient): Resolver {
   };
 }
 
-/** Names are looked up with a final dot to turn the search list off, and the system then skips /etc/hosts. */
+/** Read here because the system skips /etc/hosts for a name with a final dot, which turns the search list off. */
 function inHostsFile(host: string): string[] {
   return fieldsOf("/etc/hosts").flatMap(([address = "", ...names]) =>
     isIP(address) && names.includes(host) ? [address] : [],

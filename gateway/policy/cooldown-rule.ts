@@ -44,7 +44,7 @@ export function parseException(written: string): Exception {
   };
 }
 
-/** The spelling under which a registry takes two names for the same. */
+/** A registry treats two names as one package if they have the same canonical name. */
 export function canonicalName(ecosystem: Ecosystem, name: string): string {
   return ecosystem === "npm" ? name : name.toLowerCase().replace(/[-_.]+/g, "-");
 }

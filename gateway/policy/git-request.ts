@@ -11,7 +11,7 @@ export const GITHUB_API = `api.${GITHUB}`;
 const GITHUB_LFS = [`lfs.${GITHUB}`, "github-cloud.githubusercontent.com", "github-cloud.s3.amazonaws.com"];
 /** Other ways to write to GitHub, which stay shut whatever the allowlist or a secret says. */
 const GITHUB_SHUT = ["uploads", "gist", "www", "ssh"].map((name) => `${name}.${GITHUB}`);
-/** These tell of the token, and of no repository. */
+/** API paths that describe the token or the service, and no repository. */
 const GITHUB_GENERAL = ["/", "/user", "/rate_limit", "/meta"];
 
 export type GitRoute =

@@ -79,7 +79,7 @@ export function cratePrefix(name: string): string {
   return name.length === 3 ? `3/${name[0]}` : `${name.slice(0, 2)}/${name.slice(2, 4)}`;
 }
 
-/** A path without its query, decoded, or nothing if servers differ on it. npm writes a scope's slash either way. */
+/** A path without its query, decoded, or nothing if it is ambiguous. npm may encode the slash after a scope. */
 export function decodePath(path: string): string | undefined {
   const [beforeQuery = ""] = path.split("?", 1);
   const plain = normalisePath(beforeQuery.replace(/(\/(?:@|%40)[\w.~-]+)%2f/gi, "$1/"));

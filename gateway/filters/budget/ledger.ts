@@ -2,7 +2,7 @@ import { addUsage, limitReached, NO_USAGE, type Usage, type UsageLimits } from "
 
 /**
  * What a run has used, and the most that its calls under way may still use. A call starts only while the two
- * together are under the limits. So calls made at once pass a limit by no more than calls made in turn.
+ * together are under the limits. So concurrent calls overshoot a limit no further than consecutive ones.
  */
 export class Ledger {
   readonly #limits: UsageLimits;

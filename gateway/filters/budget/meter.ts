@@ -82,7 +82,7 @@ export class Meter implements BodyObserver {
   #estimateOutput(wasCut: boolean): number {
     const most = mostUsageOf(this.#call).outputTokens;
     if (!wasCut) return this.#generatedTokens;
-    // A server goes on with a call that is not streamed, though nobody waits for it.
+    // A server finishes and bills a call that is not streamed, even after the client has hung up.
     if (!this.#call.isStream) return most;
     const byTime = Math.ceil(((performance.now() - this.#startedAt) / 1000) * TOKENS_PER_SECOND);
     return Math.max(this.#generatedTokens, Math.min(most, byTime));

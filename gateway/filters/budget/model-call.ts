@@ -21,7 +21,7 @@ export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 
 /** Stands for the output cap of a request that sets none. */
 const LONGEST_OUTPUT = 128_000;
-/** A server may ignore another format's key, so that caps nothing. */
+/** The keys that cap the output. Another format's key does not count, since the server may ignore it. */
 const OUTPUT_CAPS: Record<ModelFormat, string[]> = {
   messages: ["max_tokens"],
   chat: ["max_tokens", "max_completion_tokens"],
@@ -29,7 +29,7 @@ const OUTPUT_CAPS: Record<ModelFormat, string[]> = {
   gemini: ["generationConfig.maxOutputTokens", "generation_config.max_output_tokens"],
 };
 const CHOICES = ["n", "best_of", "generationConfig.candidateCount", "generation_config.candidate_count"];
-/** It always reports usage, and rejects a request that asks for it. */
+/** This host always reports usage, and rejects a request that asks for it. */
 const MISTRAL = "api.mistral.ai";
 
 export async function readModelCall(

@@ -12,10 +12,10 @@ import { parsePypiListing, SIMPLE_JSON } from "./pypi.js";
 export const MAX_INDEX_BYTES = 128 * 2 ** 20;
 const MAX_CONFIG_BYTES = 64 * 1024;
 const MAX_READS = 32;
-/** Between one and two times this many keys are remembered. */
+/** Keys are kept in two maps. When the newer has this many, the older is dropped. */
 const GENERATION = 100_000;
 
-/** The form of each index that has dates. A Python index without it should still answer, so that it can be said why. */
+/** The form of each index that has dates. HTML is accepted from a Python index only to explain the refusal. */
 export const ACCEPT: Record<Ecosystem, string> = {
   npm: "application/json",
   pypi: `${SIMPLE_JSON}, text/html;q=0.01`,
@@ -94,7 +94,7 @@ export class Catalog {
     return loading;
   }
 
-  /** Parses the index that `body` gives, and remembers its releases. Only so many are read at once. */
+  /** Parses the index that `body` gives, and remembers its releases. At most `MAX_READS` are read at once. */
   async read(listed: Listed, request: FilterRequest, body: () => Promise<Buffer>): Promise<Listing> {
     if (this.#reads >= MAX_READS) await new Promise<void>((resume) => this.#waiting.push(resume));
     else this.#reads += 1;

@@ -21,7 +21,7 @@ export interface View {
   held: Set<Release>;
   /**
    * Those of `held` to mark as withdrawn, instead of leaving them out. A client takes such a release only if it is
-   * pinned, and then shows why it is refused. Otherwise it would say that there is no such version.
+   * pinned, and then shows why it is refused. If it were left out, the client would report no such version.
    */
   marked: Set<Release>;
   explain(releases: Release[]): string;

@@ -120,7 +120,7 @@ function packet(content: Buffer | string): Buffer {
   return Buffer.concat([Buffer.from(length), Buffer.from(content)]);
 }
 
-/** Of any other status, git shows only the number. */
+/** The status is 200, because git shows the body of no other. */
 function resultOf(body: Buffer): FilterRefusal["answer"] {
   return { status: 200, type: "application/x-git-receive-pack-result", body };
 }
