@@ -15,6 +15,7 @@ const separateSuites = [
   "github",
   "collector",
 ];
+const testFile = (name: string): string => `test/${name}.test.ts`;
 /** The boundary suite, and what else depends on the kernel that a sandbox has. */
 const UNDER_GVISOR = ["network", "files", "guards", "secrets", "egress", "setup", "services"];
 /** They build the stock images or the package, or take minutes, which `.ci/run` has no time for. */
@@ -25,7 +26,7 @@ const LONG = [
   "runtimes/images/verification",
   "real-agents/pi",
   "examples/quickstart-on-docker",
-].map((name) => `test/${name}.test.ts`);
+].map(testFile);
 const { TEST_SUITE } = process.env;
 /** The desktop suite runs in an emulator, some twenty times slower than the machine. */
 const TIMEOUT = TEST_SUITE === "desktop" ? 900_000 : 120_000;
@@ -38,22 +39,13 @@ function filesToRun(): string[] {
   return ["test/*.test.ts", `test/!(${separateSuites.join("|")})/**/*.test.ts`];
 }
 
-/** In the order to start them. The first builds the stock images, and the last would only wait for those. */
-const LONGEST = [
-  "examples/workflows",
-  "package/install",
-  "docker/lost-engine",
-  "contract/network",
-  "docker/clean-up",
-  "images/verification",
-  "contract/lost-streams",
-  "real-agents/pi",
-];
+/** In the order to start them. The first of LONG builds the stock images, which its last ones would only wait for. */
+const LONGEST = [...LONG, ...["contract/network", "runtimes/docker/clean-up", "contract/lost-streams"].map(testFile)];
 
 /** On a first run vitest orders files by their size, which would leave small files that take minutes until last. */
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const first = LONGEST.flatMap((name) => files.filter(({ moduleId }) => moduleId.endsWith(`/${name}.test.ts`)));
+    const first = LONGEST.flatMap((name) => files.filter(({ moduleId }) => moduleId.endsWith(`/${name}`)));
     return [...new Set([...first, ...(await super.sort(files))])];
   }
 }

@@ -31,6 +31,20 @@ function spelledOut(word: string): string {
   return word === "-nc" ? "--no-context-files" : word;
 }
 
+/** Whether the positional arguments, if there are any, all stand after `--`. */
+export function followDashes(positionals: string[], args: string[]): boolean {
+  return positionals.length === 0 || args.at(-positionals.length - 1) === "--";
+}
+
+/** In `run rm -f x` the flag is the command's, and in `run --egress a b -- ls` the second host is not. */
+export function refuseMixedCommand(argv: string[], args: string[], advice = ""): void {
+  if (argv.every((word, index) => word === args.at(index - argv.length))) return;
+  throw invalidInput(
+    `The command "${argv[0]}" is mixed with harness's own flags.`,
+    `Put all of the command after --. ${advice}`.trim(),
+  );
+}
+
 /** Gathers the values of a flag that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

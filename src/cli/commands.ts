@@ -142,7 +142,7 @@ export const COMMANDS: readonly CommandEntry[] = [
   {
     name: "describe",
     group: "Drafts and kept sandboxes:",
-    summary: "show a live run, kept sandbox or clone in full",
+    summary: "show a live run, kept sandbox, draft or clone in full",
     load: () => import("./commands/describe.js"),
   },
   {
@@ -154,7 +154,7 @@ export const COMMANDS: readonly CommandEntry[] = [
   {
     name: "delete",
     group: "Drafts and kept sandboxes:",
-    summary: "end a live run, or remove a kept sandbox or a clone",
+    summary: "end a live run, or remove a kept sandbox, draft or clone",
     load: () => import("./commands/delete.js"),
   },
   {

@@ -3,6 +3,7 @@ import { dirname, relative, resolve } from "node:path";
 import { invalidInput } from "../errors.js";
 import { type Environment, userConfigFile } from "../host/environment.js";
 import { entryAt, realPath } from "../host/paths.js";
+import { decodeText } from "../host/text-file.js";
 import type { HostOptions, Run } from "../run/options.js";
 import type { RunSpec } from "../spec/spec.js";
 import { findProject, type Project, trustedInOtherWorktree } from "../workflow/trust/store.js";
@@ -41,5 +42,6 @@ export function untrustedNotice(file: string, cwd: string): string {
 }
 
 function isWorkflowFile(path: string): boolean {
-  return /\.ya?ml$/i.test(path) && /apiVersion\W+harness\//i.test(String(readSmallFile(path)).replaceAll("\0", ""));
+  const bytes = /\.ya?ml$/i.test(path) && readSmallFile(path);
+  return !!bytes && /apiVersion\W+harness\//i.test(decodeText(bytes));
 }

@@ -4,6 +4,7 @@ import { describeBudget } from "../egress/budget.js";
 import { describeCooldown } from "../egress/cooldown.js";
 import { readableWord } from "../host/quoting.js";
 import type { PublishedPort } from "../runtimes/plan.js";
+import { formatMemory } from "../spec/quantities.js";
 import type { MountView, NetworkView, PlanView } from "../workflow/plan-view.js";
 import { sections, table } from "./output.js";
 
@@ -34,7 +35,7 @@ export function formatPlan(view: PlanView): string {
     Input: view.input?.trimEnd().split("\n"),
     Folder: view.workdir,
     Timeout: view.timeoutMs && formatDuration(view.timeoutMs),
-    Memory: resources.memoryBytes && `${Number((resources.memoryBytes / 2 ** 20).toFixed(1))} MiB`,
+    Memory: resources.memoryBytes && formatMemory(resources.memoryBytes),
     CPUs: resources.cpus?.toString(),
     Processes: resources.maxProcesses?.toString(),
     "Kept as": view.keepAs,

@@ -5,6 +5,7 @@ import { readTextStream } from "../host/text-file.js";
 import { MAX_BYTES } from "../spec/file/document.js";
 import type { LoadOptions } from "../workflow/load.js";
 import { findProject, type TrustRecord } from "../workflow/trust/store.js";
+import { followDashes } from "./arguments.js";
 import { projectAt, untrustedNotice } from "./defaults.js";
 import { notify } from "./output.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "./run-flags.js";
@@ -29,7 +30,7 @@ export async function workflowOf(
   if (flags.file === "") throw invalidInput("No workflow file is named.", "Give -f a file, or leave it out.");
   const { file, trusted } =
     flags.file === undefined ? nearestFile(onlyLooks) : { file: flags.file, trusted: undefined };
-  if (args.length > 0 && process.argv.at(-args.length - 1) !== "--") {
+  if (!followDashes(args, process.argv)) {
     throw invalidInput(`"${args[0]}" belongs to no flag.`, "Arguments for the program go after --.");
   }
   const overrides = { ...runSpecOf(flags), file: undefined, agent: agentRequestOf(flags, []) };

@@ -8,6 +8,7 @@ import {
   lstatSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   realpathSync,
   renameSync,
   type Stats,
@@ -115,4 +116,13 @@ export function replaceFile(path: string, content: string | Buffer, options?: Wr
 export function writePrivateFile(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   replaceFile(path, content, { mode: 0o600 });
+}
+
+/** Reads JSON that harness stored. Undefined if the file is missing, or damaged as after a power cut. */
+export function readStoredJson<Stored extends object>(path: string): Partial<Stored> | undefined {
+  try {
+    return JSON.parse(readFileSync(path, "utf8")) ?? undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -13,7 +13,7 @@ import { PACKAGE_FILES, packagePath } from "../host/package.js";
 import { isWithin, locatorFor, realPath } from "../host/paths.js";
 import type { BindMount, PublishedPort } from "../runtimes/plan.js";
 import { checkSpec } from "../spec/check-spec.js";
-import { isLocked } from "../spec/options.js";
+import { imageOptionsOf, isLocked } from "../spec/options.js";
 import type { LoadedSpec, RunSpec } from "../spec/spec.js";
 import { volumeOf } from "../spec/values.js";
 import { type GuardFacts, gatherGuardFacts } from "../workspace/direct/facts.js";
@@ -188,7 +188,7 @@ async function agentFacts(
     ...location,
     ownAgents: config?.agents,
     singleFile: spec.file !== undefined,
-    hasImage: Boolean(spec.image || spec.dockerfile || spec.devcontainer),
+    hasImage: imageOptionsOf(spec).length > 0,
   });
 }
 

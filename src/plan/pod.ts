@@ -1,6 +1,6 @@
 /** Plans a run in a cluster, which can reach nothing on the user's machine. */
-import { isIP } from "node:net";
 import { MACHINE_HOST } from "../../gateway/policy/spec.js";
+import { isLoopback, parseHost } from "../../gateway/policy/target.js";
 import type { AgentPlan } from "../agents/plan.js";
 import { HarnessError, invalidInput } from "../errors.js";
 import type { PodPlan } from "../runtimes/plan.js";
@@ -72,10 +72,8 @@ export function planPod(spec: LoadedSpec, facts: HostFacts, agent: AgentPlan | u
 }
 
 function isOnMachine(url: string): boolean {
-  const { hostname } = new URL(url);
-  return (
-    ["localhost", "[::1]", MACHINE_HOST].includes(hostname) || (isIP(hostname) === 4 && hostname.startsWith("127."))
-  );
+  const host = parseHost(new URL(url).hostname) ?? "";
+  return host === MACHINE_HOST || isLoopback(host);
 }
 
 function refuse(where: string, options: Options): void {

@@ -28,8 +28,14 @@ export interface ExecOptions {
 }
 
 const SHAPES: Shapes<ExecOptions> = {
-  ...{ cwd: "string", env: "object", stdin: "any", stdout: "object", stderr: "object" },
-  ...{ maxOutputBytes: "number", timeoutMs: "number", signal: "object" },
+  cwd: "string",
+  env: "object",
+  stdin: "any",
+  stdout: "object",
+  stderr: "object",
+  maxOutputBytes: "number",
+  timeoutMs: "number",
+  signal: "object",
 };
 
 export interface ExecResult {

@@ -31,6 +31,9 @@ export async function prepareDraft(
       ...facts.setupList.files,
     ],
     mounts: plan.mounts,
-    ...{ env, signal, notify, progress },
+    env,
+    signal,
+    notify,
+    progress,
   });
 }

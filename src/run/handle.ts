@@ -54,7 +54,7 @@ export interface LogsOptions extends Pick<RunOptions, "stdout" | "stderr" | "sig
 
 /** The live runs, newest first. `all` adds the detached ones that have ended. */
 export function ps(options: Pick<RunOptions, "env"> & { all?: boolean } = {}): RunListing[] {
-  checkShapes("The argument", options, { ...shapesOf("env"), all: "boolean" });
+  checkShapes("The argument", options, { ...optionShapes("env"), all: "boolean" });
   const folders = foldersOf(options.env ?? process.env);
   const runs = listRuns(folders).filter(({ live, detached }) => live || (options.all && detached));
   return runs.map(({ id, name, live, detached = false, startedAt, runtime, program, workspace, owner }) => {
@@ -69,7 +69,7 @@ export function ps(options: Pick<RunOptions, "env"> & { all?: boolean } = {}): R
 /** Finds a run of this machine, live or ended, by its id, a prefix of that, or its name. */
 export function findRun(reference: string, options: Pick<RunOptions, "env"> = {}): RunHandle {
   if (typeof reference !== "string") throw invalidInput("No run is named.", "Give its id or its name first.");
-  checkShapes("The second argument", options, shapesOf("env"));
+  checkShapes("The second argument", options, optionShapes("env"));
   const folders = foldersOf(options.env ?? process.env);
   return new RunHandle(folders, findLiveRun(folders, reference));
 }
@@ -93,7 +93,7 @@ export class RunHandle {
    * `onNotice` is told why harness ended the program, such as at a limit.
    */
   async wait(options: Pick<RunOptions, "onNotice"> = {}): Promise<number> {
-    checkShapes("The argument", options, shapesOf("onNotice"));
+    checkShapes("The argument", options, optionShapes("onNotice"));
     const exitCode = await this.#exitCode();
     if (options.onNotice && HARNESS_EXIT_CODES.includes(exitCode)) {
       // The cause is kept only in the audit log, which may have gone to a stream.
@@ -121,7 +121,7 @@ export class RunHandle {
   /** Writes a detached run's kept output. */
   async logs(options: LogsOptions = {}): Promise<void> {
     checkShapes("The argument", options, {
-      ...shapesOf("stdout", "stderr", "signal", "onNotice"),
+      ...optionShapes("stdout", "stderr", "signal", "onNotice"),
       follow: "boolean",
       raw: "boolean",
     });
@@ -141,7 +141,7 @@ export class RunHandle {
    * A program with a terminal gets the keys from `stdin`. For any other, `ask` answers the run's questions.
    */
   async attach(options: JoinOptions & Pick<RunOptions, "ask"> = {}): Promise<number | undefined> {
-    checkShapes("The argument", options, { ...JOIN_SHAPES, ...shapesOf("ask") });
+    checkShapes("The argument", options, { ...JOIN_SHAPES, ...optionShapes("ask") });
     this.#requireDetached("attach");
     const io = withDefaults(options);
     const hasLeft =
@@ -157,7 +157,7 @@ export class RunHandle {
 
   /** Runs a line of shell, or a program with its arguments, in the live sandbox. Resolves to its exit code. */
   async exec(command: string | readonly string[], options: RunExecOptions = {}): Promise<number> {
-    checkShapes("The second argument", options, { ...JOIN_SHAPES, ...shapesOf("terminal", "cwd", "env") });
+    checkShapes("The second argument", options, { ...JOIN_SHAPES, ...optionShapes("terminal", "cwd", "env") });
     const { cwd, env, terminal = false, stdin, signal } = options;
     signal?.throwIfAborted();
     const request = { command, cwd, env, terminal, stdin: stdin !== undefined };
@@ -225,9 +225,9 @@ export async function followRun(
   return outcome;
 }
 
-const JOIN_SHAPES = shapesOf("stdin", "stdout", "stderr", "signal", "onNotice", "onSuspend");
+const JOIN_SHAPES = optionShapes("stdin", "stdout", "stderr", "signal", "onNotice", "onSuspend");
 
-function shapesOf<Key extends keyof RunOptions>(...keys: Key[]): Shapes<Pick<RunOptions, Key>> {
+function optionShapes<Key extends keyof RunOptions>(...keys: Key[]): Shapes<Pick<RunOptions, Key>> {
   return Object.fromEntries(keys.map((key) => [key, OPTION_SHAPES[key]])) as Shapes<Pick<RunOptions, Key>>;
 }
 

@@ -79,10 +79,20 @@ export interface HostOptions extends RunOptions {
 export type SettledOptions = HostOptions & Required<Pick<RunOptions, "cwd" | "env" | "stdout" | "stderr" | "onNotice">>;
 
 export const OPTION_SHAPES: Shapes<RunOptions> = {
-  ...{ cwd: "string", env: "object", terminal: "boolean", signal: "object", waitForRemoval: "boolean" },
-  ...{ stdin: "object", stdout: "object", stderr: "object" },
+  cwd: "string",
+  env: "object",
+  terminal: "boolean",
+  signal: "object",
+  waitForRemoval: "boolean",
+  stdin: "object",
+  stdout: "object",
+  stderr: "object",
   approve: "function",
-  ...{ ask: "function", onNotice: "function", onSuspend: "function", onRecord: "function", onEvent: "function" },
+  ask: "function",
+  onNotice: "function",
+  onSuspend: "function",
+  onRecord: "function",
+  onEvent: "function",
 };
 
 /** An `egress` that was put here, and not into the spec, would leave the network open. */

@@ -6,6 +6,7 @@ import { deniedByPolicy } from "../plan/policy/policy.js";
 import type { Program } from "../runtimes/plan.js";
 import type { ProgramIo, RunContext, RunningProgram, Sandbox } from "../runtimes/runtime.js";
 import { terminalSize } from "../runtimes/terminal.js";
+import { formatMemory } from "../spec/quantities.js";
 import type { ExecRequest } from "./control/protocol.js";
 import { furtherProgram } from "./exec.js";
 import { type Outcome, RunHost } from "./host.js";
@@ -136,7 +137,7 @@ export class SandboxHost extends RunHost {
     if (exitCode === 0 || limit === undefined) return undefined;
     if (!(await this.#sandbox?.ranOutOfMemory?.().catch(() => false))) return undefined;
     const victim = exitCode === EXIT_KILLED ? "The program" : "A process of the sandbox";
-    return `${victim} was killed at the memory limit of ${Number((limit / 2 ** 20).toFixed(1))} MiB. Raise it with --memory.`;
+    return `${victim} was killed at the memory limit of ${formatMemory(limit)}. Raise it with --memory.`;
   }
 
   /** While `work` stops this process, nothing could enforce a limit, so the sandbox is frozen too. */

@@ -52,6 +52,10 @@ export function memoryBytes(size: number | string): number {
   return Math.round(Number(count) * 1024 ** powerOf(prefix));
 }
 
+export function formatMemory(bytes: number): string {
+  return `${Number((bytes / 2 ** 20).toFixed(1))} MiB`;
+}
+
 function powerOf(prefix: string | undefined): number {
   return prefix ? "kmgt".indexOf(prefix.toLowerCase()) + 1 : 0;
 }

@@ -30,7 +30,7 @@ describeInLab("harness gateway", () => {
     ["absent.invalid:3999", "", "does not resolve"],
     ["3999", "", "is not HOST:PORT"],
   ])("refuses to listen on %s with HTTPS_PROXY=%s", async (listen, HTTPS_PROXY, cause) => {
-    const args = ["gateway", "--egress", "allowed.test", "--listen", listen];
+    const args = ["gateway", "--allow", "allowed.test", "--listen", listen];
     const result = await new Machine().harness(args, { env: { HTTPS_PROXY } });
     expect(result).toMatchObject({ code: 125, stderr: expect.stringContaining(cause) });
   });

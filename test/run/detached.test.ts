@@ -1,5 +1,5 @@
 // What a detached run does on any runtime. test/contract/detached.test.ts has the rest.
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -92,6 +92,11 @@ describeOnOneRuntime("a detached run", (runtime) => {
     expect((await machine.harness(["ps", "-a"])).stdout).toMatch(
       new RegExp(`${limited} .*exited 124.*\n${stopped} .*exited 143`),
     );
+
+    // A power cut can leave the outcome empty. The audit log still has the exit code.
+    writeFileSync(join(machine.runsFolder, limited, "outcome.json"), "");
+    expect(ps({ env: machine.env, all: true }).map(({ id }) => id)).toContain(limited);
+    expect(await machine.harness(["wait", limited])).toMatchObject({ code: 124 });
   });
 
   it("gives a further program variables but no secret's value, and lists it in the audit", async () => {

@@ -1,5 +1,6 @@
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../../errors.js";
+import { followDashes } from "../arguments.js";
 import { attend, processOptions } from "../attend.js";
 import { startWithDefaults } from "../defaults.js";
 import { addAgentFlags, addRunFlags, agentRequestOf, runSpecOf } from "../run-flags.js";
@@ -23,7 +24,7 @@ export function configure(command: Command, args: string[]): void {
       const given = idle.find((option) => flags[option.attributeName()] !== undefined);
       if (given)
         throw invalidInput(`${given.long} cannot go with acp: the editor holds the conversation.`, "Leave it out.");
-      if (agentArgs.length > 0 && args.at(-agentArgs.length - 1) !== "--") {
+      if (!followDashes(agentArgs, args)) {
         throw invalidInput(
           `acp takes no word "${agentArgs[0]}".`,
           "Name the agent with -a. Its arguments go after --.",

@@ -1,8 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ReportedChanges } from "../../audit/report/changes.js";
 import { runFolder } from "../../audit/store.js";
 import type { Folders } from "../../host/environment.js";
+import { readStoredJson } from "../../host/paths.js";
 import { DraftHandle } from "../../workspace/handle.js";
 import { type Diff, type DraftChanges, linesOf } from "../../workspace/review/diff.js";
 import { formatChanges, remarksOn } from "../../workspace/review/wording.js";
@@ -21,9 +21,8 @@ export async function changesOf(folders: Folders, runId: string): Promise<Report
     });
     return new DraftHandle(draft, { cwd: "/", env: process.env }).read([], read, true);
   }
-  const file = join(runFolder(folders, runId), CHANGES_FILE);
-  const stored = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
-  return stored?.version === 1 ? inWords(stored) : undefined;
+  const stored = readStoredJson<DraftChanges>(join(runFolder(folders, runId), CHANGES_FILE));
+  return stored?.version === 1 ? inWords(stored as DraftChanges) : undefined;
 }
 
 function inWords(changes: DraftChanges): ReportedChanges {

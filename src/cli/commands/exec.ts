@@ -1,8 +1,8 @@
 import type { Command, OptionValues } from "commander";
 import { findLiveRun } from "../../audit/store.js";
-import { invalidInput } from "../../errors.js";
 import { foldersOf } from "../../host/environment.js";
 import { execIn } from "../../run/control/join.js";
+import { collect, refuseMixedCommand } from "../arguments.js";
 import { forwardSignals, processOptions, releaseStdin } from "../attend.js";
 import { notify } from "../output.js";
 
@@ -20,12 +20,7 @@ export function configure(command: Command, args: string[]): void {
     .option("--env <name[=value]>", "set one variable; a bare name takes your own value; repeatable", collect)
     .showHelpAfterError("  A command's own flags go after --, as in: harness exec RUN -- ls -l")
     .action(async (reference: string, argv: string[], { workdir: cwd, env: settings }: OptionValues) => {
-      if (argv.some((word, index) => word !== args.at(index - argv.length))) {
-        throw invalidInput(
-          `The command "${argv[0]}" is mixed with harness's own flags.`,
-          "Put all of the command after --.",
-        );
-      }
+      refuseMixedCommand(argv, args);
       const env = settings && (await variablesOf(settings));
       const folders = foldersOf(process.env);
       const { terminal = false, onSuspend } = processOptions(process.stdin);
@@ -41,10 +36,6 @@ export function configure(command: Command, args: string[]): void {
       forwardSignals((name) => void program.signal(name));
       process.exitCode = await program.exited.finally(releaseStdin);
     });
-}
-
-function collect(setting: string, earlier: string[] = []): string[] {
-  return [...earlier, setting];
 }
 
 /** The parser is loaded only when it is needed, so that `exec` starts quickly. */

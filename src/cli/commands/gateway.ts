@@ -12,7 +12,8 @@ export function configure(command: Command): void {
     .requiredOption("--listen <host:port>", "where to take proxy connections");
   addGatewayFlags(command).action(async (flags: OptionValues) => {
     const { egress, listen, quiet } = flags;
-    if (!egress && !flags.egressMode) throw invalidInput("A gateway needs an allowlist.", "Add --egress LIST.");
+    if (!egress && !flags.allow && !flags.egressMode)
+      throw invalidInput("A gateway needs an allowlist.", "Add --egress LIST.");
     const { serveGateway } = await import("../../run/standalone-gateway.js");
     const spec = { ...egressSpecOf(flags), egress: egress ?? [], listen };
     const gateway = await serveGateway(spec, { onNotice: notify });

@@ -17,7 +17,7 @@ export function configure(command: Command): void {
         return [kind, id, name, state, formatTime(sinceOf(item)), runtime];
       });
       if (json) printJson(items);
-      else if (rows.length === 0) notify("There is no live run, kept sandbox or clone.");
+      else if (rows.length === 0) notify("There is no live run, kept sandbox, draft or clone.");
       else print(table([["KIND", "ID", "NAME", "STATE", "SINCE", "RUNTIME"], ...rows]));
     });
 }

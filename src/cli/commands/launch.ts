@@ -2,6 +2,7 @@
 import type { Command, OptionValues } from "commander";
 import { closest, distance } from "fastest-levenshtein";
 import { invalidInput } from "../../errors.js";
+import { followDashes } from "../arguments.js";
 import { attend, processOptions } from "../attend.js";
 import { COMMANDS } from "../commands.js";
 import { startWithDefaults } from "../defaults.js";
@@ -27,8 +28,7 @@ export function configure(program: Command, args: string[]): void {
     .usage("[options] [-- AGENT-ARGUMENTS...]\n       harness COMMAND [options]")
     .argument("[args...]")
     .action(async (agentArgs: string[], flags: OptionValues) => {
-      const [first] = agentArgs;
-      if (first !== undefined && args.at(-agentArgs.length - 1) !== "--") throw strayWord(first);
+      if (!followDashes(agentArgs, args)) throw strayWord(agentArgs[0] ?? "");
       const { request, stdin } = await agentInput(agentRequestOf(flags, agentArgs), flags.detach);
       const spec = { ...runSpecOf(flags), agent: request };
       await attend(await startWithDefaults(spec, processOptions(stdin), flags.defaults), flags);

@@ -1,6 +1,7 @@
 import type { Command, OptionValues } from "commander";
 import { invalidInput } from "../../errors.js";
 import { imageOptionsOf } from "../../spec/options.js";
+import { refuseMixedCommand } from "../arguments.js";
 import { attend, processOptions } from "../attend.js";
 import { startWithDefaults } from "../defaults.js";
 import { addRunFlags, runSpecOf } from "../run-flags.js";
@@ -20,13 +21,7 @@ export function configure(command: Command, args: string[]): void {
       if (argv.length === 0 && imageOptionsOf(flags).length === 0) {
         throw invalidInput("There is no command to run.", "Put it after --, as in: harness run -- ls");
       }
-      // In `run rm -f x` the flag is the command's, and in `run --egress a b -- ls` the second host is not.
-      if (argv.some((word, index) => word !== args.at(index - argv.length))) {
-        throw invalidInput(
-          `The command "${argv[0]}" is mixed with harness's own flags.`,
-          "Put all of the command after --. Separate the entries of a list with commas.",
-        );
-      }
+      refuseMixedCommand(argv, args, "Separate the entries of a list with commas.");
       const spec = { ...runSpecOf(flags), command: argv };
       await attend(await startWithDefaults(spec, processOptions(process.stdin), flags.defaults), flags);
     });

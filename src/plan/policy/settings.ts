@@ -9,7 +9,7 @@ import { asInputError } from "../../egress/entries.js";
 import type { Environment } from "../../host/environment.js";
 import { locatorFor } from "../../host/paths.js";
 import { isLocked, OPTIONS } from "../../spec/options.js";
-import { memoryBytes, parseCooldown } from "../../spec/quantities.js";
+import { formatMemory, memoryBytes, parseCooldown } from "../../spec/quantities.js";
 import { nameOf } from "../../spec/row.js";
 import type { LoadedSpec, RunSpec } from "../../spec/spec.js";
 import { runsInCluster } from "../choose-runtime.js";
@@ -31,7 +31,7 @@ export interface Imposed {
 }
 
 const LIMITS = {
-  memory: (size: number): string => `${Number((size / 2 ** 20).toFixed(1))} MiB`,
+  memory: formatMemory,
   cpus: String,
   maxProcesses: String,
   timeoutMs: formatDuration,

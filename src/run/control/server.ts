@@ -69,7 +69,10 @@ function serveClient(
   };
   const { allow, revoke, cancel, signal } = run;
   const calls: RunCalls = {
-    ...{ allow, revoke, cancel, signal },
+    allow,
+    revoke,
+    cancel,
+    signal,
     attend: () => void (questions && socket.on("close", questions.attach(askClient))),
     exec({ size, ...request }) {
       io().resize(size);

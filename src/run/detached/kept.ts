@@ -4,20 +4,11 @@
  * Output lies in numbered segments, `output-v1.N`, of which the newest two stay. A segment is a series of frames: one
  * byte for the kind, four for the length, and that many bytes.
  */
-import {
-  closeSync,
-  existsSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { closeSync, openSync, readdirSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { causeOf, type ErrorCode, errnoOf } from "../../errors.js";
+import { readStoredJson } from "../../host/paths.js";
 import type { TerminalSize } from "../../runtimes/runtime.js";
 import type { RunResult } from "../result-file.js";
 
@@ -147,16 +138,15 @@ function segmentPath(folder: string, number: number): string {
   return join(folder, `${SEGMENT}${number}`);
 }
 
-/** The file appears whole or not at all. */
 export function writeOutcome(folder: string, outcome: KeptOutcome): void {
   const path = join(folder, OUTCOME);
+  // Not writePrivateFile, which would make the folder of a run that failed before it had one.
   writeFileSync(`${path}.new`, `${JSON.stringify({ v: 1, ...outcome })}\n`, { mode: 0o600 });
   renameSync(`${path}.new`, path);
 }
 
 /** Undefined until the run has ended, and for one that was killed. */
 export function readOutcome(folder: string): KeptOutcome | undefined {
-  const path = join(folder, OUTCOME);
-  const { v, ...outcome } = existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : { v: undefined };
-  return v === 1 ? outcome : undefined;
+  const { v, ...outcome } = readStoredJson<{ v: number }>(join(folder, OUTCOME)) ?? {};
+  return v === 1 ? (outcome as KeptOutcome) : undefined;
 }
