@@ -16,6 +16,8 @@ export interface Choices {
   prompt?: string;
   /** The file is for every run in its folder, not for one job, so it sets no time limit. */
   asDefaults?: boolean;
+  /** A script that writes a job and applies it expects the changes in its own folder, so it gets no draft. */
+  isScripted?: boolean;
   /** The key of `spec.sandbox` that gives the project its tools, with its value. */
   image?: [key: "devcontainer" | "dockerfile" | "image", value: string];
   /** The user's venv, if the sandbox needs one of its own. */
@@ -79,7 +81,7 @@ export function starterFile(choices: Choices): string {
     "  agent:",
     `    type: ${agent}`,
     prompt !== undefined && `    prompt: ${scalar(prompt)}`,
-    ...sandboxSection(choices),
+    ...(choices.isScripted ? [] : sandboxSection(choices)),
     `  # The sandbox reaches ${provider ? "these hosts (auto is the model's)" : "your local model and these hosts"}, and nothing else. See \`harness presets\`.`,
     ...egressSection(entries, choices),
     ...keySection({ ...choices, keys: choices.keys ?? provider?.keys.slice(0, 1) }),

@@ -32,16 +32,17 @@ describe("harness init", () => {
     expect(load(machine.read("harness.yaml")).spec.agent.prompt).toBe("ls");
   });
 
-  it("reads no project and trusts nothing for a script, unless that says --yes", async () => {
+  it("reads no project, makes no draft and trusts nothing for a script, unless that says --yes", async () => {
     const machine = new Machine({ files: { "package.json": "{}" } });
     const state = async () => [
       load(machine.read("harness.yaml")).spec.egress,
+      load(machine.read("harness.yaml")).spec.draft,
       findProject(machine.workspace, machine.env).untrusted,
     ];
     await machine.harness(INIT);
-    expect(await state()).toEqual([[], join(machine.workspace, "harness.yaml")]);
+    expect(await state()).toEqual([[], undefined, join(machine.workspace, "harness.yaml")]);
     await machine.harness(["init", "--yes", "--force"]);
-    expect(await state()).toEqual([["preset:npm"], undefined]);
+    expect(await state()).toEqual([["preset:npm"], true, undefined]);
   });
 
   it("replaces a file only with --force, and never through a link", async () => {

@@ -64,7 +64,8 @@ async function choose(given: Partial<Choices>, path: string, { yes, nonInteracti
   const defaultName = nameAfter(basename(dirname(path)));
   if (nonInteractive && !yes) {
     const { name = defaultName, agent = findAgent().name, egress = [], prompt = defaultPromptFor(agent) } = given;
-    return { name, agent, egress, prompt, provider: given.provider ?? providersFor(agent)[0] ?? "local" };
+    const provider = given.provider ?? providersFor(agent)[0] ?? "local";
+    return { name, agent, egress, prompt, provider, isScripted: true };
   }
   if (!yes && (!process.stdin.isTTY || !process.stdout.isTTY)) {
     throw invalidInput(
