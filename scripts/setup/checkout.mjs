@@ -28,7 +28,9 @@ export async function installModules() {
   if (lstatSync(join(CHECKOUT, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink()) return;
   if (changedAt("node_modules/.package-lock.json") >= changedAt("package-lock.json")) return;
   say("installing node modules");
-  await step(["npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+  // Under `npm install --global`, this npm would inherit the flag.
+  const here = ["--global=false", "--location=project"];
+  await step(["npm", "ci", ...here, "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
 }
 
 async function build() {
