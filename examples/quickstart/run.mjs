@@ -1,11 +1,16 @@
 // A locked run that needs no internet, key or image. It may reach one server on this machine, and nothing else.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 
 const cli = join(import.meta.dirname, "../../dist/cli.cjs");
-const workspace = join(import.meta.dirname, "workspace");
+// A copy, because in a subfolder of this clone harness would warn that git cannot see the repository.
+const workspace = mkdtempSync(join(tmpdir(), "harness-quickstart-"));
+cpSync(join(import.meta.dirname, "workspace"), workspace, { recursive: true });
+process.on("exit", () => rmSync(workspace, { recursive: true }));
 // bubblewrap comes first because it needs no image. Where it is missing or forbidden, harness chooses.
 const hasBubblewrap = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "true"]).status === 0;
 const runtime = hasBubblewrap ? "bubblewrap" : "auto";

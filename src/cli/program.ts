@@ -14,19 +14,19 @@ export interface Parser {
 }
 
 export async function parserFor(args: string[]): Promise<Parser> {
+  const entry = COMMANDS.find(({ name }) => name === args[0]);
+  const { configure, EXAMPLES } = await (entry ? entry.load() : import("./commands/launch.js"));
   const program = new Command("harness")
     .exitOverride()
     .helpOption("-h, --help", "print this help")
     .configureHelp({ commandDescription: (command) => sentence(command.description()) })
     .configureOutput({
       getOutHelpWidth: () => Math.min(process.stdout.columns || HELP_COLUMNS, HELP_COLUMNS),
-      outputError: (text) => reportError(usageError(text)),
+      outputError: (text) => reportError(usageError(text, EXAMPLES)),
     });
-  const entry = COMMANDS.find(({ name }) => name === args[0]);
   const command = entry
     ? program.enablePositionalOptions().command(entry.name).description(entry.summary)
     : program.version(VERSION, "-V, --version", "print the version");
-  const { configure, EXAMPLES } = await (entry ? entry.load() : import("./commands/launch.js"));
   configure(command, args);
   if (!entry) command.addHelpText("after", () => `\nManual:\n  ${packagePath("docs")}`);
   command.addHelpText("after", ["\nExamples:", ...EXAMPLES].join("\n  "));
@@ -34,9 +34,12 @@ export async function parserFor(args: string[]): Promise<Parser> {
 }
 
 /** Gives commander's complaints the form of every other error: a cause, then a fix. */
-function usageError(text: string): Error {
+function usageError(text: string, [example]: readonly string[]): Error {
   const [, cause = "", guess] = /^(?:error: )?(.*?)(?:\n\((Did you mean .*)\))?\s*$/s.exec(text) ?? [];
-  return invalidInput(sentence(cause), guess ?? "--help lists what the command takes.");
+  const fix = cause.startsWith("missing required argument")
+    ? `Write it like: ${example?.replace(/ +#.*/, "")}`
+    : "--help lists what the command takes.";
+  return invalidInput(sentence(cause), guess ?? fix);
 }
 
 function sentence(text: string): string {

@@ -17,6 +17,8 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [["--egres", "a.test", "-p", "hi"], /Unknown option '--egres'/],
     [["rnu", "ls"], /no command "rnu"[\s\S]*Did you mean run/],
     [["--egress", "a.test", "run", "--", "ls"], /command must come before its flags/],
+    [["status"], /no command "status"[\s\S]*--help lists the commands/],
+    [["allow", "a.test"], /Missing required argument[\s\S]*like: harness allow k7w packages/],
     [["run"], /no command to run/],
     [[], /no terminal, and no prompt/],
     [[...RUN, "--egress", "", "true"], /empty list/],

@@ -15,7 +15,8 @@ describeUnless(lacksBubblewrap(), "the quickstart", () => {
     expect(code, stderr).toBe(0);
     const [duringRun, log] = stdout.split("$ harness audit show");
     expect(duringRun).toMatch(/Hello from your machine's loopback.*403/s);
-    expect(stderr).toContain("unlisted.example");
+    // The summary comes first, with no warning before it.
+    expect(stderr).toMatch(/^harness: Run .*unlisted\.example/s);
     expect(log).toMatch(/host\.docker\.internal.*unlisted\.example/s);
     expect(machine.auditLog()[0]).toMatchObject({ type: "start", runtime: "bubblewrap" });
     expect(machine.decisions().filter(({ via }) => via !== "dns")).toMatchObject([

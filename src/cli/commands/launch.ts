@@ -55,9 +55,9 @@ function strayWord(word: string): Error {
     COMMANDS.map(({ name }) => name),
   );
   if (nearest === word) return invalidInput(`The command must come before its flags.`, `Write: harness ${word} FLAGS`);
-  const guess = distance(word, nearest) <= 2 ? `Did you mean ${nearest}? ` : "";
+  const guess = distance(word, nearest) <= 2 ? `Did you mean ${nearest}?` : "--help lists the commands.";
   return invalidInput(
     `There is no command "${word}".`,
-    `${guess}A prompt goes after -p, and an agent's arguments after --.`,
+    `${guess} A prompt goes after -p, and an agent's arguments after --.`,
   );
 }
