@@ -16,7 +16,10 @@ describeUnless(lacksLab() ?? lacksBubblewrap(), "harness doctor without an engin
   const noEngine = () => new Machine({ env: { DOCKER_HOST: "unix:///nonexistent/docker.sock" } });
 
   it("warns of that, and proves bubblewrap", async () => {
-    const { code, stdout } = await noEngine().harness(["doctor"]);
+    const machine = noEngine();
+    machine.write({ "harness.yaml": "not read without -f" });
+    const { code, stdout, stderr } = await machine.harness(["doctor"]);
+    expect(stderr).toContain("For this project: harness doctor -f harness.yaml");
     expect(stdout).toMatch(/warning +engine +Cannot reach.*ok +runtime +bubblewrap [\d.]+, picked by auto/s);
     expect([code, stdout.trim().split("\n").at(-1)]).toEqual([0, "This machine gives every protection."]);
   });

@@ -1,7 +1,9 @@
+import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import type { Check } from "../../doctor/check.js";
 import { type Diagnosis, diagnose } from "../../doctor/diagnose.js";
 import { exitCodeAfter } from "../../host/signals.js";
+import { PROJECT_FILE } from "../../workflow/trust/store.js";
 import { notify, print, printJson, table } from "../output.js";
 
 export const EXAMPLES = ["harness doctor", "harness doctor -f harness.yaml"];
@@ -20,6 +22,11 @@ export function configure(command: Command): void {
           : (await import("../../workflow/diagnose.js")).diagnoseWorkflow(file, options));
         if (json) printJson(diagnosis);
         else print(describe(diagnosis));
+        if (file === undefined && existsSync(PROJECT_FILE)) {
+          notify(
+            `That was for the default agent and a local model. For this project: harness doctor -f ${PROJECT_FILE}`,
+          );
+        }
         process.exitCode = diagnosis.ok ? 0 : 1;
       } catch (error) {
         if (!interrupt.signal.aborted) throw error;
