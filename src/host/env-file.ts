@@ -1,6 +1,6 @@
 /** Reads env files. No message quotes a line, since it may hold a key. */
 import { existsSync } from "node:fs";
-import { invalidInput } from "../errors.js";
+import { errnoOf, HarnessError, invalidInput } from "../errors.js";
 import type { Environment } from "./environment.js";
 import { listed, printable } from "./quoting.js";
 import { readTextFile, refuseGarbled } from "./text-file.js";
@@ -48,7 +48,7 @@ export function readEnvFiles(
   const variables = new Map<string, string>();
   for (const path of paths) {
     refuseAssignment(path);
-    const assignments = [...parse(readTextFile(path, "env file"), path)];
+    const assignments = [...parse(textOf(path), path)];
     for (const notice of noticesOn(assignments, path)) notify(notice);
     for (const { name, written, quote } of assignments) {
       const value = quote === '"' ? written?.replace(/\\(["\\])/g, "$1") : (written ?? env[name]);
@@ -56,6 +56,18 @@ export function readEnvFiles(
     }
   }
   return Object.fromEntries(variables);
+}
+
+/** A committed harness.yaml often names an env file that git ignores, so a colleague's first command ends here. */
+function textOf(path: string): string {
+  try {
+    return readTextFile(path, "env file");
+  } catch (error) {
+    if (!(error instanceof HarnessError) || errnoOf(error.cause) !== "ENOENT") throw error;
+    const fix =
+      "Check the path. If git ignores the file, a new clone or worktree lacks it: copy it, or write your own.";
+    throw new HarnessError(error.code, error.message, { fix, cause: error.cause });
+  }
 }
 
 /** Docker's -e takes NAME=value, and the value may be a key. */

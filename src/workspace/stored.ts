@@ -276,5 +276,8 @@ export function draftsHere(folders: Folders, cwd: string): StoredDraft[] {
 
 export function severalDrafts(subject: string, drafts: StoredDraft[]): HarnessError {
   const ids = drafts.slice(0, 5).map(({ id }) => id);
-  return invalidInput(`${subject} ${drafts.length} drafts, such as ${ids.join(", ")}.`, "Name one by its whole id.");
+  return invalidInput(
+    `${subject} ${drafts.length} drafts: ${ids.join(", ")}${drafts.length > ids.length ? " and more" : ""}.`,
+    "Name one by its id. The newest is first, and `harness diff ID --stat` shows what each holds.",
+  );
 }

@@ -47,7 +47,7 @@ describe.concurrent("bad input starts nothing, and gets its cause without a stac
     [[...RUN, "-v", "bad.env:/workspace", "true"], /the file \S+ over the folder \/workspace/],
     [[...RUN, "-v", ".:/workspace/bad.env", "true"], /the folder \S+ over the file \/workspace\/bad.env/],
     [[...RUN, "-f", ".", "true"], /-f needs a file/],
-    [[...RUN, "-e", "missing.env", "true"], /no such file/],
+    [[...RUN, "-e", "missing.env", "true"], /no such file[\s\S]*a new clone or worktree lacks it/],
     [[...RUN, "-e", "bad.env", "true"], /bad\.env, line 2: this is not NAME=value/],
     [[...RUN, "--secret", "A=hush@a.test", "true"], /is not NAME@HOST/],
     [[...RUN, "--secret", "ABSENT@a.test", "true"], /ABSENT has no value/],
