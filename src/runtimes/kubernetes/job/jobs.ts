@@ -78,7 +78,8 @@ async function createJob(kubectl: Kubectl, workload: Workload): Promise<void> {
     ...object,
     metadata: { ...object.metadata, ownerReferences },
   }));
-  await kubectl.run("make the Job's settings and Secrets", create, listOf(owned));
+  // To validate a list, kubectl downloads the cluster's whole schema, and fails if that takes over 32 s.
+  await kubectl.run("make the Job's settings and Secrets", [...create, "--validate=false"], listOf(owned));
 }
 
 /**
