@@ -20,6 +20,8 @@ interface Workload {
   load: Load;
   /** The least that the gateway must reach, as a multiple of each peer. */
   targets: Record<string, number>;
+  /** The same from inside a run on Docker. */
+  onDocker?: Record<string, number>;
 }
 
 const WORKLOADS: Workload[] = [
@@ -38,16 +40,17 @@ const WORKLOADS: Workload[] = [
     load: { mode: "reuse", clients: 32, down: 4 * MIB },
     targets: { Squid: 1.2 },
   },
-  { title: "New tunnels a second, 16 clients", load: NEW_TUNNELS, targets: { Squid: 1 } },
+  { title: "New tunnels a second, 16 clients", load: NEW_TUNNELS, targets: { Squid: 1 }, onDocker: { Squid: 0.9 } },
   { title: "Round trips a second, one tunnel", load: { mode: "reuse", clients: 1, down: 64 }, targets: { Squid: 0.9 } },
 ];
 
 async function compareAll(drivers: Record<string, Driver>, ours: string[], effort: Effort): Promise<void> {
-  for (const { title, load, targets } of WORKLOADS) {
+  for (const { title, load, targets, onDocker } of WORKLOADS) {
     const contenders = contendersOf(drivers, load, effort.seconds);
+    // A run adds a hop that the peers are spared, so most of its ratios are shown and not judged.
+    const bounds: Record<string, Workload["onDocker"]> = { gateway: targets, "run on docker": onDocker };
     const ratios: Ratio[] = ours.flatMap((of) =>
-      // The targets are the gateway's own. A run adds a hop that the peers are spared, so it is shown and not judged.
-      Object.entries(targets).map(([to, atLeast]) => (of === "gateway" ? { of, to, atLeast } : { of, to })),
+      Object.keys(targets).map((to) => ({ of, to, atLeast: bounds[of]?.[to] })),
     );
     // Unless this is well above 1, the generator is the limit and the other ratios understate the differences.
     ratios.push({ of: "direct", to: "gateway" });

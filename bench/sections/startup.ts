@@ -8,7 +8,7 @@ import { LAB_IMAGE } from "../../test/support/lab.js";
 import { Machine } from "../../test/support/machine.js";
 import type { RuntimeName } from "../../test/support/needs.js";
 import { outputOf } from "../../test/support/process.js";
-import { writeFiles } from "../../test/support/scratch.js";
+import { scratchFolder, writeFiles } from "../../test/support/scratch.js";
 import { type Comparison, compare, type Effort, interleave, median, verdict, whole } from "../compare.js";
 import { sandboxRuntime } from "../sandbox-runtime.js";
 import { printTable } from "../table.js";
@@ -18,6 +18,13 @@ const HOST = "allowed.test";
 /** With extra roots, Node loads all its certificates as it starts. That would pad both sides of each ratio. */
 export const newMachine = (runtime?: RuntimeName): Machine =>
   new Machine({ runtime, env: { NODE_EXTRA_CA_CERTS: undefined } });
+
+/** The lab's image names extra roots too, which would pad only the gateway's start. The real base names none. */
+async function baseWithoutExtraRoots(): Promise<string> {
+  const tag = `${LAB_IMAGE}-without-roots`;
+  await docker("build", "--tag", tag, scratchFolder({ Dockerfile: `FROM ${LAB_IMAGE}\nENV NODE_EXTRA_CA_CERTS=\n` }));
+  return tag;
+}
 
 /** `settleMs` lets work that a command leaves to the background end before the next one is timed. */
 export function timing(action: () => Promise<unknown>, settleMs = 0): () => Promise<number> {
@@ -44,8 +51,9 @@ function lightCommands(): Comparison {
   };
 }
 
-function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMost: number): Comparison {
+async function lockedRun(runtime: RuntimeName, peer: string, peerArgv: string[], atMost: number): Promise<Comparison> {
   const machine = newMachine(runtime);
+  if (runtime === "docker") machine.env.HARNESS_BASE_IMAGE = await baseWithoutExtraRoots();
   const settleMs = runtime === "docker" ? 1500 : 0;
   const time = (...argv: string[]) => timing(() => outputOf([...argv, "true"], machine.spawnOptions()), settleMs);
   const args = [...machine.runArgs, "--egress", HOST, "--"];
@@ -131,7 +139,7 @@ async function compareExec(rounds: number): Promise<void> {
 export async function startup(effort: Effort): Promise<void> {
   const rounds = effort.rounds * 2; // a sample is short and noisy
   await compare(lightCommands(), rounds);
-  await compare(lockedRun("docker", "docker run", ["docker", "run", "--rm", LAB_IMAGE], 2), rounds);
-  await compare(lockedRun("bubblewrap", "sandbox-runtime", await sandboxRuntime(HOST), 0.5), rounds);
+  await compare(await lockedRun("docker", "docker run", ["docker", "run", "--rm", LAB_IMAGE], 2), rounds);
+  await compare(await lockedRun("bubblewrap", "sandbox-runtime", await sandboxRuntime(HOST), 0.5), rounds);
   await compareExec(rounds);
 }
