@@ -20,8 +20,8 @@ import { type FoundSoftware, findSoftware } from "./software.js";
 import { StarterProcess } from "./starter-process.js";
 
 /**
- * At most four sandboxes are built at once. Many that each held part of their descriptors could all run out, and none
- * open. Descriptors belong to the process, so this queue does too.
+ * At most four sandboxes are built at once. Otherwise many half-built ones could use up the descriptors, and all fail.
+ * The limit on descriptors is the process's, so this queue is shared by the whole process.
  */
 const lanes: Promise<unknown>[] = Array(4).fill(Promise.resolve());
 

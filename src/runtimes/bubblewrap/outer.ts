@@ -3,8 +3,7 @@ import { packagePath } from "../../host/package.js";
 import { realPath } from "../../host/paths.js";
 import { joinFromOutside } from "./apparmor.js";
 import { type FileSystem, showOptions } from "./file-system.js";
-import type { Machine } from "./machine.js";
-import { LOADER_SETTINGS, systemFolders } from "./machine.js";
+import { LOADER_SETTINGS, type Machine, systemFolders } from "./machine.js";
 import { HOSTNAME } from "./seed-files.js";
 import type { CommandLine } from "./starter-process.js";
 import { Tools } from "./tools.js";
@@ -24,7 +23,7 @@ export function outerCommand(machine: Machine, fileSystem: FileSystem, userIsRoo
     machine.bwrap,
     ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...["--hostname", HOSTNAME, "--die-with-parent", "--cap-drop", "ALL"],
-    // Root takes no user namespace here: one that maps a single user could not start programs as another.
+    // Root gets no user namespace here: it would map only one user, and the starter could not switch to the plan's.
     ...(machine.isRoot ? [] : ["--unshare-user", "--uid", "0", "--gid", "0"]),
     ...fileSystem.options,
     // The starter's own files come last, so that no mount of the plan can lie over them.

@@ -15,7 +15,7 @@ const MAX_DIAGNOSTICS = 4096;
 /** Enough for the starter, the gateway's listeners and a program's pipes. */
 const SPARE_DESCRIPTORS = 24;
 const DEADLINE_SECONDS = 30;
-/** How long these take is up to a program. Every other call has a deadline. */
+/** These calls wait for a program, so they have no deadline. */
 const UNBOUNDED: (keyof StarterCalls)[] = ["wait", "nextStop", "dial", "signal", "resize"];
 
 /** harness's handle on the outer bubblewrap and the starter in it. */

@@ -31,7 +31,7 @@ const IDLE: Program = {
   stdin: true,
 };
 
-/** It idles as another user, so that no command of the session can kill it. */
+/** Not the sandbox's user, so that no command of the session can kill the idle shell. */
 const IDLE_USER = "65534:65534";
 
 const WITHOUT_UMASK =

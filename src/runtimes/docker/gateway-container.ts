@@ -24,10 +24,10 @@ const START_TIMEOUT_S = 120;
 const WATCHED_PORTS = [22, 1433, 3306, 5432, 6379, 8080, 8443, 9418, 27017];
 
 const SYSCTLS = {
-  // A container inherits the host's value, which is 1, and the gateway would be the sandbox's router.
+  // A container inherits the host's value of 1, which would make the gateway a router for the sandbox.
   "net.ipv4.ip_forward": "0",
   "net.ipv4.ip_unprivileged_port_start": "0",
-  // It opens its sockets while the engine is still giving it their addresses.
+  // The gateway listens on its inner addresses before the engine has assigned them.
   "net.ipv4.ip_nonlocal_bind": "1",
   // Neighbours on the outer network can neither find the inner address nor pass for the sandbox.
   "net.ipv4.conf.all.arp_ignore": "1",
@@ -43,7 +43,7 @@ export interface RunningGateway {
   confirm(): Promise<void>;
 }
 
-/** It starts on its outer network while the sealed one is still being made, and listens nowhere until it is told to. */
+/** Starts the gateway on its outer network while the sealed one is being made. It listens only once it is configured. */
 export async function startGatewayContainer(
   run: DockerRun,
   plan: GatewayNetwork,
@@ -90,6 +90,7 @@ export async function startGatewayContainer(
   return { control: { ...remote, changeRules }, failed: remote.failed.then(explain), confirm };
 }
 
+/** `name` is what is starting, for the error. */
 export async function withStartTimeout<Started>(starting: Promise<Started>, name: string): Promise<Started> {
   // Many short sleeps, so that the time that this process spends stopped does not count.
   for (let waited = 0; waited < START_TIMEOUT_S; waited += 5) {

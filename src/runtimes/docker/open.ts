@@ -37,7 +37,7 @@ export async function open(engine: Engine, plan: Plan, context: RunContext): Pro
     gatewayImage: once(() => obtainGatewayImage(new EngineStore(engine, run.context), run.context)),
     sweep: once(() => prune(engine).catch(() => {})),
   };
-  // Each running program listens.
+  // Every running program adds a listener, and a session may run many.
   setMaxListeners(0, run.dropOutput.signal);
   try {
     const sandbox = await unlessAborted(assemble(run), context.signal);

@@ -19,9 +19,9 @@ export interface DockerRun {
   isolation: Isolation | undefined;
   /** If not, no exec is started, not even harness's own shells. */
   allowsExec(): Promise<boolean>;
-  /** The user's, if the programs must be given it. */
+  /** The user's umask, if it differs from the engine's. */
   umask: string | undefined;
-  /** Builds it if need be, once for the gateway and the relay. */
+  /** The image of the gateway and the relay. The first call builds it if it is missing. */
   gatewayImage(): Promise<string>;
   /** Removes what dead runs left behind, on the first call only. It never rejects. */
   sweep(): Promise<unknown>;

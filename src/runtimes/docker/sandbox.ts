@@ -57,7 +57,7 @@ export class DockerSandbox implements Sandbox {
       if (!this.#run.plan[stage]) throw new HarnessError("invalid-input", `The plan has no ${stage} program.`);
       const { first, gateway } = this.#parts;
       const program = await this.#runStage(stage === "setup" ? first : await this.mainStage(), io);
-      // The engine ends the output well before it reports the exit.
+      // The engine ends the output well before it reports the exit, so the gateway is checked in between.
       const confirmed = program.outputEnded.then(() => (this.#closed ? undefined : gateway?.confirm()));
       return { ...program, exited: Promise.all([program.exited, confirmed]).then(([exitCode]) => exitCode) };
     });
@@ -185,7 +185,10 @@ export class DockerSandbox implements Sandbox {
   }
 }
 
-/** Whether leftovers would block the user: a lock their kept sandbox, a snapshot their image, the gateway their network. */
+/**
+ * Whether a late removal would get in the user's way: a lock blocks their kept sandbox, a snapshot the removal of their
+ * image, and the gateway the removal of their network.
+ */
 function blocksUserResources({ keepAs, setup, network }: Plan): boolean {
   return [keepAs, setup, network.kind === "gateway" ? network.outerNetwork : undefined].some(Boolean);
 }

@@ -78,7 +78,7 @@ export class Execs {
       await piped;
       const code = await statusOf(exec);
       await confirmOutputEnd(engine, async () => code === undefined);
-      // Not sooner: the engine would hold back the news of this exit while it starts another exec.
+      // Only now, because starting another exec would delay the engine's report of this exit.
       this.prepareSpare();
       return code ?? exitCodeOf(exec);
     };
@@ -110,7 +110,7 @@ export class Execs {
     if (!program.terminal) return this.#create(command, env, settings);
     const size = terminalSize(io.stdout);
     const sized = { ...settings, ConsoleSize: size && consoleSize(size) };
-    // Nothing could continue it after Ctrl-Z. Without an init it leads its session, and the kernel ignores that key.
+    // Only a shell can continue a stopped exec. With no init the exec leads its session, so the kernel ignores Ctrl-Z.
     if (!(await this.stage.shell.exists())) return this.#create(command, env, sized, []);
     const mustWait = size && this.run.engine.traits.api < CONSOLE_SIZE_API;
     if (!mustWait || !shellCanRun(command, [...this.stage.env, ...env])) return this.#create(command, env, sized);

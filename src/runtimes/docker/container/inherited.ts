@@ -16,7 +16,7 @@ export function inheritedGroups({ engine: { traits, endpoint }, plan: { user } }
   return (process.getgroups?.() ?? []).filter((gid) => gid !== user.gid && gid !== enginesGroup);
 }
 
-/** In octal, if it is not the engine's own. `process.umask()` would clear it for a moment, under other threads' feet. */
+/** In octal, if it is not the engine's own. `process.umask()` would clear it for a moment, for all threads. */
 export function inheritedUmask(): string | undefined {
   if (process.platform !== "linux") return undefined;
   const [, umask] = /^Umask:\s*([0-7]{4})$/m.exec(readFileSync("/proc/self/status", "latin1")) ?? [];

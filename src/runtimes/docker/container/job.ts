@@ -28,7 +28,7 @@ export class Job {
   }
 
   async resume(): Promise<void> {
-    // The container's init can continue its program, though not the group. That spares starting the helper shell.
+    // Until the helper shell has found the leader, the container's init passes SIGCONT on, to the program alone.
     const leader = this.mark === undefined ? this.#leader : await this.#findLeader();
     if (leader !== undefined) await this.shell.kill("SIGCONT", [-leader]);
     else if (this.mark === undefined) await this.shell.container.kill({ signal: "SIGCONT" });

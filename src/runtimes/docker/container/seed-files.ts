@@ -38,7 +38,7 @@ interface Accounts {
   lacks?: string[];
 }
 
-/** Puts them into a container that has not started. */
+/** The container must not have started yet. */
 export async function putSeedFiles(
   run: DockerRun,
   image: SandboxImage,

@@ -25,9 +25,9 @@ export interface Wiring {
   /** The run's own network, if it has one. */
   network?: RunNetwork;
   spares?: SpareNetworks;
-  /** For the container that is on the network. */
+  /** The settings of the container that joins the network: the relay, or else the sandbox. */
   host: Dockerode.HostConfig;
-  /** The engine's own choice is not known in time for `NO_PROXY`. */
+  /** Chosen here, because `NO_PROXY` must name it before the container exists. */
   hostname?: string;
   /** The ports that the engine publishes. Present on every network that is not locked. */
   ports?: PublishedPort[];
