@@ -244,6 +244,14 @@ describe("commits", () => {
     );
   });
 
+  it("reach a branch with a file whose object looks older than the draft", async () => {
+    const project = new Project(`${REPOSITORY}; echo staged >new; git add new`);
+    const draft = await project.draft("git commit -qm new");
+    project.sh("git rm -qf new; git prune");
+    await draft.accept({ branch: "work" });
+    expect(project.sh("git show work:new")).toBe("staged");
+  });
+
   it("keep the draft after its files are accepted, until a branch takes them", async () => {
     const project = new Project(REPOSITORY);
     const draft = await project.draft("echo x >>a; git commit -qam why");

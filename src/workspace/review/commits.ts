@@ -69,12 +69,16 @@ export async function readHistory(draft: StoredDraft, tree: Folder, index: numbe
   if (repository.shallow) writeFileSync(join(folder, "shallow"), repository.shallow);
   const lender = repository.objects && existsSync(repository.objects) ? repository.objects : undefined;
   writeFileSync(join(folder, "objects/info/alternates"), lender ? `${lender}\n` : "");
-  const count = async (commit: string, known: string[]): Promise<number> => {
+  const walk = (flags: string[], commit: string, known: string[]): Promise<Bytes> => {
     const input = [commit, ...known.map((one) => `^${one}`), ""].join("\n");
-    return Number(await git.run(["rev-list", "--count", "--stdin"], { input }));
+    return git.run(["rev-list", ...flags, "--stdin"], { input });
   };
+  const count = async (commit: string, known: string[]): Promise<number> =>
+    Number(await walk(["--count"], commit, known));
   const countAfterImporting = async (from: number): Promise<History> => {
     await importObjects(tree, repository.gitFolder, from, { git, folder, hash });
+    // Counting reads only commits. This also fails if one of their files was left out.
+    if (from > 0 && isNew(head)) await walk(["--objects", "--quiet"], head, repository.tips);
     const others: string[] = [];
     for (const [name, commit] of moved) {
       const isAhead = (await count(commit, [...repository.tips, ...(head ? [head] : [])])) > 0;
@@ -82,7 +86,8 @@ export async function readHistory(draft: StoredDraft, tree: Folder, index: numbe
     }
     return { ...none, folder, others, commits: isNew(head) ? await count(head, repository.tips) : 0 };
   };
-  // The user's repository has the old objects, unless it has since dropped some. Then all of the draft's are needed.
+  // The user's repository has the old objects. If it has since dropped one, or a coarse clock made a new one look old,
+  // all of the draft's are needed.
   const history = await countAfterImporting(lender ? since : 0)
     .catch(() => countAfterImporting(0))
     .catch(() => undefined);
