@@ -68,6 +68,7 @@ export const openclaw = acpAgent({
   }),
 });
 
+/** It avoids the keys `tools` and `plugins.slots`: with either, OpenClaw runs its slow migrations even on empty state. */
 function configFor({ prompt, model, effort }: LaunchOptions): object {
   const primary = qualifiedName(model);
   const provider = model.local ? "local" : model.provider?.name;
@@ -86,10 +87,9 @@ function configFor({ prompt, model, effort }: LaunchOptions): object {
       providers: provider && { [provider]: { ...local, request: { allowPrivateNetwork: true } } },
     },
     // Loading all its plugins takes most of a one-shot run's time.
-    plugins:
-      prompt && provider && (model.local ? { enabled: false } : { allow: [provider], slots: { memory: "none" } }),
-    tools: { profile: "coding" },
+    plugins: prompt && provider && (model.local ? { enabled: false } : { allow: [provider], deny: ["memory-core"] }),
     agents: {
+      entries: { main: { tools: { profile: "coding" } } },
       defaults: {
         // Without these it would write its own notes and persona files into the project.
         cwd: SANDBOX_WORKSPACE,
