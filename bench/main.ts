@@ -13,12 +13,13 @@ import { git } from "./sections/git.js";
 import { cooldown, install } from "./sections/install.js";
 import { memory } from "./sections/memory.js";
 import { openedTls } from "./sections/opened-tls.js";
-import { gatewayAlone, withRuns } from "./sections/relay.js";
+import { gatewayAlone, onread, withRuns } from "./sections/relay.js";
 import { defaults, policy, startup } from "./sections/startup.js";
 
 const SECTIONS: Record<string, (effort: Effort) => Promise<void>> = {
   gateway: gatewayAlone,
   relay: withRuns,
+  onread,
   tls: openedTls,
   startup,
   defaults,

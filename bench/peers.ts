@@ -1,7 +1,8 @@
 // The proxies under comparison. Squid, Tinyproxy and the gateway allow only the origin, and log every tunnel to a file.
-import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ADDRESSES, labFile } from "../test/support/lab.js";
+import { build, type PluginBuild } from "esbuild";
+import { ADDRESSES, CHECKOUT, labFile } from "../test/support/lab.js";
 import { Machine } from "../test/support/machine.js";
 import { scratchFolder } from "../test/support/scratch.js";
 import { installMitmproxy, installSquidWithOpenssl } from "./installs.js";
@@ -121,9 +122,28 @@ export async function startTlsHaproxy(servers: Servers, mode: "tcp" | "http"): P
   return { address: await startPeer(servers, ["haproxy", "-db", "-f"], configure), isProxy: false };
 }
 
-export async function startGateway(servers: Servers): Promise<Way & { pid: number }> {
+/** Builds a copy of the CLI whose `gateway` command uses onread-sockets.ts. */
+export async function cliWithOnread(): Promise<string[]> {
+  const folder = scratchFolder();
+  for (const name of ["dist", "package.json"]) cpSync(join(CHECKOUT, name), join(folder, name), { recursive: true });
+  const replace = (bundler: PluginBuild): void =>
+    bundler.onResolve({ filter: /fast-sockets\.js$/ }, () => ({ path: join(CHECKOUT, "bench/onread-sockets.ts") }));
+  await build({
+    entryPoints: [join(CHECKOUT, "src/run/standalone-gateway.ts")],
+    outfile: join(folder, "dist/run-standalone-gateway.cjs"),
+    bundle: true,
+    platform: "node",
+    target: "node20",
+    define: { "import.meta.dirname": "__dirname" },
+    plugins: [{ name: "onread", setup: replace }],
+  });
+  return [process.execPath, join(folder, "dist/cli.cjs")];
+}
+
+export async function startGateway(servers: Servers, cli?: string[]): Promise<Way & { pid: number }> {
   const [address, machine] = [await freeAddress(), new Machine()];
-  const argv = [...machine.cli, "gateway", "--egress", ORIGIN.name, "--listen", address, "--audit-log", "audit.jsonl"];
+  const flags = ["--egress", ORIGIN.name, "--listen", address, "--audit-log", "audit.jsonl"];
+  const argv = [...(cli ?? machine.cli), "gateway", ...flags];
   const { child } = await servers.listening(address, argv, machine.spawnOptions());
   return { address, isProxy: true, pid: child.pid as number };
 }

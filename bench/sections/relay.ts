@@ -12,7 +12,7 @@ import {
   prepareLoad,
   through,
 } from "../load/generator.js";
-import { startGateway, startHaproxy, startSquid, startTinyproxy } from "../peers.js";
+import { cliWithOnread, startGateway, startHaproxy, startSquid, startTinyproxy } from "../peers.js";
 import { Servers } from "../servers.js";
 
 interface Workload {
@@ -77,6 +77,20 @@ async function measureRelay(runtimes: RuntimeName[], effort: Effort): Promise<vo
     ),
   };
   await compareAll({ ...peers, ...ours }, Object.keys(ours), effort);
+}
+
+/** The gateway's use of Node's private TCP handles is worth its risk only while it is over a fifth faster. */
+export async function onread({ rounds, warmUps, seconds }: Effort): Promise<void> {
+  await using servers = new Servers();
+  const cwd = await prepareLoad(servers);
+  const drivers = {
+    handles: through(await startGateway(servers), cwd),
+    onread: through(await startGateway(servers, await cliWithOnread()), cwd),
+  };
+  const ratios = [{ of: "handles", to: "onread", atLeast: 1.2 }];
+  for (const { title, load } of WORKLOADS) {
+    await compare({ title, contenders: contendersOf(drivers, load, seconds), ratios }, rounds, warmUps);
+  }
 }
 
 export const gatewayAlone = (effort: Effort): Promise<void> => measureRelay([], effort);
