@@ -130,6 +130,8 @@ export interface AcpQuirks {
   resumesItself?: boolean;
   /** It reports a failed model call as an ordinary last message, which starts with this. */
   failurePrefix?: string;
+  /** It reports a retry as a chunk of its message, which starts with this. Such a chunk is left out. */
+  retryPrefix?: string;
   /** After a failed model call it ends the turn normally, but with no last message. */
   failsSilently?: boolean;
 }

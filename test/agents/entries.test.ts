@@ -174,3 +174,39 @@ it("gives up on a program that opens no ACP session, and shows its log", async (
   expect((await events).at(-1)).toEqual({ type: "outcome", error: "it opened no ACP session within 5 minutes" });
   expect(showLog).toHaveBeenCalledWith("Sign in.");
 });
+
+describe("a turn that ends normally", () => {
+  const RETRY = "Info: Request failed due to a transient API error. Retrying...";
+
+  /** Plays an ACP server with these quirks, whose only message comes in `chunks`. */
+  function eventsOfTurn(quirks, chunks) {
+    const turn = new AcpTurn({ ...quirks, prompt: "p", thenStdin: false }, { cwd: "/" });
+    const results = { initialize: { protocolVersion: 1 }, "session/new": { sessionId: "s" } };
+    turn.stdin.on("data", (line) => {
+      const { id, method } = JSON.parse(line);
+      for (const text of method === "session/prompt" ? chunks : []) {
+        const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text } };
+        turn.read({ jsonrpc: "2.0", method: "session/update", params: { sessionId: "s", update } });
+      }
+      turn.read({ jsonrpc: "2.0", id, result: results[method] ?? { stopReason: "end_turn" } });
+    });
+    return turn.run(() => {});
+  }
+
+  const quirks = { failurePrefix: "Error: ", retryPrefix: "Info: Request failed" };
+
+  it("has failed if its message is an error, also after retries", async () => {
+    const events = await eventsOfTurn(quirks, [RETRY, RETRY, "Error: HTTP 401."]);
+    expect(events.at(-1)).toEqual({ type: "outcome", error: "HTTP 401." });
+  });
+
+  it("keeps the notice of a retry out of its answer", async () => {
+    const events = await eventsOfTurn(quirks, [RETRY, "Do", "ne."]);
+    expect([events[0], events.at(-1)]).toEqual([{ type: "text", text: "Done." }, { type: "outcome" }]);
+  });
+
+  it("has failed without a message, only for an agent that fails silently", async () => {
+    expect((await eventsOfTurn({ failsSilently: true }, [])).at(-1).error).toMatch(/gave no answer/);
+    expect((await eventsOfTurn({}, [])).at(-1).error).toBeUndefined();
+  });
+});

@@ -83,7 +83,9 @@ export class AcpTurn {
     if (isRequest || (!method && this.#awaited.delete(id))) this.#inbox?.enqueue(message as AnyMessage);
     if (!this.#hasPrompted || textAt(message, "params.sessionId") !== this.session) return [];
     if (method === "session/request_permission") return this.#updates.readCall(valueAt(message, "params.toolCall"));
-    return method === "session/update" ? this.#updates.read(valueAt(message, "params.update")) : [];
+    const [update, { retryPrefix }] = [valueAt(message, "params.update"), this.#plan];
+    const isRetry = retryPrefix !== undefined && textAt(update, "content.text").startsWith(retryPrefix);
+    return method === "session/update" && !isRetry ? this.#updates.read(update) : [];
   };
 
   /** Resolves to the turn's last events. It never rejects. */

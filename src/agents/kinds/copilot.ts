@@ -12,7 +12,7 @@ export const copilot = acpAgent({
   command: ["copilot", "--acp"],
   terminal: ["copilot"],
   resumeFlag: "--resume",
-  quirks: { failurePrefix: "Error: " },
+  quirks: { failurePrefix: "Error: ", retryPrefix: "Info: Request failed" },
   providers: ["anthropic", "openai"],
   service: {
     name: "copilot",

@@ -41,7 +41,7 @@ export const openclaw = acpAgent({
   command: ["sh", "-c", BRIDGE, "openclaw"],
   terminal: ["openclaw", "tui", "--local"],
   // Both commands always continue its main session.
-  quirks: { resumesItself: true },
+  quirks: { resumesItself: true, failsSilently: true },
   providers: ["anthropic", "openai", "google", "openrouter"],
   state: { ".openclaw": "." },
   conversations: ".openclaw",
