@@ -122,6 +122,14 @@ export async function startTlsHaproxy(servers: Servers, mode: "tcp" | "http"): P
   return { address: await startPeer(servers, ["haproxy", "-db", "-f"], configure), isProxy: false };
 }
 
+/** It has the gateway's setting for the heap, and marks the most that Node's own TLS and HTTP can do. */
+export async function startBareNode(servers: Servers): Promise<Way> {
+  const configure = (listen: string, folder: string) =>
+    JSON.stringify({ listen, folder, origin: ORIGIN.address, servername: ORIGIN.name });
+  const argv = [process.execPath, "--heap-growing-percent=400", join(CHECKOUT, "bench/bare-proxy.mjs")];
+  return { address: await startPeer(servers, argv, configure), isProxy: false };
+}
+
 /** Builds a copy of the CLI whose `gateway` command uses onread-sockets.ts. */
 export async function cliWithOnread(): Promise<string[]> {
   const folder = scratchFolder();
