@@ -4,6 +4,7 @@ import { Recorder } from "./admission/recorder.js";
 import type { Context } from "./context.js";
 import type { FilterServices } from "./filters/filter.js";
 import type { HttpServer } from "./http/server.js";
+import { raiseHeapLimit } from "./inspection/heap.js";
 import { type GatewayLimits, LIMITS } from "./limits.js";
 import { listenForwarded } from "./listeners/forwarded.js";
 import { Listeners, ownSockets, type Sockets } from "./listeners/listeners.js";
@@ -30,6 +31,8 @@ export interface GatewayOptions {
   resolver?: Resolver;
   /** Whether the gateway runs on the user's machine itself, and so looks names up as the user's programs do. */
   onMachine?: boolean;
+  /** Whether it may change settings of the whole process, which is not so in a program that uses the library. */
+  ownsProcess?: boolean;
   /** The sandbox's DNS search list. By default, the gateway's own. */
   searchDomains?: string[];
   limits?: Partial<GatewayLimits>;
@@ -52,6 +55,7 @@ export async function startGateway(options: GatewayOptions): Promise<GatewayCont
   });
   const fast = new FastSockets();
   const context = await createContext(config, { supervisor, recorder, sockets: fast, resolver, limits });
+  if (context.inspection && options.ownsProcess) raiseHeapLimit();
   const listeners = new Listeners(context, sockets, fast, placement);
   const routing = placement.transparent ? new TransparentRouting(context, listeners, placement) : undefined;
 

@@ -59,7 +59,13 @@ export async function servePod(output: Writable, nodeAddresses: string[]): Promi
     ask: async () => false,
     dialMachine: () => Promise.reject(new Error("a pod has no way to the user's machine")),
   };
-  const gateway = await startGateway({ config, placement: PLACEMENT, supervisor, searchDomains: [] });
+  const gateway = await startGateway({
+    config,
+    placement: PLACEMENT,
+    supervisor,
+    searchDomains: [],
+    ownsProcess: true,
+  });
   await serveRequests(async (request) => {
     await (request.method === "stop" ? gateway.stop() : gateway.changeRules(request.change));
     return { seq };

@@ -46,7 +46,7 @@ function gatewayCalls(supervisor: Supervisor, dial: (path: string) => Promise<Du
   };
   return {
     async start({ config, placement }) {
-      gateway = await startGateway({ config, placement, supervisor });
+      gateway = await startGateway({ config, placement, supervisor, ownsProcess: true });
       return { caCertificate: gateway.caCertificate };
     },
     async dialSandbox({ port, ticket }) {

@@ -30,10 +30,11 @@ export class FilterChain {
     await this.#gate.screen(this.#attempt);
     this.#bodies.push(original.body);
     let request: OutgoingRequest & FilterRequest = {
-      ...original,
       note: (details) => Object.assign(this.#attempt.request?.details ?? {}, details),
       onEnd: (listener) => this.#endListeners.push(listener),
       cut: (refusal) => this.#cut(this.#refusalFrom(refusal)),
+      // Last, because V8 gives an object a new shape each time that keys follow a leading spread.
+      ...original,
     };
     for (const filter of this.#filters) {
       request = { ...request, headers: request.headers.copy() };

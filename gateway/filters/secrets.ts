@@ -70,16 +70,17 @@ export function secretsFilter(all: Secret[], spec: PolicySpec): HttpFilter {
 
 /** Keeps secrets out of a response's head and trailers. */
 class Mask {
-  readonly #swaps: Swap[];
+  readonly #swaps: Swap[] = [];
 
   constructor(swaps: Swap[]) {
-    this.#swaps = swaps
-      .filter(({ real }) => real.length >= SHORTEST_MASKED)
-      .flatMap((swap) => [swap, { ...swap, real: encodeURIComponent(swap.real) }]);
+    for (const { real, visible } of swaps) {
+      if (real.length >= SHORTEST_MASKED)
+        this.#swaps.push({ real, visible }, { real: encodeURIComponent(real), visible });
+    }
   }
 
   text(text: string): string {
-    return this.#swaps.reduce((masked, { real, visible }) => masked.split(real).join(visible), text);
+    return this.#swaps.reduce((masked, { real, visible }) => masked.replaceAll(real, () => visible), text);
   }
 
   /** Also drops cookies: one may be as good as the secret, and would be refused as foreign when sent back. */
@@ -92,6 +93,7 @@ class Mask {
 
 /** A placeholder may stand there, but is not swapped: servers quote URLs in their error pages. */
 function hasForeignKeyInQuery({ target, path }: FilterRequest, secrets: Secret[]): boolean {
+  if (!path.includes("?")) return false;
   // Some servers also split at a semicolon.
   const query = new URLSearchParams(path.replace(/^[^?]*/, "").replaceAll(";", "&"));
   const isKey = (name: string): boolean =>

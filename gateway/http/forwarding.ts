@@ -126,11 +126,14 @@ export class Forwarding {
   }
 }
 
-function replyFrom({ body, trailers, ...head }: ServerReply, heldBytes: HeldBytes): Reply {
-  const headers = new HeaderList(head.headers);
+function replyFrom(reply: ServerReply, heldBytes: HeldBytes): Reply {
+  const { status, phrase, body, trailers, upgraded } = reply;
+  const headers = new HeaderList(reply.headers);
   const listeners: ((trailers: HeaderList) => void)[] = [];
   return {
-    ...head,
+    status,
+    phrase,
+    upgraded,
     headers,
     body: new Body(heldBytes, body, headers.get("content-encoding")),
     onTrailers: (listener) => listeners.push(listener),

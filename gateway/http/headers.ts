@@ -67,7 +67,16 @@ export class HeaderList {
 
 /** Node lists raw headers as name, value, name, value. */
 export function pairsOf(raw: string[]): Header[] {
-  return Array.from({ length: raw.length / 2 }, (_, index) => raw.slice(2 * index, 2 * index + 2) as Header);
+  const pairs: Header[] = [];
+  for (let at = 0; at < raw.length; at += 2) pairs.push([raw[at], raw[at + 1]] as Header);
+  return pairs;
+}
+
+/** The reverse of `pairsOf`. It runs for each request, and `flat` takes ten times as long. */
+export function rawOf(headers: Header[]): string[] {
+  const raw: string[] = [];
+  for (const [name, value] of headers) raw.push(name, value);
+  return raw;
 }
 
 /** The headers that are meant for the far end, in their order and spelling. */

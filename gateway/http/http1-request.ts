@@ -6,7 +6,7 @@ import type { WireStream } from "../streams/adapters.js";
 import { closeTogether, relay, type Wire } from "../streams/wire.js";
 import type { ClientRequest } from "./exchange.js";
 import type { Reply } from "./forwarding.js";
-import { endToEnd, HeaderList, isWebSocket, WEBSOCKET_UPGRADE } from "./headers.js";
+import { endToEnd, HeaderList, isWebSocket, rawOf, WEBSOCKET_UPGRADE } from "./headers.js";
 import { writeBody } from "./link.js";
 import type { RequestHead } from "./request.js";
 
@@ -43,7 +43,7 @@ export class Http1Request implements ClientRequest {
     if (upgraded) return this.#upgrade(upgraded, reply);
     const response = this.#response;
     response.sendDate = false;
-    response.writeHead(status, phrase, headers.list.flat());
+    response.writeHead(status, phrase, rawOf(headers.list));
     const source = body.stream();
     if (!source) return finished(response.end());
     source.once("end", () => response.addTrailers(trailers()));
@@ -60,7 +60,7 @@ export class Http1Request implements ClientRequest {
       this.#connection.stream.breakOff();
     } else {
       const { status, phrase, headers, body } = httpAnswer(cause);
-      this.#response.writeHead(status, phrase, headers.flat()).end(body);
+      this.#response.writeHead(status, phrase, rawOf(headers)).end(body);
     }
   }
 

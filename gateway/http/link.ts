@@ -7,7 +7,7 @@ import { describeParentStatus, type ParentProxy } from "../outbound/parent-proxy
 import { formatTarget } from "../policy/index.js";
 import { WireStream } from "../streams/adapters.js";
 import type { Wire } from "../streams/wire.js";
-import { endToEnd, type Header, isWebSocket, WEBSOCKET_UPGRADE } from "./headers.js";
+import { endToEnd, type Header, isWebSocket, rawOf, WEBSOCKET_UPGRADE } from "./headers.js";
 import type { OutgoingRequest } from "./request.js";
 
 export const MAX_RESPONSE_HEAD_BYTES = 128 * 1024;
@@ -71,7 +71,7 @@ export class Http1Link implements Link {
       const outgoing = httpRequest({
         method,
         path: this.#forwarder ? `http://${formatTarget(target)}${path}` : path,
-        headers: [["Host", authority], ...headers.list, ...own].flat(),
+        headers: rawOf([["Host", authority], ...headers.list, ...own]),
         createConnection: () => this.#stream as unknown as Socket,
         insecureHTTPParser: false,
         maxHeaderSize: MAX_RESPONSE_HEAD_BYTES,
@@ -85,7 +85,8 @@ export class Http1Link implements Link {
         this.#response = message;
         // Node would take a reset for the end of a body that has no stated length.
         outgoing.on("error", (error) => message.complete || message.destroy(error));
-        const reply = { ...replyOf(message), body: message.on("error", () => {}) };
+        const reply = replyOf(message);
+        reply.body = message.on("error", () => {});
         // Squid's own error pages may quote the request, with the proxy's password in it.
         if (!this.#forwarder || (reply.status !== 407 && !message.headers["x-squid-error"])) return resolve(reply);
         reject(new DialError(`parent proxy: ${describeParentStatus(reply.status)}`, reply.status === 504));

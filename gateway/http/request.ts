@@ -62,7 +62,7 @@ export function checkRequest(
 ): CheckedRequest | RefusalFacts {
   const destination = destinationOf(request, entrance);
   if ("reason" in destination) return destination;
-  const { target, path } = destination;
+  const { target, isSecure, authority, path } = destination;
   const { method, headers, isWebSocket } = request;
   const attempt: Attempt = { via: entranceFacts(entrance).via, target };
   const refusal = (reason: Reason): RefusalFacts => factsOf(attempt, { reason });
@@ -75,7 +75,17 @@ export function checkRequest(
     if (request.body && NEVER_WITH_BODY.includes(method)) return refusal("malformed");
   }
   const body = new Body(heldBytes, request.body, headers.get("content-encoding"));
-  const outgoing = { ...destination, method, headers, framing: framingOf(request), body, isWebSocket };
+  const outgoing = {
+    target,
+    isSecure,
+    authority,
+    path,
+    method,
+    headers,
+    framing: framingOf(request),
+    body,
+    isWebSocket,
+  };
   return { attempt, request: outgoing, filters };
 }
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { EXIT_FAILURE } from "../errors.js";
-import type { RunOptions } from "../run/options.js";
+import type { HostOptions } from "../run/options.js";
 import type { Run } from "../run/run.js";
 import { notify, print } from "./output.js";
 
@@ -19,7 +19,7 @@ const SIGNAL_DELIVERY_MS = 20;
 type TerminalStream = NodeJS.WriteStream & { _handle: { setBlocking(blocking: boolean): void } };
 
 /** `stdin` is what the program reads. When that is not the terminal, the terminal is free for questions. */
-export function processOptions(stdin: Readable | undefined): RunOptions {
+export function processOptions(stdin: Readable | undefined): HostOptions {
   const ownsTerminal = stdin === process.stdin && process.stdin.isTTY === true;
   const canAsk = !ownsTerminal && process.stderr.isTTY;
   return {
@@ -28,6 +28,7 @@ export function processOptions(stdin: Readable | undefined): RunOptions {
     stderr: process.stderr,
     terminal: ownsTerminal && process.stdout.isTTY === true,
     waitForRemoval: false,
+    ownsProcess: true,
     onNotice: notify,
     onSuspend: suspend,
     ask: canAsk ? async (question, signal) => (await import("./ask.js")).askOnTerminal(question, signal) : undefined,

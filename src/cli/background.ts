@@ -8,7 +8,7 @@ import { deferred } from "../host/async.js";
 import { foldersOf } from "../host/environment.js";
 import { type KeptOutcome, OutputWriter, readOutput, writeOutcome } from "../run/detached/kept.js";
 import type { BackgroundCalls, BackgroundRequest, LauncherCalls } from "../run/detached/launch.js";
-import type { Background, Run, RunOptions } from "../run/options.js";
+import type { Background, HostOptions, Run } from "../run/options.js";
 import { startRunFrom } from "../run/run.js";
 import type { ProgramIo } from "../runtimes/runtime.js";
 import { formatError, formatMessage } from "./output.js";
@@ -60,7 +60,7 @@ async function start(request: BackgroundRequest): Promise<KeptOutcome | null> {
     },
   };
   const progress = sink((bytes) => void launcher.call("progress", bytes));
-  const options: RunOptions = {
+  const options: HostOptions = {
     cwd,
     env,
     onNotice,
@@ -68,6 +68,7 @@ async function start(request: BackgroundRequest): Promise<KeptOutcome | null> {
     stderr: progress,
     terminal: !!screen,
     waitForRemoval: false,
+    ownsProcess: true,
   };
   run = workflow
     ? (await import("../workflow/apply.js")).resumeWorkflow(id, workflow, { ...options, background })

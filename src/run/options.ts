@@ -71,6 +71,8 @@ export interface Background {
 }
 
 export interface HostOptions extends RunOptions {
+  /** The process is harness's own, and not a program that uses the library. */
+  ownsProcess?: boolean;
   background?: Background;
   /** Makes the agent speak the Agent Client Protocol on `stdin` and `stdout`. It is told the plan before anything starts. */
   acp?(plan: Plan, facts: HostFacts): void;

@@ -83,7 +83,7 @@ export class SandboxHost extends RunHost {
 
   /** What a runtime is told of the caller. */
   get context(): Omit<RunContext, "supervisor"> {
-    const { env, onNotice: notify, stderr: progress, waitForRemoval, background } = this.options;
+    const { env, onNotice: notify, stderr: progress, waitForRemoval, ownsProcess, background } = this.options;
     const screen = {
       terminalSize: terminalSize((background?.io ?? this.options).stdout),
       virtualTerminal: background?.attach !== undefined,
@@ -93,6 +93,7 @@ export class SandboxHost extends RunHost {
       notify,
       progress,
       waitForRemoval,
+      ownsProcess,
       ...screen,
       expectsExec: background !== undefined,
       signal: this.stopper.abortSignal,

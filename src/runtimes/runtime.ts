@@ -54,6 +54,8 @@ export interface RunContext {
   signal: AbortSignal;
   /** With `false`, `close` may leave slow removals to another process. It still ends every program and the gateway. */
   waitForRemoval?: boolean;
+  /** The process is harness's own, and not a program that uses the library. */
+  ownsProcess?: boolean;
   /** The size of the main program's terminal at the start. */
   terminalSize?: TerminalSize;
   /** The main program's terminal will be plain streams with a size, not a terminal device, as in a detached run. */

@@ -115,6 +115,7 @@ async function openGateway(
     placement: { ...PLACEMENT, forwards: onLoopback },
     supervisor: context.supervisor,
     onMachine: true,
+    ownsProcess: context.ownsProcess,
     searchDomains: [],
     sockets: {
       listenTcp: (address, port) => starter.call("listenTcp", { address, port }),
