@@ -142,6 +142,7 @@ export async function cliWithOnread(): Promise<string[]> {
     bundle: true,
     platform: "node",
     target: "node20",
+    external: ["dockerode"],
     define: { "import.meta.dirname": "__dirname" },
     plugins: [{ name: "onread", setup: replace }],
   });

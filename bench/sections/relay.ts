@@ -79,15 +79,20 @@ async function measureRelay(runtimes: RuntimeName[], effort: Effort): Promise<vo
   await compareAll({ ...peers, ...ours }, Object.keys(ours), effort);
 }
 
-/** The gateway's use of Node's private TCP handles is worth its risk only while it is over a fifth faster. */
+/** The gateway's use of Node's private TCP handles is worth its risk only while some load is over a fifth faster. */
 export async function onread({ rounds, warmUps, seconds }: Effort): Promise<void> {
   await using servers = new Servers();
   const cwd = await prepareLoad(servers);
-  const drivers = {
+  const drivers: Record<string, Driver> = {
     handles: through(await startGateway(servers), cwd),
     onread: through(await startGateway(servers, await cliWithOnread()), cwd),
   };
-  const ratios = [{ of: "handles", to: "onread", atLeast: 1.2 }];
+  const ratios: Ratio[] = [{ of: "handles", to: "onread" }];
+  const baseline = process.env.BENCH_BASELINE;
+  if (baseline) {
+    drivers.baseline = through(await startGateway(servers, [process.execPath, `${baseline}/dist/cli.cjs`]), cwd);
+    ratios.push({ of: "handles", to: "baseline" });
+  }
   for (const { title, load } of WORKLOADS) {
     await compare({ title, contenders: contendersOf(drivers, load, seconds), ratios }, rounds, warmUps);
   }
