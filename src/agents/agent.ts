@@ -128,7 +128,7 @@ export interface StateSettings {
 export interface AcpQuirks {
   /** `session/new` continues the conversation that its command line or state selects, so no session is loaded. */
   resumesItself?: boolean;
-  /** It reports a failed model call as an ordinary last message, which starts with this. */
+  /** It reports a failed model call as an ordinary last message or chunk, which starts with this. */
   failurePrefix?: string;
   /** It reports a retry as a chunk of its message, which starts with this. Such a chunk is left out. */
   retryPrefix?: string;

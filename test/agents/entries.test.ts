@@ -195,8 +195,12 @@ describe("a turn that ends normally", () => {
 
   const quirks = { failurePrefix: "Error: ", retryPrefix: "Info: Request failed" };
 
-  it("has failed if its message is an error, also after retries", async () => {
-    const events = await eventsOfTurn(quirks, [RETRY, RETRY, "Error: HTTP 401."]);
+  it.for([
+    ["alone", ["Error: ", "HTTP 401."]],
+    ["after retries", [RETRY, RETRY, "Error: HTTP 401."]],
+    ["after half an answer", ["I will", "Error: HTTP 401."]],
+  ])("has failed if it ends with an error, %s", async ([, chunks]) => {
+    const events = await eventsOfTurn(quirks, chunks);
     expect(events.at(-1)).toEqual({ type: "outcome", error: "HTTP 401." });
   });
 

@@ -161,12 +161,11 @@ export class AcpTurn {
   }
 
   #conclude(response: PromptResponse): (WorkEvent | Outcome)[] {
+    const { failurePrefix } = this.#plan;
+    const failure = failurePrefix && this.#updates.textAfter(failurePrefix);
     const last = this.#updates.endMessage();
     const usage: WorkEvent = { type: "usage", ...usageOf(response) };
-    const { failurePrefix } = this.#plan;
-    if (failurePrefix && last.text.startsWith(failurePrefix)) {
-      return [usage, { type: "outcome", error: last.text.slice(failurePrefix.length).trim() }];
-    }
+    if (failure) return [usage, { type: "outcome", error: failure.trim() }];
     if (this.#plan.failsSilently && last.text === "") {
       return [usage, { type: "outcome", error: "it gave no answer, as it does when a model call fails" }];
     }

@@ -21,12 +21,14 @@ const NEW_CALL: OpenCall = { name: "", kind: "", title: "", content: "", rawOutp
 export class UpdateReader {
   /** The chunks of the message under way. */
   #text = "";
+  #lastChunk = "";
   readonly #calls = new Map<string, OpenCall>();
 
   read(update: unknown): WorkEvent[] {
     switch (textAt(update, "sessionUpdate")) {
       case "agent_message_chunk":
-        if (this.#text.length < MAX_TEXT_LENGTH) this.#text += textAt(update, "content.text");
+        this.#lastChunk = textAt(update, "content.text");
+        if (this.#text.length < MAX_TEXT_LENGTH) this.#text += this.#lastChunk;
         return [];
       case "tool_call":
       case "tool_call_update":
@@ -72,9 +74,15 @@ export class UpdateReader {
     return this.#calls.size < MAX_OPEN_CALLS && length <= MAX_TEXT_LENGTH;
   }
 
+  /** The rest of the message under way, or else of its last chunk, if that starts with `prefix`. */
+  textAfter(prefix: string): string | undefined {
+    return [this.#text, this.#lastChunk].find((text) => text.startsWith(prefix))?.slice(prefix.length);
+  }
+
   endMessage(): WorkEvent & { type: "text" } {
     const text = this.#text;
     this.#text = "";
+    this.#lastChunk = "";
     return { type: "text", text };
   }
 }
