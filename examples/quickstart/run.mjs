@@ -3,14 +3,16 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
-import { tmpdir } from "node:os";
+import { homedir } from "node:os";
 import { join } from "node:path";
 
 const cli = join(import.meta.dirname, "../../dist/cli.cjs");
 // A copy, because in a subfolder of this clone harness would warn that git cannot see the repository.
-const workspace = mkdtempSync(join(tmpdir(), "harness-quickstart-"));
+// An engine in a virtual machine shares the home folder, but often not the temporary one.
+const workspace = mkdtempSync(join(homedir(), "harness-quickstart-"));
 cpSync(join(import.meta.dirname, "workspace"), workspace, { recursive: true });
 process.on("exit", () => rmSync(workspace, { recursive: true }));
+process.on("SIGINT", () => process.exit(130));
 // bubblewrap comes first because it needs no image. Where it is missing or forbidden, harness chooses.
 const hasBubblewrap = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "true"]).status === 0;
 const runtime = hasBubblewrap ? "bubblewrap" : "auto";
