@@ -4,7 +4,7 @@
 // then fetches no devDependencies, and links the clone into the global folder. This script makes up for both.
 import { existsSync, mkdirSync, realpathSync, unlinkSync } from "node:fs";
 import { join, sep } from "node:path";
-import { hasBuildTools, installModules } from "./setup/checkout.mjs";
+import { installModules } from "./setup/checkout.mjs";
 import { CHECKOUT, step } from "./setup/run.mjs";
 
 /** npm would unpack the package through the link, and then delete it with the clone. */
@@ -18,5 +18,5 @@ function unlinkTemporaryClone({ npm_config_cache: cache, npm_config_global_prefi
 }
 
 unlinkTemporaryClone(process.env);
-if (!hasBuildTools()) await installModules();
+if (!existsSync(join(CHECKOUT, "node_modules/esbuild"))) await installModules({ force: true });
 await step([process.execPath, "scripts/build.mjs"]);

@@ -23,14 +23,10 @@ function changedAt(name) {
   return Math.max(stats.mtimeMs, ...entries.map((entry) => changedAt(join(name, entry))));
 }
 
-/** An install with `--omit=dev` or `--global` leaves them out. */
-export const hasBuildTools = () => existsSync(join(CHECKOUT, "node_modules/esbuild"));
-
-export async function installModules() {
+export async function installModules({ force = false } = {}) {
   // A linked node_modules belongs to another checkout, and `npm ci` would empty it.
   if (lstatSync(join(CHECKOUT, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink()) return;
-  const isFresh = changedAt("node_modules/.package-lock.json") >= changedAt("package-lock.json");
-  if (isFresh && hasBuildTools()) return;
+  if (!force && changedAt("node_modules/.package-lock.json") >= changedAt("package-lock.json")) return;
   say("installing node modules");
   // Under `npm install --global`, this npm would inherit the flag.
   const here = ["--global=false", "--location=project"];
