@@ -21,6 +21,11 @@ import { Upstream } from "./upstream.js";
 const STREAM_WINDOW_BYTES = 1024 * 1024;
 const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
 const SESSION_MEMORY_MB = 64;
+/**
+ * curl 7.88 resets every stream that it has finished, and Node would close its connection after 1,000 resets. The limit
+ * on active streams below already bounds a flood of resets. Node 20 ignores these two settings.
+ */
+const RESET_LIMITS = { streamResetBurst: 10_000, streamResetRate: 10_000 };
 const GRPC_STATUS = { permissionDenied: "7", unavailable: "14" };
 
 export class Http2Server {
@@ -45,6 +50,7 @@ export class Http2Server {
       },
       maxHeaderListPairs: MAX_HEADER_PAIRS,
       maxSessionMemory: SESSION_MEMORY_MB,
+      ...RESET_LIMITS,
     });
     session.setLocalWindowSize(SESSION_WINDOW_BYTES);
     const refuse = (reason: "malformed" | "overloaded"): Promise<Refusal> =>

@@ -297,6 +297,26 @@ describeGateway("HTTP/2 in opened TLS", () => {
     expect(waiting.rstCode).not.toBe(NGHTTP2_NO_ERROR);
   });
 
+  it("stays open for a client that resets every finished stream, on a Node that allows it", async () => {
+    const [HEADERS, RST_STREAM, SETTINGS, PING, END_HEADERS_AND_STREAM] = [1, 3, 4, 6, 5];
+    const isAllowed = Number.parseInt(process.versions.node, 10) > 20;
+    const rig = await start();
+    await rig.origin((stream) => stream.respond({}, { endStream: true }));
+    const socket = rig.dialTls().on("error", () => {});
+    onTestFinished(() => socket.destroy());
+    let received = "";
+    socket.on("data", (bytes) => (received += bytes.toString("latin1")));
+    const opening = [PREFACE, frame(SETTINGS, 0, 0, []), frame(HEADERS, END_HEADERS_AND_STREAM, 1, headBlock({}))];
+    socket.write(Buffer.concat(opening));
+    await expect.poll(rig.closes).toHaveLength(1);
+
+    socket.write(Buffer.concat(Array(2000).fill(frame(RST_STREAM, 0, 1, [0, 0, 0, NGHTTP2_CANCEL]))));
+    socket.write(frame(PING, 0, 0, "pingpong"));
+    const GOAWAY_HEAD = "\0\0\x08\x07";
+    await expect.poll(() => received.includes("pingpong") || received.includes(GOAWAY_HEAD)).toBe(true);
+    expect(received.includes(GOAWAY_HEAD)).toBe(!isAllowed);
+  });
+
   it("limits streams, and counts one that was reset until the work on it has ended", async () => {
     let isStalled = false;
     let resume = () => {};

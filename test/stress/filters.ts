@@ -14,10 +14,19 @@ const MAX_MIB = 512;
 const REGISTRY_PORT = 9561;
 const trustLab = () => ["--gateway-ca", labFile("ca.pem")];
 
+/** curl 7.88 resets every HTTP/2 stream, and the lab's own servers close a connection after 1,000 resets. */
+const PER_CURL = 900;
+
 /** A script of `count` requests, 50 at a time. Each puts its number in place of `{n}`, and prints its label and status. */
-const many = (label: string, count: number, url: string, flags = "") =>
-  `curl -s --no-progress-meter -Z --parallel-max 50 -o /dev/null -w '${label} %{http_code}\\n' ${flags} \\
-    '${url.replace("{n}", `[1-${count}]`)}' >/tmp/${label}.out`;
+function many(label: string, count: number, url: string, flags = ""): string {
+  const curls: string[] = [];
+  for (let first = 1; first <= count; first += PER_CURL) {
+    const numbers = `[${first}-${Math.min(first + PER_CURL - 1, count)}]`;
+    curls.push(`curl -s --no-progress-meter -Z --parallel-max 50 -o /dev/null -w '${label} %{http_code}\\n' ${flags} \\
+      '${url.replace("{n}", numbers)}' >>/tmp/${label}.out`);
+  }
+  return curls.join("\n");
+}
 
 /** Runs the scripts side by side, and checks what holds for every filter. Resolves to how often each line came. */
 async function underLoad(machine: Machine, flags: string[], scripts: string[], { annotate }: TestContext) {
