@@ -74,6 +74,8 @@ const CAUSES: Record<string, string> = {
 export function causeOf(error: unknown): string {
   const { code = "", syscall, path } = (error ?? {}) as NodeJS.ErrnoException;
   if (code === "ENOENT" && syscall === "mkdir" && path) return whyNoFolder(path);
+  // The final slash makes this false for anything but a folder.
+  if (code === "EEXIST" && syscall === "mkdir" && !existsSync(`${path}/`)) return causeOf({ code: "ENOTDIR" });
   return CAUSES[code] ?? messageOf(error);
 }
 

@@ -13,6 +13,10 @@ import { scratchFolder } from "../support/scratch.js";
 
 const clone = (url: string) => `git clone -q ${url} app && cat app/greeting`;
 const node = (client: string, url = "https://$HOST/greeting") => `node /opt/programs/get.mjs ${client} ${url}`;
+/** Where Node can use a proxy by itself, axios leaves the tunnel to it. */
+const AXIOS_REFUSED = process.allowedNodeEnvironmentFlags.has("--use-env-proxy")
+  ? "403 Refused by harness: not-listed"
+  : "status code 403";
 const PYTHON = `python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())' https://$HOST/greeting`;
 const JAVA =
   "java -XX:TieredStopAtLevel=1 -Djavax.net.ssl.trustStore=/opt/java/roots -Djavax.net.ssl.trustStorePassword=public";
@@ -64,7 +68,7 @@ const CLIENTS = [
     command: `${JAVA} -cp /opt/java Get https://$HOST/greeting`,
   },
   { name: "fetch", via: "tls", says: NO_NAME, command: `unset NODE_USE_ENV_PROXY; ${node("fetch")}` },
-  { name: "axios", via: "connect", says: "status code 403", command: node("axios") },
+  { name: "axios", via: "connect", says: AXIOS_REFUSED, command: node("axios") },
   { name: "ws", via: "tls", says: NO_NAME, command: node("ws", "wss://$HOST") },
   { name: "ws-http", port: 80, via: "http", direct: true, says: NO_NAME, command: node("ws", "ws://$HOST") },
   { name: "http2", via: "tls", says: NO_NAME, command: node("http2") },

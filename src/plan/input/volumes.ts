@@ -104,7 +104,9 @@ export function readWorkspace(
 ): Workspace {
   const path = locate(spec.file ?? spec.workspace ?? ".");
   const source = realPath(path);
-  const stats = statSync(isFuture?.(path) ? nearestExisting(source) : source, { throwIfNoEntry: false });
+  const present = isFuture?.(path) ? nearestExisting(source) : source;
+  // On Node 26, only `lstat` reports a path below a file as an error.
+  const stats = lstatSync(present, { throwIfNoEntry: false }) && statSync(present, { throwIfNoEntry: false });
   if (spec.file !== undefined && !stats?.isFile()) {
     throw invalidInput(`-f needs a file, and ${path} ${stats ? "is not one" : "does not exist"}.`, "Check the path.");
   }

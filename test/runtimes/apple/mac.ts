@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { connect } from "../../../src/runtimes/apple/runtime.js";
 import type { Plan } from "../../../src/runtimes/plan.js";
 import type { RunContext } from "../../../src/runtimes/runtime.js";
@@ -25,7 +26,7 @@ export function mac(env: NodeJS.ProcessEnv = {}) {
     const program = await sandbox.start("main", { stdin: Readable.from([input]), stdout: output, stderr: output });
     const code = await program.exited;
     await sandbox.close();
-    return { code, output: String(output.read() ?? ""), image: sandbox.image };
+    return { code, output: await text(output.end()), image: sandbox.image };
   }
   return { context, bin, stages, open, calls, run, leftovers: () => (existsSync(stages) ? readdirSync(stages) : []) };
 }
