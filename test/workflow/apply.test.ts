@@ -73,7 +73,7 @@ describeUnless(lacksBubblewrap(), "a workflow", () => {
     const options = { cwd: machine.workspace, env: machine.env, stdout };
     const run = startWorkflow("harness.yaml", { ...options, overrides: { env: { B: "caller" } } });
     expect(await run.result).toMatchObject({ runId: run.id, status: "succeeded" });
-    expect(String(stdout.read())).toBe("file caller\n");
+    expect(stdout.setEncoding("utf8").read()).toBe("file caller\n");
     expect(await applyWorkflow("harness.yaml", options)).toMatchObject({ status: "succeeded", exitCode: 0 });
     await expect(startWorkflow("absent.yaml", options).result).rejects.toMatchObject({ code: "invalid-input" });
   });

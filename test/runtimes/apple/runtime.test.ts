@@ -158,7 +158,7 @@ describe("a sandbox on Apple's container", () => {
 
     const plain = await exec('pwd; echo "$KEY $PEM"; cat >&2; exit 5', { stdin: true });
     expect(await plain.exited).toBe(5);
-    expect([String(plain.stdout.read()), String(plain.stderr.read())]).toEqual([
+    expect([plain.stdout.setEncoding("utf8").read(), plain.stderr.setEncoding("utf8").read()]).toEqual([
       `${cwd}\nsecret secret\nlines\n`,
       "input",
     ]);

@@ -116,7 +116,7 @@ describeUnless(lacksBubblewrap(), "a bubblewrap session", () => {
 
   it("ends a command whose folder does not exist with 126 and the cause", async () => {
     const { exited, stdout } = await exec(shell("true", { cwd: "/missing" }));
-    expect([await exited, String(stdout.read())]).toEqual([126, expect.stringContaining("/missing")]);
+    expect([await exited, stdout.setEncoding("utf8").read()]).toEqual([126, expect.stringContaining("/missing")]);
   });
 
   it("ends every process when it is closed", async () => {

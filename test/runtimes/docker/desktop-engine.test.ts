@@ -81,6 +81,6 @@ describe("what engines answer", () => {
     const engine = { docker: { pull }, config: {}, loss: async () => undefined };
     const store = new EngineStore(engine, { env: {}, progress, signal: new AbortController().signal });
     await expect(store.pull("debian")).rejects.toThrow("Cannot pull debian: no space");
-    expect(String(progress.read())).toBe("ab: Pull complete\n");
+    expect(progress.setEncoding("utf8").read()).toBe("ab: Pull complete\n");
   });
 });
