@@ -2,6 +2,7 @@
 import { chmodSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build, type PluginBuild } from "esbuild";
+import { HEAP_FLAG } from "../gateway/inspection/heap.js";
 import { ADDRESSES, CHECKOUT, labFile } from "../test/support/lab.js";
 import { Machine } from "../test/support/machine.js";
 import { scratchFolder } from "../test/support/scratch.js";
@@ -126,7 +127,7 @@ export async function startTlsHaproxy(servers: Servers, mode: "tcp" | "http"): P
 export async function startBareNode(servers: Servers): Promise<Way> {
   const configure = (listen: string, folder: string) =>
     JSON.stringify({ listen, folder, origin: ORIGIN.address, servername: ORIGIN.name });
-  const argv = [process.execPath, "--heap-growing-percent=400", join(CHECKOUT, "bench/bare-proxy.mjs")];
+  const argv = [process.execPath, HEAP_FLAG, join(CHECKOUT, "bench/bare-proxy.mjs")];
   return { address: await startPeer(servers, argv, configure), isProxy: false };
 }
 

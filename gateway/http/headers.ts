@@ -72,7 +72,7 @@ export function pairsOf(raw: string[]): Header[] {
   return pairs;
 }
 
-/** The reverse of `pairsOf`. It runs for each request, and `flat` takes ten times as long. */
+/** The reverse of `pairsOf`. It runs for each request, and V8's `flat` is slow. */
 export function rawOf(headers: Header[]): string[] {
   const raw: string[] = [];
   for (const [name, value] of headers) raw.push(name, value);
